@@ -1,0 +1,41 @@
+"""Find the stars that were born together, from Gaia's astrometry or a survey's chemistry."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from starkin.api.kernels import dbscan as dbscan
+    from starkin.api.kernels import kmeans as kmeans
+    from starkin.api.score import score as score
+    from starkin.api.search import search as search
+    from starkin.api.siblings import siblings as siblings
+    from starkin.api.simulate import simulate as simulate
+    from starkin.api.tag import tag as tag
+    from starkin.experiments.demo import demo as demo
+    from starkin.experiments.inject import inject as inject
+    from starkin.tables.errors import InputError as InputError
+
+# Imported on first use, so that `starkin --help` loads no science.
+_HOMES = {
+    "InputError": "tables.errors",
+    "dbscan": "api.kernels",
+    "demo": "experiments.demo",
+    "inject": "experiments.inject",
+    "kmeans": "api.kernels",
+    "score": "api.score",
+    "search": "api.search",
+    "siblings": "api.siblings",
+    "simulate": "api.simulate",
+    "tag": "api.tag",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'starkin' has no attribute {name!r}")
+    return getattr(import_module(f"starkin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

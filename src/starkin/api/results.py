@@ -1,0 +1,78 @@
+"""What the results of all commands share: tables that can be written, plotted and shown."""
+
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from astropy.table import Table
+
+from starkin.runs.folder import publishing
+from starkin.runs.record import Record
+from starkin.tables.write import SUFFIXES, check_format, write_table
+
+if TYPE_CHECKING:
+    from starkin.report.page import Page
+
+
+@dataclass(repr=False, eq=False)
+class Result:
+    """Each field that is a table becomes a file of that name."""
+
+    record: Record
+
+    def summary(self) -> str:
+        """The outcome in a sentence or two."""
+        raise NotImplementedError
+
+    def overview(self) -> Table:
+        """The short table that the command prints."""
+        raise NotImplementedError
+
+    def page(self) -> "Page":
+        """The report's content, with its figures not yet drawn."""
+        raise NotImplementedError
+
+    def plot(self, which: int | None = None) -> Any:
+        """A Matplotlib figure: the overview, or the panels of one object or group."""
+        return self.page().figure(which)
+
+    def write(
+        self, output: str | os.PathLike[str], *, format: str = "parquet", overwrite: bool = False, report: bool = True
+    ) -> None:
+        """Write the tables, run.json and report.html. With `overwrite`, earlier results go only once these are whole."""
+        check_format(format)
+        record: dict[str, Any] = {}
+        with publishing(Path(output).expanduser(), record, overwrite) as folder:
+            with self.record.stage("write"):
+                for field in fields(self):
+                    table = getattr(self, field.name)
+                    if isinstance(table, Table) and not field.name.startswith("_"):
+                        write_table(table, folder / (field.name + SUFFIXES[format]), format)
+            if report:
+                with self.record.stage("report"):
+                    (folder / "report.html").write_text(self.page().html(self.record), encoding="utf-8")
+            record.update(self.record.as_dict(), summary=self.summary())
+
+    def __repr__(self) -> str:
+        table = self.overview()
+        lines = table[:20].pformat(max_lines=-1, max_width=-1) if len(table) else []
+        more = [f"... and {len(table) - 20:,} more"] if len(table) > 20 else []
+        return "\n".join([*lines, *more, self.summary()])
+
+    def _repr_html_(self) -> str:
+        from markupsafe import escape
+
+        return f"<p>{escape(self.summary())}</p>{self.overview()._repr_html_()}"
+
+
+def shown(table: Table, **formats: str) -> Table:
+    """These columns, formatted for reading."""
+    table = table[list(formats)]
+    for name, format in formats.items():
+        table[name].format = format or None
+    return table
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,19 @@
+"""What both commands do with the number of chance finds."""
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+from starkin.kernels.compiled import Array
+
+
+def count_listed(log_expected_false: Array, fdr: float) -> int:
+    """How many of the strongest finds to list (Benjamini & Hochberg 1995). They come sorted, strongest first."""
+    passing = np.flatnonzero(log_expected_false <= np.log(fdr * np.arange(1, len(log_expected_false) + 1)))
+    return int(passing[-1]) + 1 if len(passing) else 0
+
+
+def significance_columns(log_expected_false: Array) -> dict[str, Array]:
+    """Significance is the chance of any find so strong in the whole run, in one-sided standard deviations."""
+    chance = np.log(-np.expm1(-np.exp(np.maximum(log_expected_false, -30))))
+    log_chance = np.where(log_expected_false < -30, log_expected_false, chance)
+    return {"significance": np.maximum(-ndtri_exp(log_chance), 0), "expected_false": np.exp(log_expected_false)}

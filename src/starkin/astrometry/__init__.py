@@ -1,0 +1,1 @@
+"""Chunks, seeds, growth, merging and naming: one module per step of a search."""

@@ -1,0 +1,115 @@
+"""Cut the sky into chunks that adapt to its density (Gökçen et al. 2024, section 3.1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from astropy_healpix import core as healpix
+
+from starkin.astrometry.sky import ORDER, Sky, count, directions, order_for, pixel_directions, pixel_size_deg
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+from starkin.tables.stars import Stars
+
+CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
+DISC_LATITUDE = 20.0
+WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
+_FEWEST = 10_000  # a sliver's margin widens until the field can be modelled
+
+
+@dataclass(frozen=True)
+class Chunk:
+    spans: Array  # its stars, in the sky's order
+    centre: Array
+    radius_deg: float
+    halo: bool
+    corners: Array  # of its HEALPix cell; none for a chunk that is the whole input or is itself shifted
+    set: str = "first"
+    nearest: int = 0  # a shifted chunk is this many of the spans' stars, those nearest its centre
+
+    def __len__(self) -> int:
+        return self.nearest or count(self.spans)
+
+    def stars(self, sky: Sky) -> Stars:
+        stars = sky.read(self.spans)
+        if self.nearest:
+            stars = stars[np.sort(np.argsort(-directions(stars) @ self.centre, kind="stable")[: self.nearest])]
+        return stars
+
+    def spans_with_margin(self, sky: Sky) -> Array:
+        """Its stars and those in a ring of small pixels around them."""
+        pixels = np.concatenate([sky.pixels[slice(*edges)] for edges in np.searchsorted(sky.starts, self.spans)])
+        finest = order_for(self.radius_deg / 4)
+        spans = self.spans
+        for order in range(finest, max(finest - 4, 3), -1):
+            cells = np.unique(pixels >> 2 * (ORDER - order))
+            with np.errstate(invalid="ignore"):  # a few pixels have seven neighbours, and the eighth is -1
+                cells = np.union1d(cells, healpix.neighbours(cells, 2**order, order="nested"))
+            wider = sky.spans(cells[cells >= 0], order)
+            if order < finest and count(wider) > 2 * CHUNK_STARS:
+                break
+            spans = wider
+            if count(spans) >= min(_FEWEST, len(sky)):
+                break
+        return spans
+
+
+def _in_halo(vectors: Array) -> Array:
+    return np.abs(vectors @ sphere.GALACTIC[2]) > np.sin(np.radians(DISC_LATITUDE))
+
+
+def _corners(cell: int, depth: int) -> Array:
+    """`depth` counts halvings of a base pixel, so an odd one means two neighbouring pixels."""
+    order, halved = (depth + 1) // 2, depth % 2
+    pixels = (cell << halved) + np.array([0, 0, halved, halved])
+    return pixel_directions(pixels, order, np.array([0.0, 0, 1, 1]), np.array([0.0, 1, 0, 1]))
+
+
+def plan_chunks(sky: Sky, set: str = "first") -> list[Chunk]:
+    """Halve HEALPix cells until each holds about CHUNK_STARS, disc and halo apart. A small field is one chunk."""
+    chunks: list[Chunk] = []
+
+    def add(pixels: Array, sizes: Array, cell: int, depth: int) -> bool:
+        if sizes.sum() > CHUNK_STARS * 2**0.5 and depth < 2 * ORDER:
+            return False
+        vectors = pixel_directions(pixels)
+        centre = sphere.mean_direction(vectors, sizes)
+        radius = float(sphere.separation(vectors, centre).max()) + pixel_size_deg(ORDER) / 2
+        if radius > WIDEST_DEG:
+            return False
+        corners = _corners(cell, depth) if depth >= 0 else np.empty((0, 3))
+        halo = np.average(_in_halo(vectors), weights=sizes) > 0.5
+        chunks.append(Chunk(sky.spans(pixels), centre, radius, bool(halo), corners, set))
+        return True
+
+    def split(pixels: Array, sizes: Array, cell: int, depth: int) -> None:
+        if len(pixels) and not add(pixels, sizes, cell, depth):
+            middle = np.searchsorted(pixels, (2 * cell + 1) << (2 * ORDER - depth - 1))
+            split(pixels[:middle], sizes[:middle], 2 * cell, depth + 1)
+            split(pixels[middle:], sizes[middle:], 2 * cell + 1, depth + 1)
+
+    if len(sky) and not add(sky.pixels, np.diff(sky.starts), 0, -1):
+        edges = np.searchsorted(sky.pixels, np.arange(13) << 2 * ORDER)
+        for base, (first, last) in enumerate(zip(edges, edges[1:])):
+            pixels, sizes = sky.pixels[first:last], np.diff(sky.starts[first : last + 1])
+            halo = _in_halo(pixel_directions(pixels))
+            for region in ~halo, halo:
+                split(pixels[region], sizes[region], base, 0)
+    return chunks
+
+
+def shifted_chunks(sky: Sky, chunks: list[Chunk]) -> list[Chunk]:
+    """The second set, in which the first one's corners are centres. Corners outside the data are left out."""
+    shifted: dict[tuple[float, ...], Chunk | None] = {}
+    for chunk in chunks:
+        for corner in chunk.corners:
+            key, radius = tuple(np.round(corner, 7)), chunk.radius_deg * 0.7
+            if key not in shifted and sphere.separation(corner, chunk.centre) < 2 * chunk.radius_deg:
+                shifted[key] = None
+                if count(sky.spans_near(corner, radius / 4)):
+                    while count(spans := sky.spans_near(corner, radius)) < 1.5 * CHUNK_STARS and radius < min(
+                        2 * chunk.radius_deg, WIDEST_DEG
+                    ):
+                        radius *= 1.2
+                    size = min(CHUNK_STARS, count(spans))
+                    shifted[key] = Chunk(spans, corner, radius, bool(_in_halo(corner)), np.empty((0, 3)), "shifted", size)
+    return [chunk for chunk in shifted.values() if chunk is not None]

@@ -1,0 +1,110 @@
+"""Candidates and seeds as the rows that users get."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from astropy.table import MaskedColumn, Table
+
+from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, Candidate, Seed
+from starkin.astrometry.chunks import Chunk
+from starkin.astrometry.merge import seed_owners
+from starkin.astrometry.sky import directions
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+from starkin.tables.stars import STAR
+
+_NUMBERS = (
+    "ra dec pmra pmdec parallax radius_deg ra_error dec_error pmra_error pmdec_error parallax_error distance_pc "
+    "distance_error_pc radius_pc dispersion_km_s radial_velocity radial_velocity_error astrometric_evidence "
+    "photometric_evidence"
+)
+_COLUMNS = [("kind", "U8"), *((name, "f8") for name in _NUMBERS.split())]
+_COLUMNS += [(name, "i8") for name in ("n_members", "n_radial_velocities", "n_velocity_outliers")]
+_PARALLAX_OVER_ERROR = 5  # for a distance to be its inverse
+_DISPERSION_ERROR = 0.3  # a dispersion known less well than this mostly repeats its prior
+
+
+def _radial_velocity(found: Candidate) -> tuple[float, float, int, Array]:
+    """The members' robust mean and its error, how many have one, and which listed stars disagree with it."""
+    values, errors = found.stars["radial_velocity"], np.nan_to_num(found.stars["radial_velocity_error"], nan=2.0)
+    used = np.isfinite(values) & (found.probability >= 0.5)
+    if not used.any():
+        return np.nan, np.nan, 0, used
+    offsets = values - np.median(values[used])
+    spread2 = max((1.48 * np.median(np.abs(offsets[used]))) ** 2 - np.median(errors[used]) ** 2, 1)
+    outlier = offsets**2 > 9 * (errors**2 + spread2)
+    weights = 1 / (errors**2 + spread2)[used & ~outlier]
+    return np.average(values[used & ~outlier], weights=weights), weights.sum() ** -0.5, int(used.sum()), outlier
+
+
+def _row(found: Candidate) -> dict[str, object]:
+    body, (ra, dec), (pmra, pmdec) = found.body, sphere.ra_dec(found.body.centre), found.body.motion
+    errors = np.hypot(body.errors[2:5], SYSTEMATIC_FLOOR)
+    radius = body.radius_deg
+    if found.probability.sum():
+        apart = sphere.separation(directions(found.stars), body.centre)
+        radius = np.quantile(apart, 0.5, weights=found.probability, method="inverted_cdf")
+    kpc = 1 / body.parallax if body.parallax > _PARALLAX_OVER_ERROR * errors[2] else np.nan
+    internal2 = body.dispersion**2 - SYSTEMATIC_FLOOR[0] ** 2
+    measured = body.errors[5] < _DISPERSION_ERROR and internal2 > 0 and not found.stars["errors_guessed"].any()
+    velocity, velocity_error, velocities, outlier = _radial_velocity(found)
+    compact = 1 if body.kind == "compact" else np.nan
+    return {
+        "kind": body.kind, "ra": ra, "dec": dec, "pmra": pmra, "pmdec": pmdec, "parallax": body.parallax,
+        "radius_deg": radius, "ra_error": body.errors[0], "dec_error": body.errors[1],
+        "pmra_error": errors[0], "pmdec_error": errors[1], "parallax_error": errors[2] + 0 * body.parallax,
+        "distance_pc": 1000 * kpc, "distance_error_pc": 1000 * errors[2] * kpc**2,
+        "radius_pc": 1000 * kpc * np.radians(radius) * compact,
+        "dispersion_km_s": sphere.KM_S * kpc * np.sqrt(internal2) if measured else np.nan,
+        "radial_velocity": velocity, "radial_velocity_error": velocity_error,
+        "astrometric_evidence": found.astrometric_evidence, "photometric_evidence": found.photometric_evidence,
+        "n_members": (found.probability >= 0.5).sum(), "n_radial_velocities": velocities,
+        "n_velocity_outliers": (outlier & (found.probability >= 0.5)).sum(),
+    }  # fmt: skip
+
+
+def describe_objects(objects: Sequence[Candidate]) -> Table:
+    rows = [tuple(row[name] for name, _ in _COLUMNS) for row in map(_row, objects)]
+    table = Table(np.array(rows, _COLUMNS))
+    table.add_column(np.arange(len(table)), 0, "object_id")
+    return table
+
+
+def describe_stars(objects: Sequence[Candidate]) -> tuple[Table, Array]:
+    """A row for each star of each object, most probable first; and those stars."""
+    stars = np.concatenate([np.empty(0, STAR), *(found.stars for found in objects)])
+    table = Table({"object_id": np.repeat(np.arange(len(objects)), [len(found.stars) for found in objects])})
+    table["file"], table["row"] = stars["file"].astype(int), stars["row"]
+    for name in "probability", "motion_probability":
+        table[name] = np.concatenate([[], *(getattr(found, name) for found in objects)])
+    table["velocity_outlier"] = np.concatenate([np.empty(0, bool), *(_radial_velocity(found)[3] for found in objects)])
+    order = np.lexsort([-table["probability"], table["object_id"]])
+    return table[order], stars[order]
+
+
+def describe_seeds(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Table:
+    centres = np.array([sphere.mean_direction(directions(seed.stars)) for seed in seeds]).reshape(-1, 3)
+    owners = seed_owners(seeds, objects)
+    return Table(
+        {
+            "chunk_id": np.array([seed.chunk_id for seed in seeds], int),
+            "method": np.array([seed.method for seed in seeds], str),
+            **dict(zip(("ra", "dec"), sphere.ra_dec(centres))),
+            **{name: np.array([seed.stars[name].mean() for seed in seeds], float) for name in ("pmra", "pmdec")},
+            "n_stars": np.array([len(seed.stars) for seed in seeds], int),
+            "object_id": MaskedColumn(owners, mask=owners < 0),
+        }
+    )
+
+
+def describe_chunks(chunks: Sequence[Chunk], seeds: Table) -> Table:
+    return Table(
+        {
+            "chunk_id": np.arange(len(chunks)),
+            "set": np.array([chunk.set for chunk in chunks], str),
+            "region": np.array(["halo" if chunk.halo else "disc" for chunk in chunks], str),
+            **dict(zip(("ra", "dec"), sphere.ra_dec(np.array([chunk.centre for chunk in chunks]).reshape(-1, 3)))),
+            "n_stars": np.array([len(chunk) for chunk in chunks], int),
+            "n_seed_stars": np.bincount(seeds["chunk_id"], seeds["n_stars"], len(chunks))[: len(chunks)].astype(int),
+        }
+    )

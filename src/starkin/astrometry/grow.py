@@ -1,0 +1,246 @@
+"""Grow starts into objects, one after another, each against the field and the objects before it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.field import fit_field
+from starkin.astrometry.fit import Fit, Shape, fit_object, odds, start_at, warm_dispersion
+from starkin.astrometry.patch import Patch
+from starkin.astrometry.photometry import sequence_evidence
+from starkin.astrometry.significance import evidence_for
+from starkin.kernels import object_likelihood as o
+from starkin.kernels import sphere
+from starkin.kernels import star_matrix as m
+from starkin.kernels.compiled import Array
+
+LISTED = 0.1  # the least probability of a listed member
+_FEWEST = 5  # expected members
+_SURE = 25.0  # the evidence that an even sheet or a warm patch needs, since the field's model is never exact
+_PIECE = 0.25  # a fit that takes this share of its stars from one object is no object of its own
+_MOST_DISPERSION = 1.0  # mas/yr; omega Centauri has 0.7
+
+
+@dataclass(frozen=True)
+class Part:
+    """A fitted population. Parts with one `owner` are one object; -1 is background."""
+
+    fit: Fit
+    owner: int
+    evidence: float
+
+
+class Scene:
+    """A patch, its field, and the populations found in it so far."""
+
+    def __init__(self, patch: Patch) -> None:
+        self.patch = patch
+        self.parts: list[Part] = []
+        # Fits are forgotten below this evidence, which chance gives twice a patch; photometry can still lift weak ones.
+        self.floor = evidence_for(2, len(patch.stars)) - 2 * patch.has_photometry
+        self._refit_field(None)
+
+    def _refit_field(self, weights: Array | None) -> None:
+        self.field = fit_field(self.patch, weights)
+        self._field_density = self.field.density(self.patch)
+        self._lay(self.parts)
+
+    def _lay(self, parts: list[Part]) -> None:
+        """Make the background from the field and these parts."""
+        self.patch.data[m.DENSITY], self.patch.data[m.TOTAL] = self._field_density, 1
+        for part in parts:
+            self._add(part.fit)
+
+    def _add(self, fit: Fit) -> None:
+        profile, even, ratio = odds(self.patch, fit.theta)
+        self.patch.data[m.DENSITY] *= 1 + (profile + even) * ratio
+        self.patch.data[m.TOTAL] += profile + even
+
+    def membership(self, fit: Fit) -> Array:
+        """For a fit that is not yet part of the background."""
+        profile, even, ratio = odds(self.patch, fit.theta)
+        return (even if fit.shape == "even" else profile) * ratio / (1 + (profile + even) * ratio) * self.patch.real
+
+    def _fit(self, theta: Array, shape: Shape = "cold", hopeless: float = -np.inf) -> Fit:
+        return fit_object(self.patch, self.field, theta, shape, hopeless)
+
+    def _refit_as(self, fit: Fit, shape: Shape, hopeless: float = -np.inf) -> Fit:
+        theta = fit.theta.copy()
+        share = self.membership(fit).sum() / len(self.patch.stars)
+        theta[o.LOG_EVEN] = np.log((share + 1e-6) / (1.01 - share) / (2 if shape == "even" else 5))
+        theta[o.LOG_RADIUS] += {"warm": 0.5, "mixed": -0.3}.get(shape, 0)
+        return self._fit(theta, shape, hopeless)
+
+    def _unhide(self, theta: Array, taken: Array) -> Fit:
+        """A large object is partly inside the field's model. Fit the field without it, and the two in turn."""
+        before = self._field_density / self.patch.data[m.DENSITY]
+        shape: Shape = "cold"
+        for turn in range(3):
+            self._refit_field(before * (1 - taken))
+            fit = self._fit(theta, shape)
+            if turn == 0:
+                mixed = self._refit_as(fit, "mixed", fit.log_ratio)
+                # The profile is never exact, so a sheet must earn its place in proportion to the object.
+                fit = mixed if mixed.evidence > fit.evidence + 5 + 0.01 * taken.sum() else fit
+            profile, even, ratio = odds(self.patch, fit.theta)
+            theta, shape, taken = fit.theta, fit.shape, 1 - 1 / (1 + (profile + even) * ratio)
+        return fit
+
+    def _without_binaries(self, fit: Fit, members: Array) -> Fit:
+        """A pair much closer than the object's other stars would be a pair anyway, so it counts as one star."""
+        data, likely = self.patch.data, np.flatnonzero((members > 0.1) & (self.patch.data[m.WEIGHT] > 0))
+        if len(likely) > 150:
+            return fit
+        x, y = data[:2, likely]
+        apart2 = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2
+        radius2 = fit.radius_deg**2
+        chance = len(likely) * apart2 / radius2 / (1 + ((x - fit.theta[o.X]) ** 2 + (y - fit.theta[o.Y]) ** 2) / radius2) ** 2
+        # Binaries break up beyond about 1 pc, and few are wider than a fifth of that.
+        bound = apart2 < np.degrees(2e-4 * max(fit.theta[o.P], 0.2)) ** 2
+        second = np.triu(bound & (chance < 0.1), 1).any(axis=0)
+        data[m.WEIGHT, likely[second]] = 0
+        return self._fit(fit.theta, fit.shape) if second.any() else fit
+
+    def _is_cold(self, fit: Fit) -> bool:
+        peak = np.exp(fit.theta[o.LOG_COUNT]) / (np.pi * fit.radius_deg**2)
+        limit = warm_dispersion(fit.theta[o.P] if self.patch.has_parallax else 0.5)
+        return fit.dispersion < max(limit, _MOST_DISPERSION * (peak > 3 and fit.shape != "even"))
+
+    def _judge(self, fit: Fit, members: Array) -> tuple[Fit, float | None]:
+        """Weigh a fit against its rivals. Gives the winner and its evidence as an object, None if it is background."""
+        even = self._refit_as(fit, "even", 2)
+        evidence = fit.evidence - float(np.logaddexp(0, even.evidence))
+        localised = evidence > np.log(len(self.patch.stars)) and fit.radius_deg < self.patch.radius_deg
+        if even.evidence > _SURE and not localised:
+            quasars = np.hypot(even.theta[o.U], even.theta[o.V]) < 0.1 + 3 * even.covariance[o.U, o.U] ** 0.5
+            sheet = self._is_cold(even) and not quasars and even.evidence > 2 * _SURE
+            return even, even.evidence - _SURE if sheet else None
+        if not self._is_cold(fit):
+            return fit, None
+        warm = self._refit_as(fit, "warm", fit.log_ratio - 2)
+        if warm.evidence > fit.evidence and warm.dispersion > 2 * fit.dispersion:
+            return warm, None
+        return fit, evidence if members.sum() >= _FEWEST else -np.inf
+
+    def _held_by(self, owner: int) -> tuple[Array, Array]:
+        """Each star's probability of belonging to an object, and the object's share over the field's at the star."""
+        probability, shares = np.zeros((2, len(self.patch.real)), np.float32)
+        for fit in (part.fit for part in self.parts if part.owner == owner):
+            profile, even, ratio = odds(self.patch, fit.theta)
+            share = (even if fit.shape == "even" else profile) * self.patch.real
+            probability, shares = probability + share * ratio, shares + share
+        return np.minimum(probability, 1), shares
+
+    def _owner(self, fit: Fit, members: Array) -> int:
+        """No model of a large object is exact, so what takes its stars, or lies and moves like it, is part of it."""
+        body = self.body(fit)
+        for index, part in enumerate(self.parts):
+            if part.owner < 0 or (part.fit.shape == "even" and fit.radius_deg < self.patch.radius_deg / 4):
+                continue
+            earlier = self.body(part.fit)
+            if earlier.is_same(replace(body, kind=earlier.kind)):
+                return -1 if body.kind != earlier.kind == "compact" else part.owner
+            if part.owner == index and part.evidence > _SURE:
+                taken = members @ self._held_by(index)[0] / members.sum()
+                if taken > _PIECE:
+                    return index if taken > 0.5 and fit.shape != "even" else -1
+        return len(self.parts)
+
+    def grow(self, theta: Array, hidden: Array | None = None) -> tuple[Array, float]:
+        """Try one start. `hidden` marks stars that the field may have absorbed.
+
+        Returns the membership that the fit gave, and the evidence of the part that it added (-inf if none).
+        """
+        kept = self.field, self._field_density
+        if hidden is not None:
+            fit = self._unhide(theta, hidden)
+        else:
+            fit = self._fit(theta, hopeless=self.floor + 4)
+            members = self.membership(fit)
+            if fit.evidence > self.floor:
+                fit = self._without_binaries(fit, members)
+            if not fit.evidence > self.floor:
+                return members, -np.inf
+            if fit.evidence > _SURE and members.sum() > max(40, 0.004 * len(self.patch.stars)):
+                fit = self._unhide(fit.theta, self.absorbed(fit.theta))
+        fit, evidence = self._judge(fit, self.membership(fit))
+        members = self.membership(fit)
+        if not ((fit.evidence > _SURE and hidden is None) if evidence is None else evidence > self.floor):
+            if self.field is not kept[0]:
+                self.field, self._field_density = kept
+                self._lay(self.parts)
+            return members, -np.inf
+        self.parts.append(Part(fit, -1 if evidence is None else self._owner(fit, members), evidence or 0))
+        self._add(fit)
+        return members, fit.evidence
+
+    def force(self, theta: Array) -> None:
+        """Add an object at this place and motion, however weak."""
+        fit = fit_object(self.patch, self.field, theta, stay=True)
+        self.parts.append(Part(fit, len(self.parts), fit.evidence - np.logaddexp(0, self._refit_as(fit, "even").evidence)))
+        self._add(fit)
+
+    def body(self, fit: Fit) -> Body:
+        theta, even = fit.theta, fit.shape == "even"
+        here = sphere.map_axes(self.patch.frame, theta[o.X], theta[o.Y])
+        velocity, errors = theta[o.U : o.P] @ here[:2], np.zeros(6)
+        turn = sphere.axes(*sphere.ra_dec(here[2]))[:2] @ here[:2].T
+        for at, first in (0, o.X), (2, o.U):
+            errors[at : at + 2] = (turn @ fit.covariance[first : first + 2, first : first + 2] @ turn.T).diagonal()
+        errors[4:] = fit.covariance.diagonal()[[o.P, o.LOG_DISPERSION]]
+        return Body(
+            "extended" if even else "compact", here[2], velocity, theta[o.P] if self.patch.has_parallax else np.nan,
+            self.patch.radius_deg if even else fit.radius_deg, fit.dispersion, np.exp(theta[o.LOG_DEPTH]), errors**0.5,
+        )  # fmt: skip
+
+    def start_for(self, body: Body, members: float) -> Array:
+        """Parameters on this patch for an object found on another."""
+        x, y = map(float, sphere.to_map(self.patch.frame, body.centre))
+        motion = sphere.map_axes(self.patch.frame, x, y)[:2] @ body.velocity
+        theta = start_at(self.patch, x, y, body.radius_deg, members, np.r_[motion, np.nan_to_num(body.parallax)])
+        theta[o.LOG_DISPERSION] = np.log(body.dispersion)
+        return theta
+
+    def _settle(self) -> None:
+        """Fit each part again, now that those found after it are known."""
+        if len(self.parts) > 1:
+            data = self.patch.data
+            for index, part in enumerate(self.parts):
+                profile, even, ratio = odds(self.patch, part.fit.theta)
+                data[m.DENSITY] = np.maximum(data[m.DENSITY] * (1 - (profile + even) * ratio), self._field_density)
+                data[m.TOTAL] = np.maximum(data[m.TOTAL] - profile - even, 1)
+                fit = fit_object(self.patch, self.field, part.fit.theta, part.fit.shape, stay=True)
+                if part.owner < 0 or self._is_cold(fit):
+                    self.parts[index] = replace(part, fit=fit)
+                self._add(self.parts[index].fit)
+
+    def absorbed(self, theta: Array) -> Array:
+        """A generous membership, for fitting the field without an object's stars."""
+        profile, _, ratio = odds(self.patch, theta)
+        return 1 - 1 / (1 + 5 * profile * ratio)
+
+    def candidates(self, only: int | None = None) -> list[Candidate]:
+        self._settle()
+        patch, found = self.patch, []
+        for owner in sorted({part.owner for part in self.parts} - {-1}) if only is None else [only]:
+            own = [part for part in self.parts if part.owner == owner]
+            (probability, shares), main = self._held_by(owner), max(own, key=lambda part: part.evidence)
+            # The same odds, with the object's share of its surroundings in place of its share at the star.
+            theta, around = main.fit.theta, patch.distance2(*main.fit.theta[:2]) < (10 * main.fit.radius_deg) ** 2
+            share = min(probability.sum() / max(around.sum(), 1), 0.95)
+            others = np.maximum(1 - probability, self._field_density / patch.data[m.DENSITY])
+            ratio = odds(patch, theta)[2] / others * np.maximum(patch.data[m.TOTAL] - shares, 1)
+            by_motion = share * ratio / (share * ratio + 1 - share) * patch.real
+            photometric = 0.0
+            if patch.has_photometry:
+                likeness = 1 / (1 + patch.distance2(*theta[:2]) / (4 * main.fit.radius_deg) ** 2) * patch.real
+                likeness /= (1 + (patch.data[m.P] - theta[o.P]) ** 2 / (4 * patch.data[m.C_PP] + 0.003)) ** 3
+                photometric = sequence_evidence(patch.stars.take(patch.source), probability, likeness)
+            listed = np.flatnonzero((probability >= LISTED) | (by_motion >= 0.5))
+            listed = listed[np.argsort(patch.source[listed])]
+            stars = patch.stars[patch.source[listed]]
+            found.append(
+                Candidate(self.body(main.fit), main.evidence, photometric, stars, probability[listed], by_motion[listed])
+            )
+        return found

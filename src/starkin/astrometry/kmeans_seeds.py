@@ -1,0 +1,117 @@
+"""Seeds from k-means on proper motions (Gökçen, Garcia-Sciveres & Ju 2024, sections 3.2 to 4)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from starkin.astrometry.chunks import CHUNK_STARS
+from starkin.astrometry.grow import Scene
+from starkin.astrometry.likelihood_seeds import Anchors, start_from
+from starkin.astrometry.sky import directions, identities
+from starkin.kernels import sphere
+from starkin.kernels import star_matrix as m
+from starkin.kernels.compiled import Array
+from starkin.kernels.lloyd import lloyd, random_start
+from starkin.tables.stars import Stars
+
+CENTRES = (250, 600)
+BINS = 20
+ITERATIONS = 25  # FAISS's default
+_SEED_CELLS = 3
+_OUTLIER = 1.25  # cells beyond the gap must hold this many times the stars of the fullest cell before it
+_GATHERED = 6.0  # standard deviations
+_AT_REST = 0.5  # mas/yr
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One pass of k-means over one chunk."""
+
+    centres: Array
+    labels: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, stars: Stars, k: int, rng: np.random.Generator) -> "Cells":
+        """`k` is for a full chunk. A small one gets fewer cells, of the same number of stars, down to a sixth."""
+        k = min(max(round(k * min(len(stars) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(stars) // 4, 1))
+        motions = np.column_stack([stars["pmra"], stars["pmdec"]]).astype(float)
+        centres = random_start(motions, k, rng)
+        labels = lloyd(motions[:, 0].copy(), motions[:, 1].copy(), centres, ITERATIONS)
+        return cls(centres, labels, np.bincount(labels, minlength=k))
+
+    def has_gap(self, bins: int = BINS) -> bool:
+        """The gap test: is there an empty bin above the bulk of the cells, with much fuller cells beyond it?"""
+        heights, edges = np.histogram(self.counts, bins)
+        for edge in edges[:-1][(heights == 0) & (edges[:-1] > np.median(self.counts))]:
+            if self.counts.max() > _OUTLIER * self.counts[self.counts < edge].max():
+                return True
+        return False
+
+    def fullest(self) -> Array:
+        return np.argsort(-self.counts, kind="stable")[:_SEED_CELLS]
+
+    def densest(self, stars: Stars) -> Array:
+        """The cells that together hold the tenth of the stars that are most crowded in motion."""
+        offsets = np.column_stack([stars["pmra"], stars["pmdec"]]) - self.centres.take(self.labels, axis=0)
+        scatter = np.bincount(self.labels, np.vecdot(offsets, offsets), len(self.counts))
+        order = np.argsort(-(np.maximum(self.counts - 5, 0) ** 2) / (scatter + 1e-9), kind="stable")
+        return order[: np.searchsorted(np.cumsum(self.counts[order]), len(stars) / 10) + 1]
+
+
+def _sky_cells(stars: Stars, centre: Array) -> Array:
+    """Five rings of five sectors about the chunk's centre, with about equal numbers of stars."""
+    x, y = sphere.to_map(sphere.axes(*sphere.ra_dec(centre)), directions(stars))
+    radius2 = x * x + y * y
+    ring = np.searchsorted(np.quantile(radius2[:: len(stars) // 2000 + 1], [0.2, 0.4, 0.6, 0.8]), radius2)
+    return 5 * ring + (np.arctan2(y, x) * (2.5 / np.pi) + 2.5).astype(int) % 5
+
+
+def _is_gathered(marked: Array, cells: Array) -> bool:
+    """Do the marked stars lie otherwise on the sky than the rest? A chi-squared test of the two sets of counts."""
+    everyone, found = np.bincount(cells, minlength=25) + 1e-9, np.bincount(cells[marked], minlength=25)
+    share = marked.mean()
+    chi2 = ((found - share * everyone) ** 2 / (everyone * share * (1 - share) + 1e-9)).sum()
+    return bool(chi2 > 24 + _GATHERED * np.sqrt(48))
+
+
+def find_seeds(stars: Stars, centre: Array, halo: bool, rng: np.random.Generator) -> list[tuple[str, Array]]:
+    """For each seed of one chunk: the test that it passed, and a mask of its stars."""
+    seeds, places = [], _sky_cells(stars, centre)
+    for k in CENTRES:
+        cells = Cells.of(stars, k, rng)
+        if cells.has_gap():
+            for cell in cells.fullest():
+                marked = cells.labels == cell
+                # Quasars are at rest and spread evenly. A distant dwarf is nearly at rest too, but in one place.
+                if not halo or np.hypot(*cells.centres[cell]) > _AT_REST or _is_gathered(marked, places):
+                    seeds.append((f"gap k={k}", marked))
+        elif k == CENTRES[0]:
+            # A signal that rivals the field fills many cells and leaves no gap, but its peak gathers on the sky.
+            marked = np.isin(cells.labels, cells.densest(stars))
+            if _is_gathered(marked, places):
+                seeds.append((f"strong k={k}", marked))
+    return seeds
+
+
+def _like(scene: Scene, marks: Array) -> Array:
+    """1 for the stars whose motion is within their errors of the marked stars'."""
+    motion, variance = scene.patch.data[m.U : m.P], scene.patch.data[m.C_UU : m.C_PP]
+    offsets = motion - np.median(motion[:, marks], axis=1, keepdims=True)
+    chi2 = (offsets**2 / (variance + 2 * (offsets[:, marks] ** 2).mean())).sum(axis=0)
+    return (chi2 < 9) * scene.patch.real * 0.95
+
+
+def grow_kmeans_seeds(scene: Scene, seeds: list[Stars]) -> None:
+    patch, anchors = scene.patch, Anchors(scene)
+    names, held = identities(patch.stars)[patch.source], np.zeros(len(patch.real))
+    for seed in seeds:
+        marks = np.isin(names, identities(seed)) & patch.real
+        if marks.any() and held[marks].mean() < 0.3:
+            # A seed is the peak of its population, so the field's model has absorbed the stars around it as well.
+            members, evidence = scene.grow(start_from(scene, marks * 1.0), _like(scene, marks))
+            if np.isinf(evidence):
+                best = np.flatnonzero(marks)[np.argsort(-anchors.power[marks], kind="stable")[:200]]
+                scores, radii = anchors.score(best)
+                members, evidence = scene.grow(anchors.start(best[scores.argmax()], radii[scores.argmax()]))
+            held = np.maximum(held, members if np.isfinite(evidence) else marks)

@@ -1,0 +1,1 @@
+"""Chemical space to groups to scores."""

@@ -1,0 +1,60 @@
+"""Chemical tagging with DBSCAN (Price-Jones & Bovy 2019, sections 3.1 and 4.2 to 4.4)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from starkin.kernels.blocks import Blocks, sort_into_blocks
+from starkin.kernels.compiled import Array
+from starkin.kernels.density_links import find_links, label
+from starkin.runs.threads import count_workers, map_threads, with_progress
+
+MIN_SAMPLES = 3
+LARGE = 15  # the paper counts groups and clusters with more members than this
+EPSILONS = np.geomspace(0.02, 0.8, 48)  # as fractions of the median pairwise distance, 8% apart
+_PAIRS = 200_000
+
+
+def density_groups(points: Array, blocks: Blocks, eps: float, min_samples: int, workers: int | None) -> Array:
+    shares = min(count_workers(workers), len(points) // 5000 + 1, 16)
+    parts = map_threads(
+        lambda share: find_links(points, blocks, float(eps), int(min_samples), share, shares), range(shares), shares
+    )
+    counts, parents, links = zip(*parts)
+    return label(points, blocks.order, sum(counts) + 1 >= min_samples, np.stack(parents), np.concatenate(links))
+
+
+def median_distance(points: Array) -> float:
+    """Over a fixed sample of the pairs, which is good to 0.2%."""
+    first, step = np.random.default_rng(0).integers([[0], [1]], len(points), (2, _PAIRS))
+    offsets = points.take(first, axis=0) - points.take((first + step) % len(points), axis=0)
+    return float(np.sqrt(np.median(np.vecdot(offsets, offsets))))
+
+
+def group_sizes(labels: Array) -> Array:
+    return np.bincount(labels + 1)[1:]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    median_distance: float
+    epsilons: Array  # those tried, as fractions of it
+    large_groups: Array  # at each
+    best: float
+    labels: Array  # at the best
+
+
+def sweep(points: Array, epsilon: float | None, min_samples: int, workers: int | None) -> Sweep:
+    """Raise epsilon until groups merge, and keep the one with the most large groups (then the most groups)."""
+    blocks, median = sort_into_blocks(points), median_distance(points)
+    epsilons = EPSILONS if epsilon is None else np.array([epsilon])
+    merits: list[tuple[int, int]] = []
+    for fraction in with_progress(epsilons, len(epsilons), "Sweeping epsilon"):
+        labels = density_groups(points, blocks, fraction * median, min_samples, workers)
+        sizes = group_sizes(labels)
+        merits.append((int((sizes > LARGE).sum()), len(sizes)))
+        if len(merits) == 1 or merits[-1] > max(merits[:-1]):
+            best = fraction, labels
+        if sizes.max(initial=0) > len(points) / 2 and merits[-1][0] <= max(merits)[0] / 2 + 1:
+            break
+    return Sweep(median, epsilons[: len(merits)], np.array(merits)[:, 0], *best)

@@ -1,0 +1,1 @@
+"""Parse options, call the function of the same name, print."""

@@ -1,0 +1,1 @@
+"""Experiments that only compose the commands below them."""

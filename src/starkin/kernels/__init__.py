@@ -1,0 +1,1 @@
+"""Compiled loops: arrays in, arrays out. They import only NumPy and Numba."""

@@ -1,0 +1,57 @@
+"""A mixture of Gaussians with full covariances: the smooth model of a survey's chemistry."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from starkin.kernels.compiled import Array
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    weights: Array  # (k,)
+    means: Array  # (k, d)
+    covariances: Array  # (k, d, d)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        which = rng.choice(len(self.weights), size, p=self.weights / self.weights.sum())
+        draws = rng.standard_normal((size, self.means.shape[1]))
+        for j, root in enumerate(np.linalg.cholesky(self.covariances)):
+            draws[which == j] = self.means[j] + draws[which == j] @ root.T
+        return draws
+
+    def shares(self, points: Array) -> tuple[Array, Array]:
+        """Each component's share (k, n) of each point, and the points' log densities."""
+        roots = np.linalg.cholesky(self.covariances)
+        logs = np.empty((len(self.weights), len(points)))
+        for j, inverse in enumerate(np.linalg.inv(roots)):
+            whitened = (points - self.means[j]) @ inverse.T
+            logs[j] = np.log(self.weights[j] * inverse.diagonal().prod()) - np.vecdot(whitened, whitened) / 2
+        peak = logs.max(axis=0)
+        shares = np.exp(logs - peak)
+        total = shares.sum(axis=0)
+        return shares / total, peak + np.log(total) - points.shape[1] / 2 * np.log(2 * np.pi)
+
+
+def fit_gaussians(
+    points: Array, rng: np.random.Generator, *, components: int = 16, iterations: int = 30, most: int = 20_000
+) -> Gaussians:
+    """Fit by expectation-maximisation on at most `most` points, with fewer components if the points are few.
+
+    Each covariance is pulled towards the pooled one, so that no component collapses onto a clump.
+    """
+    points = points[rng.permutation(len(points))[:most]]
+    size, dimensions = points.shape
+    count = int(np.clip(size // (15 * dimensions), 1, components))
+    pooled = np.atleast_2d(np.cov(points.T, bias=True))
+    jitter = np.diag(1e-8 * pooled.diagonal() + 1e-14)
+    pull = dimensions + 2
+    model = Gaussians(np.full(count, 1 / count), points[:count], np.tile(pooled + jitter, (count, 1, 1)))
+    for _ in range(iterations):
+        shares = model.shares(points)[0] + 1e-12
+        counts = shares.sum(axis=1)
+        means = shares @ points / counts[:, None]
+        scatter = np.array([(points - mean).T * share @ (points - mean) for mean, share in zip(means, shares)])
+        pooled = scatter.sum(axis=0) / size
+        model = Gaussians(counts / size, means, (scatter + pull * pooled) / (counts + pull)[:, None, None] + jitter)
+    return model

@@ -1,0 +1,63 @@
+"""Directions on the sky, and flat maps of a patch of it. Angles are in degrees."""
+
+import numpy as np
+
+from starkin.kernels.compiled import Array
+
+KM_S = 4.740470  # km/s for 1 mas/yr at 1 kpc
+# Rows are the Galactic axes in ICRS (Hipparcos catalogue, volume 1, section 1.5.3).
+GALACTIC = np.array(
+    [
+        [-0.0548755604, -0.8734370902, -0.4838350155],
+        [+0.4941094279, -0.4448296300, +0.7469822445],
+        [-0.8676661490, -0.1980763734, +0.4559837762],
+    ]
+)
+Angle = Array | float
+
+
+def direction(ra: Angle, dec: Angle) -> Array:
+    """Unit vectors (..., 3)."""
+    ra, dec = np.radians(ra), np.radians(dec)
+    across = np.cos(dec)
+    return np.stack([across * np.cos(ra), across * np.sin(ra), np.sin(dec)], axis=-1)
+
+
+def ra_dec(vectors: Array) -> tuple[Array, Array]:
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def axes(ra: Angle, dec: Angle) -> Array:
+    """(..., 3, 3), whose rows point east, north and outwards."""
+    ra, dec = np.radians(ra), np.radians(dec)
+    cos_ra, sin_ra, cos_dec, sin_dec = np.cos(ra), np.sin(ra), np.cos(dec), np.sin(dec)
+    rows = [-sin_ra, cos_ra, 0 * ra, -sin_dec * cos_ra, -sin_dec * sin_ra, cos_dec]
+    return np.stack([*rows, cos_dec * cos_ra, cos_dec * sin_ra, sin_dec], axis=-1).reshape(*np.shape(ra), 3, 3)
+
+
+def separation(a: Array, b: Array) -> Array:
+    """The angle between unit vectors."""
+    return np.degrees(2 * np.arcsin(np.minimum(np.sqrt(np.vecdot(a - b, a - b)) / 2, 1)))
+
+
+def chord(angle: Angle) -> Array:
+    return 2 * np.sin(np.radians(np.minimum(angle, 180)) / 2)
+
+
+def mean_direction(vectors: Array, weights: Array | None = None) -> Array:
+    mean = np.average(vectors, axis=0, weights=weights) + 1e-15
+    return mean / np.linalg.norm(mean)
+
+
+def to_map(frame: Array, vectors: Array) -> tuple[Array, Array]:
+    """The stereographic map about the centre of `frame`. It keeps angles, so a motion only needs turning."""
+    x, y, z = frame @ np.moveaxis(vectors, -1, 0)
+    return np.degrees(2 * x / (1 + z)), np.degrees(2 * y / (1 + z))
+
+
+def map_axes(frame: Array, x: Angle, y: Angle) -> Array:
+    """(..., 3, 3), whose rows point along the map's x, along its y, and outwards, at a place on the map."""
+    u, v = np.radians(x) / 2, np.radians(y) / 2
+    rows = [1 - u * u + v * v, -2 * u * v, -2 * u, -2 * u * v, 1 + u * u - v * v, -2 * v, 2 * u, 2 * v, 1 - u * u - v * v]
+    return (np.stack(rows, axis=-1) / np.expand_dims(1 + u * u + v * v, -1)).reshape(*np.shape(u), 3, 3) @ frame

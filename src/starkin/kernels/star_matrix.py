@@ -1,0 +1,92 @@
+"""A patch's stars as a float32 matrix with one column a star, and the density of a star under one population."""
+
+import numpy as np
+
+from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.lanes import SINGLES, Vector, load, sqrt
+
+# Rows. Position (degrees) and motion lie along the patch's map. The background is everything but the object at hand:
+# at a star it amounts to TOTAL times the field, and has a density DENSITY / TOTAL in motion and parallax.
+X, Y, U, V, P, C_UU, C_VV, C_PP, C_UV, C_UP, C_VP, HAS_PARALLAX, FAINTNESS, DENSITY, TOTAL, WEIGHT = range(16)
+ROWS = 16
+NO_PARALLAX = 1e4  # the variance that stands for a missing parallax
+FREEDOM = 13  # Every population is a Student's t, which has Gaia's tails, and with 13 needs no exponential.
+
+Three = tuple[Vector, Vector, Vector]
+Six = tuple[Vector, Vector, Vector, Vector, Vector, Vector]  # a symmetric matrix: uu, vv, pp, uv, up, vp
+
+
+@inline
+def kinematics(data: Array, i: int) -> tuple[Three, Six]:
+    """Motion and parallax of 16 stars, and their covariance."""
+    return (load(data, (U, i)), load(data, (V, i)), load(data, (P, i))), (
+        load(data, (C_UU, i)), load(data, (C_VV, i)), load(data, (C_PP, i)),
+        load(data, (C_UV, i)), load(data, (C_UP, i)), load(data, (C_VP, i)),
+    )  # fmt: skip
+
+
+@inline
+def plus(a: Six, b: Six) -> Six:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5]
+
+
+@inline
+def mismatch(offset: Three, covariance: Six) -> tuple[Vector, Vector, Three, Six]:
+    """Chi squared, 1 / sqrt(determinant), the inverse covariance times the offset, and the inverse."""
+    (u, v, p), (uu, vv, pp, uv, up, vp) = offset, covariance
+    a, d, e = vv * pp - vp * vp, up * vp - uv * pp, uv * vp - up * vv
+    scale = 1 / max(uu * a + uv * d + up * e, 1e-24)
+    a, b, c = a * scale, (uu * pp - up * up) * scale, (uu * vv - uv * uv) * scale
+    d, e, f = d * scale, e * scale, (uv * up - uu * vp) * scale
+    pull = a * u + d * v + e * p, d * u + b * v + f * p, e * u + f * v + c * p
+    chi2 = min(max(pull[0] * u + pull[1] * v + pull[2] * p, 0), 2000)  # the cap keeps float32 from underflowing
+    return chi2, sqrt(scale), pull, (a, b, c, d, e, f)
+
+
+@inline
+def student(chi2: Vector) -> tuple[Vector, Vector]:
+    """The density's shape, and -2 times its logarithm's slope in chi squared."""
+    base = FREEDOM / (FREEDOM + chi2)
+    square = base * base
+    return square * square * (square * square), base * ((FREEDOM + 3) / FREEDOM)
+
+
+@kernel
+def fill(data: Array, stars: Array, order: Array, frame: Array) -> None:
+    """Put stars[order] on the map of `frame`, turning motions and errors to its axes."""
+    for i in range(len(order)):
+        star = stars[order[i]]
+        ra, dec = np.radians(star.ra), np.radians(star.dec)
+        cos_ra, sin_ra, cos_dec, sin_dec = np.cos(ra), np.sin(ra), np.cos(dec), np.sin(dec)
+        x = (frame[0, 0] * cos_ra + frame[0, 1] * sin_ra) * cos_dec + frame[0, 2] * sin_dec
+        y = (frame[1, 0] * cos_ra + frame[1, 1] * sin_ra) * cos_dec + frame[1, 2] * sin_dec
+        z = (frame[2, 0] * cos_ra + frame[2, 1] * sin_ra) * cos_dec + frame[2, 2] * sin_dec
+        outward = (frame[2, 1] * cos_ra - frame[2, 0] * sin_ra) / (1 + z)
+        c = frame[0, 1] * cos_ra - frame[0, 0] * sin_ra - x * outward  # east along the map's x, and its y
+        s = frame[1, 1] * cos_ra - frame[1, 0] * sin_ra - y * outward
+        has = np.isfinite(star.parallax)
+        aa, dd = star.pmra_error**2, star.pmdec_error**2
+        ad = star.pmra_pmdec_corr * star.pmra_error * star.pmdec_error
+        ap = has * star.parallax_pmra_corr * star.pmra_error * star.parallax_error
+        dp = has * star.parallax_pmdec_corr * star.pmdec_error * star.parallax_error
+        data[X, i], data[Y, i] = np.degrees(2 * x / (1 + z)), np.degrees(2 * y / (1 + z))
+        data[U, i], data[V, i] = c * star.pmra - s * star.pmdec, s * star.pmra + c * star.pmdec
+        data[P, i], data[C_PP, i] = (star.parallax, star.parallax_error**2) if has else (0, NO_PARALLAX)
+        data[C_UU, i] = c * c * aa - 2 * c * s * ad + s * s * dd
+        data[C_VV, i] = s * s * aa + 2 * c * s * ad + c * c * dd
+        data[C_UV, i] = c * s * (aa - dd) + (c * c - s * s) * ad
+        data[C_UP, i], data[C_VP, i], data[HAS_PARALLAX, i] = c * ap - s * dp, s * ap + c * dp, has
+
+
+@kernel
+def gather(data: Array, columns: Array) -> Array:
+    """Some of the stars, padded to whole vectors with weightless copies of the last."""
+    size = len(columns)
+    chosen = np.empty((ROWS, (size + SINGLES - 1) // SINGLES * SINGLES), np.float32)
+    for row in range(ROWS):
+        source, target = data[row], chosen[row]
+        for i in range(size):
+            target[i] = source[np.uint64(columns[i])]
+        for i in range(size, len(target)):
+            target[i] = 0 if row == WEIGHT else target[size - 1]
+    return chosen

@@ -1,0 +1,1 @@
+"""Simulated skies and surveys, with their truth."""

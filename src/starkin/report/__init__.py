@@ -1,0 +1,1 @@
+"""Result tables to figures to one HTML page."""

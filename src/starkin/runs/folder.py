@@ -1,0 +1,101 @@
+"""Output that appears whole or not at all, and never costs the user a file."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from starkin.tables.errors import InputError, require
+
+RECORD = "run.json"
+WORK = ".starkin"  # the lock and unfinished work, inside the output folder
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        record["command"], record["files"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder} is not a finished run of starkin: it has no readable {RECORD}.") from error
+    return dict(record)
+
+
+def check_folder(folder: Path, overwrite: bool) -> list[str]:
+    """Refuse a folder in use. Returns the names of the earlier results that --overwrite will replace."""
+    for path in folder, *folder.parents:
+        require(path.is_dir() or not path.exists(), f"{path} is a file, not a folder. Choose another -o.")
+    names = {path.name for path in folder.iterdir()} - {WORK} if folder.exists() else set()
+    require(overwrite or not names, f"{folder} is in use: it is not empty. Choose another -o, or add --overwrite.")
+    return sorted(names & {RECORD, *read_record(folder)["files"]}) if RECORD in names else []
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[Path]:
+    """Hold the folder against other runs, and give its work area."""
+    work = folder / WORK
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(work.resolve() / "lock", is_singleton=True)
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another -o.") from error
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another -o.") from error
+    try:
+        yield work
+    finally:
+        lock.release()
+        if not lock.is_locked and {path.name for path in work.iterdir()} <= {"lock"}:
+            shutil.rmtree(work, ignore_errors=True)
+            if not any(folder.iterdir()) and folder.resolve() != Path.cwd():
+                folder.rmdir()
+
+
+@contextmanager
+def publishing(folder: Path, record: dict[str, Any], overwrite: bool) -> Iterator[Path]:
+    """Give a scratch folder to fill; then swap its files for the earlier results.
+
+    run.json leaves first and arrives last, so a folder that has one is whole. Other files in the folder stay.
+    """
+    check_folder(folder, overwrite)
+    with locked(folder) as work, tempfile.TemporaryDirectory(dir=work) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "earlier")
+        new.mkdir()
+        old.mkdir()
+        yield new
+        earlier, names = check_folder(folder, overwrite), sorted(path.name for path in new.iterdir())
+        for name in set(names) - set(earlier):
+            require(not (folder / name).exists(), f"{folder / name} is not from an earlier run. Move it away first.")
+        (new / RECORD).write_text(json.dumps({**record, "files": names}, indent=1) + "\n", encoding="utf-8")
+        moves = [(folder / name, old / name) for name in sorted(earlier, key=lambda name: name != RECORD)]
+        moves += [(new / name, folder / name) for name in [*names, RECORD]]
+        done = []
+        try:
+            for source, target in moves:
+                source.replace(target)
+                done.append((source, target))
+        except BaseException:
+            for source, target in reversed(done):
+                target.replace(source)
+            raise
+
+
+def check_file(path: Path, overwrite: bool) -> None:
+    require(not path.is_dir(), f"{path} is a folder. Give -o a file name, such as mock.parquet.")
+    require(overwrite or not path.exists(), f"{path} exists. Choose another -o, or add --overwrite.")
+    check_folder(next(parent for parent in path.absolute().parents if parent.exists()) / WORK, True)
+
+
+@contextmanager
+def publishing_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Give a scratch path to write, which then replaces `path` in one step."""
+    check_file(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=WORK) as scratch:
+        yield Path(scratch, path.name)
+        Path(scratch, path.name).replace(path)

@@ -1,0 +1,87 @@
+"""What a run did, for run.json."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from starkin.tables.errors import require
+from starkin.tables.ledger import Ledger
+from starkin.tables.read import Source, is_path, label
+
+FORMAT_VERSION = 1
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """A context in which results do not depend on the number of cores, and only our own threads use them."""
+    return _thread_pools().limit(limits=1)
+
+
+def describe_input(source: Source) -> dict[str, Any]:
+    if not is_path(source):
+        return {"path": None}
+    path = Path(source).expanduser()
+    if not path.is_file():
+        return {"path": os.fspath(source)}
+    with path.open("rb") as file:
+        return {"path": os.fspath(source), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+
+
+@dataclass
+class Record:
+    command: str
+    settings: dict[str, Any]
+    inputs: list[dict[str, Any]] = field(default_factory=list)
+    ledger: Ledger = field(default_factory=Ledger)
+    findings: dict[str, Any] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(self.settings.get("seed", 0) >= 0, "--seed must be 0 or more.")
+        require(0 < self.settings.get("fdr", 1) <= 1, "--fdr must be above 0 and at most 1.")
+
+    def add_inputs(self, sources: Sequence[Source]) -> None:
+        self.inputs += map(describe_input, sources)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        with one_blas_thread():
+            yield
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 4)
+
+    def as_dict(self) -> dict[str, Any]:
+        def simple(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: simple(item) for key, item in value.items()}
+            if isinstance(value, list | tuple):
+                return [simple(item) for item in value]
+            value = value.item() if getattr(value, "shape", None) == () else value
+            return value if isinstance(value, str | int | float | None) else label(value)
+
+        return {
+            "format": FORMAT_VERSION,
+            "version": version("starkin"),
+            "command": self.command,
+            "settings": simple(self.settings),
+            "seed": simple(self.settings.get("seed")),
+            "inputs": self.inputs,
+            "rows_read": self.ledger.rows_read,
+            "rows_dropped": dict(self.ledger.dropped),
+            "notes": self.ledger.notes,
+            **simple(self.findings),
+            "seconds": self.seconds,
+        }

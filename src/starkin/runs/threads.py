@@ -1,0 +1,42 @@
+"""Map a function over parts of the work on this machine's cores, with progress."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from starkin.tables.errors import require
+
+Part, Result = TypeVar("Part"), TypeVar("Result")
+log = logging.getLogger("starkin")
+
+
+def count_workers(workers: int | None) -> int:
+    require(workers is None or workers > 0, "--workers must be 1 or more.")
+    return workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def with_progress(results: Iterable[Result], total: int, doing: str) -> Iterator[Result]:
+    """Pass results through. Work that takes over two seconds says how far it is, less often as it goes on."""
+    start = said = time.monotonic()
+    for done, result in enumerate(results, 1):
+        now = time.monotonic()
+        if doing and done < total and now - said > min(2 + (now - start) / 5, 60):
+            log.info(f"{doing}: {done:,} of {total:,}, about {(now - start) * (total / done - 1):,.0f} s left")
+            said = now
+        yield result
+
+
+def map_threads(
+    function: Callable[[Part], Result], parts: Sequence[Part], workers: int | None, doing: str = ""
+) -> list[Result]:
+    """Results in the order of the parts. The kernels release the GIL, so threads run side by side."""
+    if min(count_workers(workers), len(parts)) <= 1:
+        return list(with_progress(map(function, parts), len(parts), doing))
+    pool = ThreadPoolExecutor(count_workers(workers))
+    try:
+        return list(with_progress(pool.map(function, parts), len(parts), doing))
+    finally:
+        pool.shutdown(cancel_futures=True)

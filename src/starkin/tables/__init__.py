@@ -1,0 +1,1 @@
+"""Files and column spellings to checked arrays, and back."""

@@ -1,0 +1,63 @@
+"""The unit and meaning of every column that we write."""
+
+from astropy.table import Table
+
+from starkin.tables.spellings import ELEMENTS
+
+GLOSSARY = {
+    "object_id": ("", "The object's row in the objects table"),
+    "group_id": ("", "The group's row in the groups table"),
+    "kind": ("", "compact (cluster or dwarf galaxy), stream, or extended (wider than the data)"),
+    "ra": ("deg", "Right ascension, ICRS"),
+    "dec": ("deg", "Declination, ICRS"),
+    "pmra": ("mas/yr", "Proper motion in right ascension, times cos(dec)"),
+    "pmdec": ("mas/yr", "Proper motion in declination"),
+    "parallax": ("mas", "Parallax"),
+    "radius_deg": ("deg", "Radius that holds half of the members"),
+    "n_members": ("", "Stars with a probability of 0.5 or more"),
+    "significance": ("", "Chance of any find so strong in the whole run, in standard deviations"),
+    "expected_false": ("", "Finds at least this strong that the run would list by chance"),
+    "known_name": ("", "Name in the catalogues given; empty if in none"),
+    "ra_error": ("deg", "Error of the centre eastwards"),
+    "dec_error": ("deg", "Error of the centre northwards"),
+    "pmra_error": ("mas/yr", "Error of pmra, with Gaia's systematic floor"),
+    "pmdec_error": ("mas/yr", "Error of pmdec, with Gaia's systematic floor"),
+    "parallax_error": ("mas", "Error of the parallax, with Gaia's systematic floor"),
+    "distance_pc": ("pc", "Inverse of the parallax, where that is five times its error"),
+    "distance_error_pc": ("pc", "Error of the distance"),
+    "radius_pc": ("pc", "radius_deg at that distance"),
+    "dispersion_km_s": ("km/s", "Internal dispersion along one axis, where the data measures it"),
+    "radial_velocity": ("km/s", "Mean radial velocity of the members, outliers aside"),
+    "radial_velocity_error": ("km/s", "Error of that mean"),
+    "n_radial_velocities": ("", "Members with a radial velocity"),
+    "n_velocity_outliers": ("", "Members whose radial velocity is over 3 sigma from the rest"),
+    "astrometric_evidence": ("", "Log Bayes factor from position, motion and parallax"),
+    "photometric_evidence": ("", "Log Bayes factor for a narrow sequence in colour and magnitude"),
+    "file": ("", "The input that holds the star"),
+    "row": ("", "The star's data row in the input, from 0"),
+    "probability": ("", "Probability of membership"),
+    "motion_probability": ("", "Probability of membership from motion and parallax alone"),
+    "velocity_outlier": ("", "The star's radial velocity is over 3 sigma from the members'"),
+    "chunk_id": ("", "The chunk's row in the chunks table"),
+    "method": ("", "The test that gave the seed"),
+    "n_stars": ("", "Number of stars"),
+    "region": ("", "disc (within 20 degrees of the plane) or halo"),
+    "set": ("", "first, shifted (centred on the first set's corners) or nearby (stars of large parallax)"),
+    "n_seed_stars": ("", "Stars in the chunk's seeds"),
+    "catalogue": ("", "The catalogue's file"),
+    "name": ("", "Name in the catalogue"),
+    "matched": ("", "The nearest object agrees in position, motion, parallax and size"),
+    "offset_deg": ("deg", "Distance to the nearest object"),
+    "motion_offset": ("mas/yr", "Difference in proper motion from the nearest object"),
+    "parallax_offset": ("mas", "The nearest object's parallax less the catalogue's"),
+    "silhouette": ("", "Silhouette coefficient against the 20 nearest groups"),
+    "true_group": ("", "The planted cluster; -1 for the field"),
+    **{f"{element}_h": ("", f"[{element.title()}/H] in dex") for element in ELEMENTS},
+}
+
+
+def annotated(table: Table) -> Table:
+    for column in table.itercols():
+        if column.name in GLOSSARY:
+            column.unit, column.description = GLOSSARY[column.name][0] or None, GLOSSARY[column.name][1]
+    return table

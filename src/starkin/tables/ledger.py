@@ -1,0 +1,29 @@
+"""The account of what was read, dropped and assumed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from starkin.kernels.compiled import Array
+
+
+@dataclass
+class Ledger:
+    rows_read: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def keep(self, kept: Array, good: Array, reason: str) -> Array:
+        """Narrow a mask. Each row is counted under the first reason that drops it."""
+        if count := int(np.count_nonzero(kept & ~good)):
+            self.dropped[reason] += count
+        return kept & good
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def summary(self) -> str:
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+        return f"Read {self.rows_read:,} rows" + (f" and dropped {reasons}." if reasons else ".")

@@ -1,0 +1,82 @@
+"""Any file or in-memory table to an Astropy table."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from astropy.io import fits
+from astropy.table import Table
+from astropy.utils.data import get_readable_fileobj
+
+from starkin.tables.arrow import from_arrow
+from starkin.tables.errors import InputError, require
+from starkin.tables.spellings import count_known
+from starkin.tables.text import read_text
+
+Source = Any  # a path, an Astropy or Arrow table, a DataFrame, a structured array, or a dict of columns
+
+
+def is_path(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def label(source: Source) -> str:
+    return os.fspath(source) if is_path(source) else "the table"
+
+
+def as_list(sources: Source) -> list[Source]:
+    return list(sources) if isinstance(sources, list | tuple) else [sources]
+
+
+def _read_fits(path: Path, named: Iterable[str]) -> Table:
+    with fits.open(path) as units:
+        tables = [unit for unit in units if isinstance(unit, fits.BinTableHDU | fits.TableHDU)]
+        if not tables:
+            raise ValueError("it has no table")
+        best = max(tables, key=lambda unit: (count_known(unit.columns.names, named), unit.header["NAXIS2"]))
+        return Table.read(best, unit_parse_strict="silent", mask_invalid=False)
+
+
+def _read_file(path: Path, named: Iterable[str]) -> Table:
+    with get_readable_fileobj(path, encoding="binary") as file:
+        start = file.read(2048)
+        file.seek(0)
+        if start.startswith(b"PAR1"):
+            return from_arrow(pyarrow.parquet.ParquetFile(file).read())
+        if start.startswith(b"SIMPLE"):
+            return _read_fits(path, named)
+        if start.startswith(b"\x93NUMPY"):
+            return Table(np.load(file))
+        if b"<VOTABLE" in start or start.startswith(b"<?xml"):
+            return Table.read(file, format="votable", use_names_over_ids=True, table_id=0)
+        if start.startswith(b"PK\x03\x04"):
+            raise ValueError("it is a workbook or a zip archive; save or unpack it as CSV")
+        return read_text(file.read(), named)
+
+
+def read_table(source: Source, named: Iterable[str] = ()) -> Table:
+    """`named` are columns that the user pointed at, which help to find the header."""
+    path = Path(source).expanduser() if is_path(source) else None
+    require(path is None or path.is_file(), f"{label(source)}: no such file. Check the path.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # archives break many small rules of FITS and VOTable
+            if path:
+                table = _read_file(path, named)
+            elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, Table):
+                table = from_arrow(pa.table(source))
+            else:
+                table = Table(source, copy=False)
+    except MemoryError:
+        raise
+    except Exception as error:  # each parser has errors of its own for a damaged file
+        cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
+        raise InputError(
+            f"{label(source)} cannot be read: {cause}. If it is damaged or cut off, download or save it again."
+        ) from error
+    require(len(table), f"{label(source)} is empty: it has no rows of data.")
+    return table

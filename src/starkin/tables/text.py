@@ -1,0 +1,71 @@
+"""Text tables. Arrow parses them; our part is to find the line that names the columns."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice, takewhile
+
+import pyarrow as pa
+import pyarrow.csv
+from astropy.table import Table
+from charset_normalizer import from_bytes
+
+from starkin.tables.arrow import declared_columns, from_arrow
+from starkin.tables.spellings import count_known
+
+MISSING = ("", "nan", "NaN", "NAN", "null", "NULL", "NA", "N/A", "n/a", "#N/A", "--", "-", "None", "masked")
+_SEPARATORS = ",;\t| "
+_FILLER = b',;\t| "-+='  # a line of nothing else is an empty row, or a rule under the header
+_TITLE_LINES = 100
+
+
+def _fields(line: bytes, separator: str) -> list[str]:
+    text = line.decode().removeprefix("#")[:100_000]
+    return next(csv.reader([" ".join(text.split()) if separator == " " else text], delimiter=separator), [])
+
+
+def find_header(lines: Sequence[bytes], named: Iterable[str] = ()) -> tuple[int, str]:
+    """The index of the line with the most columns that we know, and the separator that shows them."""
+    plain = list(islice((i for i, line in enumerate(lines) if not line.startswith(b"#")), _TITLE_LINES))
+    candidates = sorted({*plain, *(i - back for i in plain for back in (1, 2, 3) if i >= back)} or {len(lines) - 1})
+
+    def merit(index: int, separator: str) -> tuple[int, bool, bool, int]:
+        fields = _fields(lines[index], separator)
+        below = next((i for i in plain if i > index), index)
+        fits = len(fields) > 1 and len(fields) == len(_fields(lines[below], separator))
+        return count_known(fields, named), fits, index in plain, -index
+
+    return max(((i, s) for i in candidates for s in _SEPARATORS), key=lambda pair: merit(*pair))
+
+
+def read_text(data: bytes, named: Iterable[str] = ()) -> Table:
+    decoded = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None:
+        raise ValueError("it is not Parquet, FITS, VOTable or text")
+    lines = [line for line in decoded.output().splitlines() if line.strip(_FILLER)]
+    if not lines:
+        raise ValueError("it is empty")
+    if any(line.startswith(b"Byte-by-byte Description") for line in lines[:_TITLE_LINES]):
+        return Table.read(str(decoded), format="ascii.mrt")
+    declared = {}
+    if lines[0].startswith(b"# %ECSV"):
+        declared = declared_columns(line[2:].decode() for line in takewhile(lambda x: x[:1] == b"#", lines[1:]))
+    index, separator = find_header(lines, named)
+    names = _fields(lines[index], separator)
+    rows = [line for line in lines[index + 1 :] if line != lines[index] and line[:1] != b"#" or line[:4] == b"#N/A"]
+    if rows and re.search(rb"\b(deg|mas|dex|K)\b", rows[0]) and not re.search(rb"\d\.\d|\d\d", rows[0]):
+        declared = {name: {"unit": unit.strip(" []()")} for name, unit in zip(names, _fields(rows.pop(0), separator))}
+    if not rows:
+        raise ValueError("it has no rows of data")
+    body = b"\n".join(b" ".join(row.split()) for row in rows) if separator == " " else b"\n".join(rows)
+    arrow = pyarrow.csv.read_csv(
+        io.BytesIO(body + b"\n"),
+        pyarrow.csv.ReadOptions(column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            null_values=MISSING,
+            column_types={name: pa.string() for name, about in declared.items() if about.get("datatype") == "string"},
+        ),
+    )
+    return from_arrow(arrow, declared)

@@ -1,0 +1,86 @@
+"""Result tables to files."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+from astropy.table import Column, MaskedColumn, Table, vstack
+
+from starkin.kernels.compiled import Array
+from starkin.tables.arrow import to_arrow
+from starkin.tables.errors import require
+
+SUFFIXES = {"parquet": ".parquet", "fits": ".fits", "ecsv": ".ecsv", "csv": ".csv", "votable": ".vot", "mrt": ".mrt"}
+
+
+def check_format(format: str) -> None:
+    require(format in SUFFIXES, f"There is no format {format!r}. Choose one of {', '.join(SUFFIXES)}.")
+
+
+def _retext(table: Table, format: str) -> Table:
+    """Make text fit the format. It must also stay text in a spreadsheet, which would run =1+1 as a formula."""
+
+    def fitted(text: Array) -> Array:
+        if format == "csv":
+            return np.where(np.isin(text.astype("U1"), [*"=+-@\t\r"]), np.strings.add("'", text), text)
+        return np.strings.encode(text, "ascii", "backslashreplace").astype(str) if format == "fits" else text
+
+    table = table.copy(copy_data=False)
+    for name in table.colnames:
+        if table[name].dtype.kind == "U" and len(table):
+            table[name] = Column(fitted(np.ma.filled(table[name], "")), description=table[name].description)
+    table.rename_columns(table.colnames, fitted(np.array(table.colnames)).tolist())
+    return table
+
+
+def write_table(table: Table, path: Path, format: str) -> None:
+    if format == "parquet":
+        pyarrow.parquet.write_table(to_arrow(table), path)
+        return
+    with warnings.catch_warnings(action="ignore"):  # about names and units that the format only frowns on
+        if format in ("fits", "votable"):
+            _retext(table, format).write(path, format=format, overwrite=True)
+        else:
+            text = io.StringIO()
+            _retext(table, format).write(text, format=f"ascii.{format}")
+            path.write_text(text.getvalue(), encoding="utf-8", newline="")
+
+
+def input_rows(tables: Sequence[Table], file: Array, row: Array, taken: Sequence[str]) -> Table:
+    """The inputs' own columns, arrays aside, for the given rows. Names that are `taken` get the prefix input_."""
+    parts = []
+    for index, table in enumerate(tables):
+        part = Table()
+        for name in table.colnames:
+            if table[name].ndim == 1:
+                column = Table([table[name][row[file == index]]]).columns[0]
+                data = np.asarray(column)
+                if data.dtype.kind in "OS":
+                    data = np.array([x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in data], str)
+                kind = MaskedColumn if np.ma.is_masked(column) else Column
+                about = {"mask": column.mask} if kind is MaskedColumn else {}
+                data = data.astype(data.dtype.newbyteorder("="))
+                while name.lower() in [*taken, *map(str.lower, part.colnames)]:
+                    name = f"input_{name}"
+                part[name] = kind(data, unit=column.unit, description=column.description, **about)
+        parts.append(part)
+    for name in {name for part in parts for name in part.colnames}:
+        holders = [part for part in parts if name in part.colnames]
+        # Files that disagree on a column's kind or unit keep their own values, as text or in columns apart.
+        if len({str(part[name].unit) for part in holders if part[name].unit}) > 1:
+            for part in holders:
+                part.rename_column(name, f"{name} ({part[name].unit})" if part[name].unit else name)
+        elif len({part[name].dtype.kind for part in holders}) > 1:
+            exact = any(part[name].dtype.kind != "f" and _is_wide(part[name]) for part in holders)
+            for part in holders:
+                part[name] = part[name].astype(str if exact else float)
+    stacked = vstack(parts, metadata_conflicts="silent") if len(parts) > 1 else parts[0]
+    return stacked[np.argsort(np.argsort(file, kind="stable"))]
+
+
+def _is_wide(column: Column) -> bool:
+    """Would a float spoil it?"""
+    return column.dtype.kind not in "biu" or bool((np.abs(np.asarray(column, float)) > 2**53).any())
