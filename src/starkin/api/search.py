@@ -11,8 +11,8 @@ from astropy.table import Table, hstack
 from starkin.api.results import Result, plural, shown
 from starkin.api.significance import count_listed, significance_columns
 from starkin.astrometry.describe import describe_chunks, describe_objects, describe_seeds, describe_stars
-from starkin.astrometry.grow import LISTED
 from starkin.astrometry.identify import identify
+from starkin.astrometry.members import LISTED
 from starkin.astrometry.pipeline import FEWEST_STARS, search_sky
 from starkin.astrometry.significance import log_expected_false
 from starkin.astrometry.sky import Sky, sort_stars

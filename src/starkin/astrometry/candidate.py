@@ -9,6 +9,8 @@ from starkin.kernels.compiled import Array
 from starkin.tables.stars import Stars
 
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
+_ASSOCIATION_PC = 25.0  # no bound cluster is this wide
+_GALAXY_DEG = 2.5  # of the satellites, only Sagittarius and the Large Magellanic Cloud are wider
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Seed:
 class Body:
     """An object's place, motion and size, free of any patch."""
 
-    kind: str
+    fills_patch: bool
     centre: Array
     velocity: Array  # the proper motion as a vector, mas/yr
     parallax: float  # NaN if the stars have none
@@ -35,11 +37,26 @@ class Body:
     def motion(self) -> Array:
         return sphere.axes(*sphere.ra_dec(self.centre))[:2] @ self.velocity
 
+    @property
+    def radius_pc(self) -> float:
+        """At least this, since a parallax cannot place anything beyond 10 kpc."""
+        return float(1000 * np.radians(self.radius_deg) / np.fmax(self.parallax, 0.1))
+
+    @property
+    def kind(self) -> str:
+        too_wide = self.radius_pc > _ASSOCIATION_PC if self.parallax > 0.3 else self.radius_deg > _GALAXY_DEG
+        return "extended" if self.fills_patch or too_wide else "compact"
+
+    def stands_out_from(self, other: "Body") -> bool:
+        """Is this a cluster within something too broad to be one, such as an association or a galaxy?"""
+        broad = other.fills_patch or other.radius_pc > _ASSOCIATION_PC / 2
+        return broad and self.radius_deg < other.radius_deg / 3 and self.dispersion < 1.5 * other.dispersion
+
     def is_same(self, other: "Body") -> bool:
         """Do the two overlap on the sky, in motion and in parallax?"""
         apart = sphere.separation(self.centre, other.centre)
         small, large = sorted((self.radius_deg, other.radius_deg))
-        if self.kind != other.kind or apart > 2.5 * large + small:
+        if apart > 2.5 * large + small:
             return False
         errors = np.hypot(np.hypot(self.errors, other.errors)[2:5], SYSTEMATIC_FLOOR)
         # Perspective turns the motion across an object, by an amount that depends on its unknown radial velocity.

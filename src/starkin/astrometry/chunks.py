@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from astropy_healpix import core as healpix
 
-from starkin.astrometry.sky import ORDER, Sky, count, directions, order_for, pixel_directions, pixel_size_deg
+from starkin.astrometry.sky import Sky, count, directions
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
+from starkin.tables.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours
 from starkin.tables.stars import Stars
 
 CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
@@ -41,10 +41,7 @@ class Chunk:
         finest = order_for(self.radius_deg / 4)
         spans = self.spans
         for order in range(finest, max(finest - 4, 3), -1):
-            cells = np.unique(pixels >> 2 * (ORDER - order))
-            with np.errstate(invalid="ignore"):  # a few pixels have seven neighbours, and the eighth is -1
-                cells = np.union1d(cells, healpix.neighbours(cells, 2**order, order="nested"))
-            wider = sky.spans(cells[cells >= 0], order)
+            wider = sky.spans(with_neighbours(np.unique(pixels >> 2 * (ORDER - order)), order), order)
             if order < finest and count(wider) > 2 * CHUNK_STARS:
                 break
             spans = wider

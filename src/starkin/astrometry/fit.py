@@ -52,6 +52,11 @@ class Fit:
         return float(np.exp(self.theta[o.LOG_RADIUS]))
 
     @property
+    def peak(self) -> float:
+        """Members per field star at the centre."""
+        return float(np.exp(self.theta[o.LOG_COUNT]) / (np.pi * self.radius_deg**2))
+
+    @property
     def dispersion(self) -> float:
         return float(np.exp(self.theta[o.LOG_DISPERSION]))
 

@@ -4,18 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.candidate import Body
 from starkin.astrometry.field import fit_field
 from starkin.astrometry.fit import Fit, Shape, fit_object, odds, start_at, warm_dispersion
 from starkin.astrometry.patch import Patch
-from starkin.astrometry.photometry import sequence_evidence
 from starkin.astrometry.significance import evidence_for
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
 
-LISTED = 0.1  # the least probability of a listed member
 _FEWEST = 5  # expected members
 _SURE = 25.0  # the evidence that an even sheet or a warm patch needs, since the field's model is never exact
 _PIECE = 0.25  # a fit that takes this share of its stars from one object is no object of its own
@@ -43,12 +41,12 @@ class Scene:
 
     def _refit_field(self, weights: Array | None) -> None:
         self.field = fit_field(self.patch, weights)
-        self._field_density = self.field.density(self.patch)
+        self.field_density = self.field.density(self.patch)
         self._lay(self.parts)
 
     def _lay(self, parts: list[Part]) -> None:
         """Make the background from the field and these parts."""
-        self.patch.data[m.DENSITY], self.patch.data[m.TOTAL] = self._field_density, 1
+        self.patch.data[m.DENSITY], self.patch.data[m.TOTAL] = self.field_density, 1
         for part in parts:
             self._add(part.fit)
 
@@ -74,17 +72,19 @@ class Scene:
 
     def _unhide(self, theta: Array, taken: Array) -> Fit:
         """A large object is partly inside the field's model. Fit the field without it, and the two in turn."""
-        before = self._field_density / self.patch.data[m.DENSITY]
-        shape: Shape = "cold"
-        for turn in range(3):
+        before = self.field_density / self.patch.data[m.DENSITY]
+        for turn in range(4):
             self._refit_field(before * (1 - taken))
-            fit = self._fit(theta, shape)
-            if turn == 0:
-                mixed = self._refit_as(fit, "mixed", fit.log_ratio)
-                # The profile is never exact, so a sheet must earn its place in proportion to the object.
-                fit = mixed if mixed.evidence > fit.evidence + 5 + 0.01 * taken.sum() else fit
-            profile, even, ratio = odds(self.patch, fit.theta)
-            theta, shape, taken = fit.theta, fit.shape, 1 - 1 / (1 + (profile + even) * ratio)
+            fit = self._fit(theta)
+            theta, earlier, taken = fit.theta, taken.sum(), self.membership(fit)
+            # Stars that move like it all over the patch go back to the field. No profile is exact, so the evidence
+            # for such a sheet must grow with the object.
+            mixed = self._refit_as(fit, "mixed", fit.log_ratio) if turn < 3 else fit
+            if mixed.evidence > fit.evidence + 4 + 0.002 * taken.sum() and mixed.radius_deg < self.patch.radius_deg / 3:
+                theta, taken = mixed.theta.copy(), self.membership(mixed)
+                theta[o.LOG_DISPERSION] -= 0.5
+            elif turn and abs(taken.sum() / earlier - 1) < 0.04:
+                break
         return fit
 
     def _without_binaries(self, fit: Fit, members: Array) -> Fit:
@@ -103,9 +103,10 @@ class Scene:
         return self._fit(fit.theta, fit.shape) if second.any() else fit
 
     def _is_cold(self, fit: Fit) -> bool:
-        peak = np.exp(fit.theta[o.LOG_COUNT]) / (np.pi * fit.radius_deg**2)
-        limit = warm_dispersion(fit.theta[o.P] if self.patch.has_parallax else 0.5)
-        return fit.dispersion < max(limit, _MOST_DISPERSION * (peak > 3 and fit.shape != "even"))
+        parallax = fit.theta[o.P] if self.patch.has_parallax else 0.5
+        if fit.shape == "even":  # the young disc is nearly this cold, so a sheet must be colder, or lie beyond it
+            return fit.dispersion < (0.2 if parallax < 0.09 else np.hypot(0.04, 2 / sphere.KM_S * parallax))
+        return fit.dispersion < max(warm_dispersion(parallax), _MOST_DISPERSION * (fit.peak > 3))
 
     def _judge(self, fit: Fit, members: Array) -> tuple[Fit, float | None]:
         """Weigh a fit against its rivals. Gives the winner and its evidence as an object, None if it is background."""
@@ -113,6 +114,10 @@ class Scene:
         evidence = fit.evidence - float(np.logaddexp(0, even.evidence))
         localised = evidence > np.log(len(self.patch.stars)) and fit.radius_deg < self.patch.radius_deg
         if even.evidence > _SURE and not localised:
+            # With hardly any field to compare with, only the stars' own crowding shows that they are in one place.
+            central = members @ (self.patch.distance2(*fit.theta[:2]) < (self.patch.radius_deg / 3) ** 2)
+            if members.sum() > len(self.patch.stars) / 2 and central > 0.3 * members.sum() and self._is_cold(even):
+                return fit, even.evidence - _SURE
             quasars = np.hypot(even.theta[o.U], even.theta[o.V]) < 0.1 + 3 * even.covariance[o.U, o.U] ** 0.5
             sheet = self._is_cold(even) and not quasars and even.evidence > 2 * _SURE
             return even, even.evidence - _SURE if sheet else None
@@ -123,7 +128,7 @@ class Scene:
             return warm, None
         return fit, evidence if members.sum() >= _FEWEST else -np.inf
 
-    def _held_by(self, owner: int) -> tuple[Array, Array]:
+    def held_by(self, owner: int) -> tuple[Array, Array]:
         """Each star's probability of belonging to an object, and the object's share over the field's at the star."""
         probability, shares = np.zeros((2, len(self.patch.real)), np.float32)
         for fit in (part.fit for part in self.parts if part.owner == owner):
@@ -132,27 +137,26 @@ class Scene:
             probability, shares = probability + share * ratio, shares + share
         return np.minimum(probability, 1), shares
 
-    def _owner(self, fit: Fit, members: Array) -> int:
+    def _owner(self, fit: Fit, members: Array, is_object: bool) -> int:
         """No model of a large object is exact, so what takes its stars, or lies and moves like it, is part of it."""
         body = self.body(fit)
         for index, part in enumerate(self.parts):
-            if part.owner < 0 or (part.fit.shape == "even" and fit.radius_deg < self.patch.radius_deg / 4):
-                continue
             earlier = self.body(part.fit)
-            if earlier.is_same(replace(body, kind=earlier.kind)):
-                return -1 if body.kind != earlier.kind == "compact" else part.owner
-            if part.owner == index and part.evidence > _SURE:
-                taken = members @ self._held_by(index)[0] / members.sum()
-                if taken > _PIECE:
-                    return index if taken > 0.5 and fit.shape != "even" else -1
-        return len(self.parts)
+            if part.owner != index or (is_object and fit.evidence > _SURE and body.stands_out_from(earlier)):
+                continue
+            if is_object and earlier.is_same(body):
+                return -1 if fit.shape == "even" != part.fit.shape else index
+            taken = members @ self.held_by(index)[0] / members.sum() if part.fit.evidence > _SURE else 0
+            if taken > _PIECE:
+                return index if taken > 0.5 and fit.shape != "even" else -1
+        return len(self.parts) if is_object else -1
 
     def grow(self, theta: Array, hidden: Array | None = None) -> tuple[Array, float]:
         """Try one start. `hidden` marks stars that the field may have absorbed.
 
         Returns the membership that the fit gave, and the evidence of the part that it added (-inf if none).
         """
-        kept = self.field, self._field_density
+        kept = self.field, self.field_density
         if hidden is not None:
             fit = self._unhide(theta, hidden)
         else:
@@ -168,10 +172,10 @@ class Scene:
         members = self.membership(fit)
         if not ((fit.evidence > _SURE and hidden is None) if evidence is None else evidence > self.floor):
             if self.field is not kept[0]:
-                self.field, self._field_density = kept
+                self.field, self.field_density = kept
                 self._lay(self.parts)
             return members, -np.inf
-        self.parts.append(Part(fit, -1 if evidence is None else self._owner(fit, members), evidence or 0))
+        self.parts.append(Part(fit, self._owner(fit, members, evidence is not None), evidence or 0))
         self._add(fit)
         return members, fit.evidence
 
@@ -190,7 +194,7 @@ class Scene:
             errors[at : at + 2] = (turn @ fit.covariance[first : first + 2, first : first + 2] @ turn.T).diagonal()
         errors[4:] = fit.covariance.diagonal()[[o.P, o.LOG_DISPERSION]]
         return Body(
-            "extended" if even else "compact", here[2], velocity, theta[o.P] if self.patch.has_parallax else np.nan,
+            even, here[2], velocity, theta[o.P] if self.patch.has_parallax else np.nan,
             self.patch.radius_deg if even else fit.radius_deg, fit.dispersion, np.exp(theta[o.LOG_DEPTH]), errors**0.5,
         )  # fmt: skip
 
@@ -202,13 +206,13 @@ class Scene:
         theta[o.LOG_DISPERSION] = np.log(body.dispersion)
         return theta
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Fit each part again, now that those found after it are known."""
         if len(self.parts) > 1:
             data = self.patch.data
             for index, part in enumerate(self.parts):
                 profile, even, ratio = odds(self.patch, part.fit.theta)
-                data[m.DENSITY] = np.maximum(data[m.DENSITY] * (1 - (profile + even) * ratio), self._field_density)
+                data[m.DENSITY] = np.maximum(data[m.DENSITY] * (1 - (profile + even) * ratio), self.field_density)
                 data[m.TOTAL] = np.maximum(data[m.TOTAL] - profile - even, 1)
                 fit = fit_object(self.patch, self.field, part.fit.theta, part.fit.shape, stay=True)
                 if part.owner < 0 or self._is_cold(fit):
@@ -219,28 +223,3 @@ class Scene:
         """A generous membership, for fitting the field without an object's stars."""
         profile, _, ratio = odds(self.patch, theta)
         return 1 - 1 / (1 + 5 * profile * ratio)
-
-    def candidates(self, only: int | None = None) -> list[Candidate]:
-        self._settle()
-        patch, found = self.patch, []
-        for owner in sorted({part.owner for part in self.parts} - {-1}) if only is None else [only]:
-            own = [part for part in self.parts if part.owner == owner]
-            (probability, shares), main = self._held_by(owner), max(own, key=lambda part: part.evidence)
-            # The same odds, with the object's share of its surroundings in place of its share at the star.
-            theta, around = main.fit.theta, patch.distance2(*main.fit.theta[:2]) < (10 * main.fit.radius_deg) ** 2
-            share = min(probability.sum() / max(around.sum(), 1), 0.95)
-            others = np.maximum(1 - probability, self._field_density / patch.data[m.DENSITY])
-            ratio = odds(patch, theta)[2] / others * np.maximum(patch.data[m.TOTAL] - shares, 1)
-            by_motion = share * ratio / (share * ratio + 1 - share) * patch.real
-            photometric = 0.0
-            if patch.has_photometry:
-                likeness = 1 / (1 + patch.distance2(*theta[:2]) / (4 * main.fit.radius_deg) ** 2) * patch.real
-                likeness /= (1 + (patch.data[m.P] - theta[o.P]) ** 2 / (4 * patch.data[m.C_PP] + 0.003)) ** 3
-                photometric = sequence_evidence(patch.stars.take(patch.source), probability, likeness)
-            listed = np.flatnonzero((probability >= LISTED) | (by_motion >= 0.5))
-            listed = listed[np.argsort(patch.source[listed])]
-            stars = patch.stars[patch.source[listed]]
-            found.append(
-                Candidate(self.body(main.fit), main.evidence, photometric, stars, probability[listed], by_motion[listed])
-            )
-        return found

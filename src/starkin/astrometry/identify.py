@@ -3,9 +3,10 @@
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.sky import ORDER, Sky, pixels_at
+from starkin.astrometry.sky import Sky
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
+from starkin.tables.healpix import ORDER, pixels_at
 
 _UNKNOWN_RADIUS_DEG = 0.05
 _NEAR = 4.0  # tolerances within which an object is still a catalogued one's nearest

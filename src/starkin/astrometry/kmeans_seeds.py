@@ -51,12 +51,13 @@ class Cells:
     def fullest(self) -> Array:
         return np.argsort(-self.counts, kind="stable")[:_SEED_CELLS]
 
-    def densest(self, stars: Stars) -> Array:
-        """The cells that together hold the tenth of the stars that are most crowded in motion."""
+    def crowding(self, stars: Stars) -> Array:
+        """For each star, the share of stars in cells that are more crowded in motion than its own."""
         offsets = np.column_stack([stars["pmra"], stars["pmdec"]]) - self.centres.take(self.labels, axis=0)
         scatter = np.bincount(self.labels, np.vecdot(offsets, offsets), len(self.counts))
         order = np.argsort(-(np.maximum(self.counts - 5, 0) ** 2) / (scatter + 1e-9), kind="stable")
-        return order[: np.searchsorted(np.cumsum(self.counts[order]), len(stars) / 10) + 1]
+        before = np.cumsum(self.counts[order]) - self.counts[order]
+        return (before / len(stars))[np.argsort(order)][self.labels]
 
 
 def _sky_cells(stars: Stars, centre: Array) -> Array:
@@ -67,30 +68,27 @@ def _sky_cells(stars: Stars, centre: Array) -> Array:
     return 5 * ring + (np.arctan2(y, x) * (2.5 / np.pi) + 2.5).astype(int) % 5
 
 
-def _is_gathered(marked: Array, cells: Array) -> bool:
-    """Do the marked stars lie otherwise on the sky than the rest? A chi-squared test of the two sets of counts."""
-    everyone, found = np.bincount(cells, minlength=25) + 1e-9, np.bincount(cells[marked], minlength=25)
-    share = marked.mean()
-    chi2 = ((found - share * everyone) ** 2 / (everyone * share * (1 - share) + 1e-9)).sum()
+def _is_gathered(marked: Array, crowding: Array, cells: Array) -> bool:
+    """Do the marked stars lie otherwise on the sky than those in the far wings in motion, which are surely field?"""
+    found, wings = (np.bincount(cells[chosen], minlength=25) for chosen in (marked, crowding > 0.9))
+    both, share = found + wings, found.sum() / (found.sum() + wings.sum())
+    chi2 = ((found - share * both) ** 2 / (both * share * (1 - share) + 1e-9)).sum()
     return bool(chi2 > 24 + _GATHERED * np.sqrt(48))
 
 
 def find_seeds(stars: Stars, centre: Array, halo: bool, rng: np.random.Generator) -> list[tuple[str, Array]]:
     """For each seed of one chunk: the test that it passed, and a mask of its stars."""
-    seeds, places = [], _sky_cells(stars, centre)
-    for k in CENTRES:
-        cells = Cells.of(stars, k, rng)
-        if cells.has_gap():
-            for cell in cells.fullest():
-                marked = cells.labels == cell
-                # Quasars are at rest and spread evenly. A distant dwarf is nearly at rest too, but in one place.
-                if not halo or np.hypot(*cells.centres[cell]) > _AT_REST or _is_gathered(marked, places):
-                    seeds.append((f"gap k={k}", marked))
-        elif k == CENTRES[0]:
-            # A signal that rivals the field fills many cells and leaves no gap, but its peak gathers on the sky.
-            marked = np.isin(cells.labels, cells.densest(stars))
-            if _is_gathered(marked, places):
-                seeds.append((f"strong k={k}", marked))
+    passes = [Cells.of(stars, k, rng) for k in CENTRES]
+    seeds, places, crowding = [], _sky_cells(stars, centre), passes[0].crowding(stars)
+    for k, cells in zip(CENTRES, passes):
+        for cell in cells.fullest() if cells.has_gap() else []:
+            marked = cells.labels == cell
+            # Quasars are at rest and spread evenly. A distant dwarf is nearly at rest too, but in one place.
+            if not halo or np.hypot(*cells.centres[cell]) > _AT_REST or _is_gathered(marked, crowding, places):
+                seeds.append((f"gap k={k}", marked))
+    # A signal that rivals the field fills many cells and leaves no gap, but the peak in motion gathers on the sky.
+    if not passes[0].has_gap() and _is_gathered(crowding < 0.1, crowding, places):
+        seeds.append(("strong", crowding < 0.1))
     return seeds
 
 

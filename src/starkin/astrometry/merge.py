@@ -23,7 +23,8 @@ def without_repeats(candidates: Sequence[Candidate]) -> list[Candidate]:
     for candidate in sorted(candidates, key=lambda candidate: -candidate.evidence):
         body = candidate.body
         near = sphere.separation(centres[: len(kept)], body.centre) < 4 * (radii[: len(kept)] + body.radius_deg)
-        rivals = [kept[index] for index in np.flatnonzero(near) if kept[index].body.kind == body.kind]
+        rivals = [kept[index] for index in np.flatnonzero(near)]
+        rivals = [r for r in rivals if not (body.stands_out_from(r.body) or r.body.stands_out_from(body))]
         if not any(rival.body.is_same(body) or _shared(candidate, rival) > 0.5 for rival in rivals):
             centres[len(kept)], radii[len(kept)] = body.centre, body.radius_deg
             kept.append(candidate)

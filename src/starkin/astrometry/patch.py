@@ -57,8 +57,16 @@ class Patch:
         return bool(self.data[m.HAS_PARALLAX].mean() > 0.1)
 
     @cached_property
+    def photometry(self) -> tuple[Array, Array]:
+        """Each column's magnitude and colour. Without magnitudes the errors stand in, which double every 1.1 mag or so."""
+        mag = self.stars["mag"]
+        if np.isnan(mag).all():
+            mag = 3.7 * np.log10(self.stars["parallax_error"])
+        return mag[self.source], self.stars["color"][self.source]
+
+    @cached_property
     def has_photometry(self) -> bool:
-        return bool(np.isfinite(self.stars["mag"] + self.stars["color"]).mean() > 0.1)
+        return bool(np.isfinite(np.add(*self.photometry)).mean() > 0.1)
 
     @cached_property
     def errors_guessed(self) -> bool:

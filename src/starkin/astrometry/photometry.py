@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
 
 _MEMBERS, _REFERENCE = 120, 1500
 _STATES = np.linspace(-3, 3, 37)
@@ -13,36 +12,36 @@ _BEND_MAG = 6.0  # the span of magnitude over which a sequence may cross the fie
 _ON_SEQUENCE = 0.85  # the rest are binaries, blue stragglers and bad colours
 
 
-def _ranks(members: Stars, reference: Stars, weights: Array) -> Array:
+def _ranks(mag: Array, color: Array, members: Array, reference: Array, weights: Array) -> Array:
     """Each member's colour as a standard normal deviate, by its rank among field stars of its magnitude."""
-    apart = np.abs(members["mag"][:, None] - reference["mag"])
+    apart = np.abs(mag[members, None] - mag[reference])
     near = weights / (1 + (apart / 0.3) ** 2) ** 2
-    bluer = (near * (reference["color"] < members["color"][:, None])).sum(axis=1)
+    bluer = (near * (color[reference] < color[members, None])).sum(axis=1)
     one_star = (near**2).sum(axis=1) / near.sum(axis=1)
     return ndtri((bluer + one_star / 2) / (near.sum(axis=1) + one_star))
 
 
-def sequence_evidence(stars: Stars, probability: Array, likeness: Array) -> float:
+def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Array) -> float:
     """The log Bayes factor for a sequence, against colours drawn from the field.
 
     `likeness` weighs the field stars by how near they are to the object on the sky and in parallax, since stars of one
     distance lie on a main sequence anyway. The sequence is a random walk through the ranks, summed over by the forward
     algorithm: each star is predicted from brighter ones only, so that chance gives a factor of 1 on average.
     """
-    usable = np.isfinite(stars["mag"] + stars["color"])
+    usable = np.isfinite(mag + color)
     chosen, field = np.flatnonzero(usable & (probability > 0.15)), np.flatnonzero(usable & (probability < 0.05))
     if len(chosen) < 3 or len(field) < 100:
         return 0.0
     chosen = chosen[np.argsort(-probability[chosen], kind="stable")[:_MEMBERS]]
-    chosen = chosen[np.argsort(stars["mag"][chosen], kind="stable")]
+    chosen = chosen[np.argsort(mag[chosen], kind="stable")]
     field = field[np.argsort(-likeness[field])[:_REFERENCE]]
-    ranks = _ranks(stars[chosen], stars[field], likeness[field] / likeness[field].max() + 1e-6)
+    ranks = _ranks(mag, color, chosen, field, likeness[field] / likeness[field].max() + 1e-6)
 
     # A rank is the state, shrunk, plus scatter, so that it stays a standard normal.
     scatter = (ranks[:, None, None] - np.sqrt(1 - _WIDTHS**2) * _STATES) / _WIDTHS
     on = _ON_SEQUENCE * probability[chosen, None, None]
     ratios = 1 - on + on * np.exp((ranks[:, None, None] ** 2 - scatter**2) / 2) / _WIDTHS
-    memory = np.exp(-np.diff(stars["mag"][chosen], prepend=-np.inf) / _BEND_MAG)[:, None, None]
+    memory = np.exp(-np.diff(mag[chosen], prepend=-np.inf) / _BEND_MAG)[:, None, None]
     moves = np.exp(-((_STATES - memory * _STATES[:, None]) ** 2) / (2 * (1.002 - memory**2)))
     moves /= moves.sum(axis=2, keepdims=True)
     belief = np.full((len(_WIDTHS), len(_STATES)), 1 / len(_STATES))

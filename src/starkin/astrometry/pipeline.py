@@ -11,6 +11,7 @@ from starkin.astrometry.chunks import CHUNK_STARS, WIDEST_DEG, Chunk, plan_chunk
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.kmeans_seeds import find_seeds, grow_kmeans_seeds
 from starkin.astrometry.likelihood_seeds import grow_likelihood_seeds
+from starkin.astrometry.members import candidates
 from starkin.astrometry.merge import distinct_seeds, without_repeats
 from starkin.astrometry.patch import Patch
 from starkin.astrometry.significance import evidence_for
@@ -53,7 +54,7 @@ def _search_chunk(skies: list[Sky], method: str, seed: int, job: tuple[int, int,
         places = np.concatenate([np.arange(*span) for span in spans])[scene.patch.source]
         core = np.searchsorted(chunk.spans.ravel(), places, side="right") % 2 == 1
         seeds = [Seed(number, method, stars) for stars in grow_likelihood_seeds(scene, core & scene.patch.real)]
-    return Findings(scene.candidates(), seeds, [])
+    return Findings(candidates(scene), seeds, [])
 
 
 def scene_around(sky: Sky, centre: np.ndarray, radius_deg: float) -> Scene:
@@ -72,16 +73,16 @@ def _regrow(sky: Sky, everything: Sequence[Candidate], centres: np.ndarray, cand
         inside = np.flatnonzero(sphere.separation(centres, body.centre) < scene.patch.radius_deg)
         stronger = [everything[index] for index in inside if everything[index].evidence > candidate.evidence]
         for other in stronger[:8]:
-            if other.body.kind == "compact":
+            if not other.body.fills_patch:
                 scene.grow(scene.start_for(other.body, other.probability.sum()))
         before, start = len(scene.parts), scene.start_for(body, candidate.probability.sum() + 1)
         scene.grow(start, scene.absorbed(start) if candidate.probability.sum() > 300 else None)
         if len(scene.parts) == before or scene.parts[before].owner != before:
             return []
         earlier, body = body, scene.body(scene.parts[before].fit)
-        if body.kind == "extended" or body.radius_deg < 1.5 * earlier.radius_deg:
+        if body.fills_patch or body.radius_deg < 1.5 * earlier.radius_deg:
             break
-    return scene.candidates(only=before)
+    return candidates(scene, only=before)
 
 
 def nearby_skies(sky: Sky) -> list[Sky]:
@@ -102,13 +103,13 @@ def search_sky(sky: Sky, method: str, seed: int, workers: int | None) -> Finding
                 break
     numbered = [(number, *job) for number, job in enumerate(jobs)]
     results = map_threads(partial(_search_chunk, skies, method, seed), numbered, workers, "Searching chunks")
-    candidates = [candidate for result in results for candidate in result.candidates]
+    objects = [candidate for result in results for candidate in result.candidates]
     if len(chunks) > 1:
-        candidates = without_repeats([found for found in candidates if found.evidence > evidence_for(0.2, CHUNK_STARS)])
-        centres = np.array([found.body.centre for found in candidates])
-        regrown = map_threads(partial(_regrow, sky, candidates, centres), candidates, workers, "Fitting objects")
-        candidates = without_repeats([found for result in regrown for found in result])
+        objects = without_repeats([found for found in objects if found.evidence > evidence_for(0.2, CHUNK_STARS)])
+        centres = np.array([found.body.centre for found in objects])
+        regrown = map_threads(partial(_regrow, sky, objects, centres), objects, workers, "Fitting objects")
+        objects = without_repeats([found for result in regrown for found in result])
     # The paper's seeds are of localised populations; only the default method also lists sheets.
-    candidates = [found for found in candidates if method != "kmeans" or found.body.kind == "compact"]
+    objects = [found for found in objects if method != "kmeans" or found.body.kind == "compact"]
     seeds = distinct_seeds([seed for result in results for seed in result.seeds])
-    return Findings(sorted(candidates, key=lambda found: -found.evidence), seeds, [chunk for _, chunk in jobs])
+    return Findings(sorted(objects, key=lambda found: -found.evidence), seeds, [chunk for _, chunk in jobs])

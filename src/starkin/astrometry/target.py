@@ -9,6 +9,7 @@ from starkin.astrometry.candidate import Seed
 from starkin.astrometry.describe import describe_objects
 from starkin.astrometry.identify import compare
 from starkin.astrometry.likelihood_seeds import Anchors, grow_likelihood_seeds
+from starkin.astrometry.members import candidates
 from starkin.astrometry.pipeline import FEWEST_STARS, Findings, scene_around
 from starkin.astrometry.sky import Sky, count
 from starkin.kernels import object_likelihood as o
@@ -54,7 +55,7 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     scene = scene_around(sky, frame[2], 6 * radius)
     patch = scene.patch
     grow_likelihood_seeds(scene, patch.real)
-    found, entry = scene.candidates(), {name: np.array([value]) for name, value in target.items()}
+    found, entry = candidates(scene), {name: np.array([value]) for name, value in target.items()}
     scaled = [compare(row, entry)[1][:, 0] for row in describe_objects(found)]
     matching = [candidate for candidate, misses in zip(found, scaled) if misses.max() <= 1]
     if matching:
@@ -71,4 +72,4 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     given = np.array([target["pmra"], target["pmdec"], target["parallax"]])
     start[[o.X, o.Y]], start[o.U : o.P + 1] = 0, np.where(np.isfinite(given), given, start[o.U : o.P + 1])
     scene.force(start)
-    return Findings(scene.candidates(only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])], [])
+    return Findings(candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])], [])

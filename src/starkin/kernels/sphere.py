@@ -13,6 +13,8 @@ GALACTIC = np.array(
         [-0.8676661490, -0.1980763734, +0.4559837762],
     ]
 )
+# The Sun in those axes, from the Galactic centre: kpc and km/s (GRAVITY Collaboration 2018; Drimmel & Poggio 2018).
+SUN, SUN_VELOCITY = np.array([-8.122, 0, 0.021]), np.array([12.9, 245.6, 7.78])
 Angle = Array | float
 
 

@@ -22,7 +22,7 @@ def _read_catalogue(source: Source) -> Table:
             "catalogue": np.full(len(columns), Path(columns.label).name),
             # The UCC's `name` is a key; its first column has the names as published.
             "name": np.char.partition(aliases[1], ";")[:, 0] if columns.find("name_s") else columns.text("name"),
-            "aliases": np.array([";".join(names) for names in zip(*aliases)], object),
+            "aliases": np.array([";".join(names) for names in zip(*(column.tolist() for column in aliases))], object),
             "ra": ra,
             "dec": dec,
             "pmra": columns.numbers("pmra"),

@@ -1,0 +1,128 @@
+"""A Gaia-like cone, or the whole sky, with planted objects."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from astropy.table import Table
+
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+from starkin.mocks import galaxy, planted
+from starkin.tables.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, pixels_at, pixels_near
+from starkin.tables.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
+
+PIECE_STARS = 1_000_000
+_ARCHIVE_NAMES = {"mag": "phot_g_mean_mag", "color": "bp_rp"}
+
+
+def _cells(centre: Array, radius_deg: float) -> tuple[int, Array, Array, Array]:
+    """HEALPix cells over the cone: their order, numbers, star counts, and the share of each that is inside."""
+    order = min(order_for(radius_deg / (12 if radius_deg < 10 else 40)), ORDER)
+    pixels = pixels_near(centre, radius_deg, order)
+    steps = np.stack(np.meshgrid(*[np.arange(0.5, 6) / 6] * 2)).reshape(2, -1)
+    inside = sphere.separation(pixel_directions(pixels[:, None], order, *steps), centre) < radius_deg
+    return order, pixels, galaxy.star_counts(pixel_directions(pixels, order)) * pixel_size_deg(order) ** 2, inside.mean(1)
+
+
+def stars_within(centre: Array, radius_deg: float) -> float:
+    _, _, counts, inside = _cells(centre, radius_deg)
+    return float(counts.sum(axis=1) @ inside)
+
+
+def radius_holding(centre: Array, stars: int) -> float:
+    radius = 1.0
+    for _ in range(6):
+        radius = float(np.clip(radius * (stars / max(stars_within(centre, radius), 1)) ** 0.5, 0.02, 180))
+    return radius
+
+
+def as_table(stars: Stars, true_group: Array, first: int = 0) -> Table:
+    """With the archive's column names. Identifiers start with the star's HEALPix pixel, as Gaia's do."""
+    table = Table({"source_id": (pixels_at(stars["ra"], stars["dec"], 12) << 35) + first + np.arange(len(stars))})
+    for name in ("ra", "dec", *KINEMATICS, *ERRORS, *CORRELATIONS, *STAR.names[-4:]):  # type: ignore[index]
+        table[_ARCHIVE_NAMES.get(name, name)] = stars[name]
+    table["true_group"] = true_group
+    return table
+
+
+@dataclass(frozen=True)
+class MockSky:
+    """Made piece by piece, each from its own random numbers, so that a sky need not fit in memory."""
+
+    centre: Array
+    radius_deg: float
+    stars: int
+    clusters: int
+    streams: int
+    seed: int
+
+    def _inside(self, stars: Stars) -> Stars:
+        return stars[sphere.separation(sphere.direction(stars["ra"], stars["dec"]), self.centre) < self.radius_deg]
+
+    def _place(self, rng: np.random.Generator, reach: float) -> Array:
+        cosine, angle = rng.uniform(np.cos(np.radians(reach * self.radius_deg)), 1), rng.uniform(0, 2 * np.pi)
+        sine = np.sqrt(1 - cosine**2)
+        return np.array([sine * np.cos(angle), sine * np.sin(angle), cosine]) @ sphere.axes(*sphere.ra_dec(self.centre))
+
+    def _object(self, index: int, rng: np.random.Generator) -> Stars:
+        """Open clusters, with a globular and a dwarf galaxy in every eight; then streams of 100 to 2,000 stars."""
+        centre, most = self._place(rng, 0.8 if self.radius_deg < 180 else 1), max(self.stars / 40, 20)
+        kind = {2: "globular", 5: "dwarf"}.get(index % 8, "open") if index < self.clusters else "stream"
+        kpc, members, radius_pc, km_s = {
+            "open": ((1, 5), (25, 400), (1.5, 5), (0.3, 1)),
+            "globular": ((5, 20), (200, 2000), (3, 8), (2, 6)),
+            "dwarf": ((60, 120), (100, 1000), (80, 250), (5, 10)),
+            "stream": ((7, 22), (100, 2000), (1, 1), (0.8, 2.5)),
+        }[kind]
+        kpc, members, radius_pc, km_s = (np.exp(rng.uniform(*np.log(span))) for span in (kpc, members, radius_pc, km_s))
+        if kind == "stream":
+            velocity, length = planted.stream_velocity(centre, kpc, rng), rng.uniform(15, 50)
+            stars = planted.stream(centre, kpc, velocity, int(members), rng, length_deg=length, km_s=km_s)
+        else:
+            position = centre @ sphere.GALACTIC.T * kpc + sphere.SUN
+            velocity = galaxy.draw_velocities(position[None], np.array([0 if kind == "open" else 3]), rng)[0]
+            radius_pc = min(radius_pc, np.radians(self.radius_deg / 5) * kpc * 1000)
+            stars = planted.cluster(centre, kpc, velocity, int(min(members, most)), rng, radius_pc=radius_pc, km_s=km_s)
+        return self._inside(light_up(stars, kind != "open", rng))
+
+    @cached_property
+    def _planted(self) -> tuple[Stars, Array]:
+        objects = [self._object(i, np.random.default_rng([self.seed, 0, i])) for i in range(self.clusters + self.streams)]
+        groups = np.repeat(np.arange(len(objects)), [len(stars) for stars in objects])
+        return np.concatenate([np.empty(0, STAR), *objects])[: self.stars], groups[: self.stars]
+
+    @cached_property
+    def _plan(self) -> tuple[int, Array, Array, Array, Array]:
+        order, pixels, counts, inside = _cells(self.centre, self.radius_deg)
+        wanted = counts.sum(axis=1) * inside
+        sizes = np.random.default_rng([self.seed, 1]).multinomial(self.stars - len(self._planted[0]), wanted / wanted.sum())
+        return order, pixels, counts, sizes, np.unique(np.cumsum(sizes) // (PIECE_STARS + 1), return_inverse=True)[1]
+
+    @property
+    def pieces(self) -> int:
+        return int(self._plan[-1][-1]) + 1
+
+    def piece(self, index: int) -> Table:
+        (order, pixels, counts, sizes, pieces), rng = self._plan, np.random.default_rng([self.seed, 2, index])
+        cells = np.flatnonzero(pieces == index)
+        split = rng.multinomial(sizes[cells], counts[cells] / counts[cells].sum(axis=1, keepdims=True))
+        cell, slot = np.divmod(np.repeat(np.arange(split.size), split.ravel()), split.shape[1])
+        direction, outside = np.empty((len(cell), 3)), np.arange(len(cell))
+        while len(outside):
+            direction[outside] = pixel_directions(pixels[cells][cell[outside]], order, *rng.random((2, len(outside))))
+            outside = outside[sphere.separation(direction[outside], self.centre) > self.radius_deg]
+        members, groups = self._planted
+        homes = pieces[np.searchsorted(pixels, pixels_at(members["ra"], members["dec"], order))]
+        stars = np.concatenate([galaxy.field_stars(direction, slot, rng), members[homes == index]])
+        mixed = rng.permutation(len(stars))
+        first = sizes[pieces < index].sum() + (homes < index).sum()
+        return as_table(stars.take(mixed), np.r_[np.full(len(cell), -1), groups[homes == index]][mixed], first)
+
+
+def light_up(stars: Stars, old: bool, rng: np.random.Generator) -> Stars:
+    """Give planted stars one population's photometry, and Gaia's errors to match."""
+    direction, kinds = sphere.direction(stars["ra"], stars["dec"]), np.full(len(stars), int(old))
+    turn_off = 3.8 if old else rng.uniform(-1, 3)
+    stars["mag"], stars["color"] = galaxy.draw_photometry(direction, 1 / stars["parallax"], kinds, rng, turn_off)
+    return galaxy.observe(stars, rng)

@@ -1,0 +1,45 @@
+"""Nested HEALPix on bare arrays."""
+
+from typing import Any
+
+import numpy as np
+from astropy import units
+from astropy_healpix import core as healpix
+
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+
+ORDER = 10  # of a sky's index: 3.4 arcminutes, which holds a few thousand stars in the bulge
+
+
+def pixel_size_deg(order: int) -> float:
+    return 58.63 / 2**order
+
+
+def order_for(size_deg: float) -> int:
+    """The coarsest order whose pixels are no larger than this, down to the index's."""
+    return int(np.clip(np.ceil(np.log2(pixel_size_deg(0) / max(size_deg, 1e-6))), 0, ORDER))
+
+
+def pixels_at(ra: Array, dec: Array, order: int = ORDER) -> Array:
+    return healpix.lonlat_to_healpix(ra << units.deg, dec << units.deg, 2**order, order="nested")
+
+
+def pixel_directions(pixels: Array, order: int = ORDER, dx: Any = 0.5, dy: Any = 0.5) -> Array:
+    return np.stack(healpix.healpix_to_xyz(pixels, 2**order, dx, dy, order="nested"), axis=-1)
+
+
+def pixels_near(centre: Array, radius_deg: float, order: int) -> Array:
+    """Sorted pixels that cover a cone, and a few more."""
+    pixels = np.arange(12)
+    for level in range(order + 1):
+        pixels = (4 * pixels[:, None] + np.arange(4)).ravel() if level else pixels
+        reach = radius_deg + 1.05 * pixel_size_deg(level)
+        pixels = pixels[sphere.separation(pixel_directions(pixels, level), centre) < reach]
+    return pixels
+
+
+def with_neighbours(pixels: Array, order: int) -> Array:
+    with np.errstate(invalid="ignore"):  # a few pixels have seven neighbours, and the eighth is -1
+        pixels = np.union1d(pixels, healpix.neighbours(pixels, 2**order, order="nested"))
+    return pixels[pixels >= 0]
