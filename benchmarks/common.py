@@ -40,7 +40,9 @@ def verdict(what, figure, target="", met=None):
 
 def real_motions(count):
     tables = [read_table(path) for path in (BLANK[3], DUSTY)]
-    return np.concatenate([np.column_stack([t["pmra"], t["pmdec"]]).astype(float).view(np.ndarray) for t in tables])[:count]
+    return np.concatenate([np.column_stack([t["pmra"], t["pmdec"]]).astype(float).view(np.ndarray) for t in tables])[
+        :count
+    ]
 
 
 def run_sections(**sections):

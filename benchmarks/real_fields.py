@@ -46,7 +46,9 @@ def targets(method="likelihood"):
             hits, split = hits + 1, split + [target["name"]] * bool(pieces)
             line += f"as {main['known_name']:13} {main['n_members']:6} members, {main['significance']:5.1f} sigma"
             if truth := published(path, field := Columns.read(path)):
-                rows = found.members["row"][(found.members["object_id"] == ids[0]) & (found.members["probability"] >= 0.5)]
+                rows = found.members["row"][
+                    (found.members["object_id"] == ids[0]) & (found.members["probability"] >= 0.5)
+                ]
                 ours, theirs = np.isin(np.arange(len(field)), rows)[truth[1]], truth[0][truth[1]]
                 scores.append(2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()))
                 line += f", F1 {scores[-1]:.2f} ({ours.sum()} against {theirs.sum()})"

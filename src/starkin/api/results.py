@@ -5,10 +5,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from astropy.table import Table
 
-from starkin.runs.folder import publishing
+from starkin.runs.folder import publishing, read_record
 from starkin.runs.record import Record
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+from starkin.tables.read import read_table
 from starkin.tables.write import SUFFIXES, check_format, write_table
 
 if TYPE_CHECKING:
@@ -42,13 +46,14 @@ class Result:
     ) -> None:
         """Write the tables, run.json and report.html. With `overwrite`, earlier results go only once these are whole."""
         check_format(format)
-        record: dict[str, Any] = {}
+        record: dict[str, Any] = {"rows": {}}
         with publishing(Path(output).expanduser(), record, overwrite) as folder:
             with self.record.stage("write"):
                 for field in fields(self):
                     table = getattr(self, field.name)
                     if isinstance(table, Table) and not field.name.startswith("_"):
                         write_table(table, folder / (field.name + SUFFIXES[format]), format)
+                        record["rows"][field.name] = len(table)
             if report:
                 with self.record.stage("report"):
                     (folder / "report.html").write_text(self.page().html(self.record), encoding="utf-8")
@@ -76,3 +81,21 @@ def shown(table: Table, **formats: str) -> Table:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def read_members(run: "Result | str | os.PathLike[str]") -> tuple[Columns, dict[str, Any]]:
+    """The members at probability 0.5 or more of a search or a tagging, and its record."""
+    if isinstance(run, Result):
+        record, table, name = run.record.as_dict(), getattr(run, "members", None), "the result"
+    else:
+        folder = Path(run).expanduser()
+        record, name = read_record(folder), os.fspath(run)
+        paths = [folder / file for file in record["files"] if file.startswith("members.")]
+        table = read_table(paths[0]) if paths and record.get("rows", {}).get("members") else Table() if paths else None
+    require(
+        table is not None, f"{name} is a run of {record['command']}, which has no members. Give one of search or tag."
+    )
+    assert table is not None
+    if len(table):
+        table = table[np.asarray(table["probability"], float) >= 0.5]
+    return Columns(table, name, record["settings"].get("column", {})), record

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
     from starkin.report.page import Page
 
 log = logging.getLogger("starkin")
-_LEADING = ("object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name").split()
+_LEADING = (
+    "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name"
+).split()
 
 
 @dataclass(repr=False, eq=False)
@@ -44,6 +46,7 @@ class Found(Result):
     seeds: Table
     matches: Table
     chunks: Table
+    _inputs: list[Columns]
     _sky: Sky
     _member_stars: Stars
 
@@ -52,7 +55,9 @@ class Found(Result):
         if settings["target"]:
             weak = objects["expected_false"][0] > settings["fdr"]
             return f"The target has {plural(objects['n_members'][0], 'member')}. " + (
-                "A blind search would not list it: the data do not show that it is real." if weak else "It is also found blind."
+                "A blind search would not list it: the data do not show that it is real."
+                if weak
+                else "It is also found blind."
             )
         if not len(objects):
             return f"No object among {len(self._sky):,} stars, at a false discovery rate of {settings['fdr']}."
@@ -80,7 +85,7 @@ class Found(Result):
 
 def load_sky(
     sources: Sequence[Source], record: Record, column: Mapping[str, str] | None, where: str | None, workers: int | None
-) -> tuple[Sky, list[Table]]:
+) -> tuple[Sky, list[Columns]]:
     require(0 < len(sources) < 2**15, "Give between 1 and 32,767 inputs.")
     with record.stage("read"):
         inputs = map_threads(lambda source: Columns.read(source, column), sources, 1, "Reading")
@@ -92,7 +97,7 @@ def load_sky(
         f"{label(sources[0])} has {plural(len(sky), 'usable star')}, and a search needs {FEWEST_STARS} to model the "
         f"field. {record.ledger.summary()}",
     )
-    return sky, [columns.table for columns in inputs]
+    return sky, inputs
 
 
 def search(
@@ -136,7 +141,7 @@ def search(
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
         ours, stars = describe_stars(listed)
-        theirs = input_rows(tables, stars["file"], stars["row"], ours.colnames)
+        theirs = input_rows([columns.table for columns in tables], stars["file"], stars["row"], ours.colnames)
         ours["file"] = np.array([label(source) for source in sources])[stars["file"]]
         if len(sources) == 1:
             del ours["file"]
@@ -145,5 +150,5 @@ def search(
         chunks = describe_chunks(findings.chunks, seeds)
     return Found(
         record, annotated(objects), rows[member], rows[~member], annotated(seeds), annotated(matches),
-        annotated(chunks), sky, stars[member],
+        annotated(chunks), tables, sky, stars[member],
     )  # fmt: skip

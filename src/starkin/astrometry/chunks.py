@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.astrometry.sky import Sky, count, directions
+from starkin.astrometry.sky import WIDEST_DEG, Sky, count, directions
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
 from starkin.tables.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours
@@ -12,7 +12,6 @@ from starkin.tables.stars import Stars
 
 CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
 DISC_LATITUDE = 20.0
-WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _FEWEST = 10_000  # a sliver's margin widens until the field can be modelled
 
 
@@ -108,5 +107,7 @@ def shifted_chunks(sky: Sky, chunks: list[Chunk]) -> list[Chunk]:
                     ):
                         radius *= 1.2
                     size = min(CHUNK_STARS, count(spans))
-                    shifted[key] = Chunk(spans, corner, radius, bool(_in_halo(corner)), np.empty((0, 3)), "shifted", size)
+                    shifted[key] = Chunk(
+                        spans, corner, radius, bool(_in_halo(corner)), np.empty((0, 3)), "shifted", size
+                    )
     return [chunk for chunk in shifted.values() if chunk is not None]

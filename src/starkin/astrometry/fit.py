@@ -70,7 +70,9 @@ def start_at(patch: Patch, x: float, y: float, radius_deg: float, members: float
     return theta
 
 
-def _prior(patch: Patch, theta: Array, shape: Shape, density: float, leash: Array | None = None) -> tuple[Array, Array, Array, Array]:
+def _prior(
+    patch: Patch, theta: Array, shape: Shape, density: float, leash: Array | None = None
+) -> tuple[Array, Array, Array, Array]:
     """Each parameter's Gaussian mean and width, and its bounds. Equal bounds fix it."""
     parallax = max(theta[o.P], 0) if patch.has_parallax else 0.5
     radius, vague = np.exp(theta[o.LOG_RADIUS]), 1 if patch.has_parallax else 1.5

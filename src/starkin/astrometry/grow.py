@@ -95,7 +95,12 @@ class Scene:
         x, y = data[:2, likely]
         apart2 = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2
         radius2 = fit.radius_deg**2
-        chance = len(likely) * apart2 / radius2 / (1 + ((x - fit.theta[o.X]) ** 2 + (y - fit.theta[o.Y]) ** 2) / radius2) ** 2
+        chance = (
+            len(likely)
+            * apart2
+            / radius2
+            / (1 + ((x - fit.theta[o.X]) ** 2 + (y - fit.theta[o.Y]) ** 2) / radius2) ** 2
+        )
         # Binaries break up beyond about 1 pc, and few are wider than a fifth of that.
         bound = apart2 < np.degrees(2e-4 * max(fit.theta[o.P], 0.2)) ** 2
         second = np.triu(bound & (chance < 0.1), 1).any(axis=0)
@@ -182,7 +187,9 @@ class Scene:
     def force(self, theta: Array) -> None:
         """Add an object at this place and motion, however weak."""
         fit = fit_object(self.patch, self.field, theta, stay=True)
-        self.parts.append(Part(fit, len(self.parts), fit.evidence - np.logaddexp(0, self._refit_as(fit, "even").evidence)))
+        self.parts.append(
+            Part(fit, len(self.parts), fit.evidence - np.logaddexp(0, self._refit_as(fit, "even").evidence))
+        )
         self._add(fit)
 
     def body(self, fit: Fit) -> Body:

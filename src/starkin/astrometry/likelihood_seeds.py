@@ -14,8 +14,10 @@ from starkin.tables.stars import Stars
 
 _SIZES = np.array([0.2, 0.5, 1.2, 3.0])  # trial radii, in units of a typical cluster's at the anchor's distance
 _MEMBERS = 8  # of the trial cluster, among the scanned stars
-# A star is scanned, or is an anchor, if moving with an object would raise its odds at least this much.
-_TELLING, _ANCHOR = 6.0, 25.0
+# A star is scanned if moving with an object would raise its odds this much. A first pass, over the most telling stars
+# alone, picks the anchors for the full one.
+_TELLING, _MOST_TELLING = 6.0, 100.0
+_ANCHOR_SHARE, _FINALISTS = 0.3, 0.01
 _LEAST_SCORE = 2.0
 
 
@@ -29,9 +31,9 @@ class Anchors:
         volume = np.sqrt((data[m.C_UU] + spread2) * (data[m.C_VV] + spread2) * (data[m.C_PP] + 2e-4))
         self.power = data[m.WEIGHT] * data[m.TOTAL] / (volume * data[m.DENSITY])
 
-    def score(self, anchors: Array) -> tuple[Array, Array]:
+    def score(self, anchors: Array, telling: float = _TELLING) -> tuple[Array, Array]:
         """Each anchor's best score, and the radius that gave it."""
-        scanned = self.power > _TELLING
+        scanned = self.power > telling
         scanned[anchors] = True
         data = m.gather(self.patch.data, np.flatnonzero(scanned))
         data[m.DENSITY] /= data[m.TOTAL]
@@ -42,6 +44,16 @@ class Anchors:
         scores = scan(data, np.cumsum(scanned)[anchors] - 1, *(v.astype(np.float32) for v in (radii, peaks, spreads)))
         scores -= peaks * field
         return scores.max(axis=1), radii[np.arange(len(radii)), scores.argmax(axis=1)]
+
+    def shortlist(self, core: Array) -> Array:
+        """A cluster that can be found has a precise member, so only precise stars need be anchors."""
+        precise = self.patch.data[m.FAINTNESS] < 2 * max(_ANCHOR_SHARE, 2000 / len(self.patch.stars)) - 1
+        queue = np.flatnonzero(core & precise & (self.power > _TELLING))
+        if len(queue) < 500:
+            return queue
+        scores = self.score(queue, min(_MOST_TELLING, np.median(self.power[queue])))[0]
+        # The members of strong objects must not crowd out the rest.
+        return np.sort(queue[np.argsort(-scores)[: (scores > 12).sum() + 100 + int(_FINALISTS * core.sum())]])
 
     def start(self, anchor: int, radius_deg: float) -> Array:
         star = self.patch.data[:, anchor].astype(float)
@@ -69,7 +81,7 @@ def _hidden_objects(scene: Scene) -> Iterator[Array]:
         field, options = scene.field, []
         widths = np.sqrt(field.table[:, 3:5].max(axis=1))
         blur = np.sqrt(np.median(patch.data[m.C_UU, ::16]))
-        for component in np.flatnonzero(widths < np.maximum(np.hypot(0.7, blur), field.means[:, 2] / 3))[:: -1]:
+        for component in np.flatnonzero(widths < np.maximum(np.hypot(0.7, blur), field.means[:, 2] / 3))[::-1]:
             marks = field.density(patch, component) / patch.data[m.DENSITY] * patch.real
             if marks.sum() > 30 and marks @ tried < 0.5 * marks.sum():
                 excess = patch.clump(marks)[0]
@@ -80,7 +92,9 @@ def _hidden_objects(scene: Scene) -> Iterator[Array]:
         _, component, marks = max(options, key=lambda option: option[:2])
         # One object may be spread over several components.
         apart = np.hypot(*(field.means[:, :2] - field.means[component, :2]).T)
-        alike = np.flatnonzero((apart < np.maximum(widths, 0.2 + widths[component])) & (widths < 2 * widths[component] + 0.7))
+        alike = np.flatnonzero(
+            (apart < np.maximum(widths, 0.2 + widths[component])) & (widths < 2 * widths[component] + 0.7)
+        )
         marks = sum(field.density(patch, other) for other in alike) / patch.data[m.DENSITY] * patch.real
         tried = np.maximum(tried, np.minimum(2 * marks, 1))
         yield marks
@@ -93,7 +107,7 @@ def grow_likelihood_seeds(scene: Scene, core: Array) -> list[Stars]:
         scene.grow(start_from(scene, marks), marks)
         seeds.append(patch.source[marks > marks.max() / 2])
     anchors = Anchors(scene)
-    queue = np.flatnonzero(core & (anchors.power > _ANCHOR))
+    queue = anchors.shortlist(core)
     patience, changed, scores, radii = 5 + core.sum() // 6000, True, np.empty(0), np.empty(0)
     failures = 0
     while len(queue) and failures < patience:

@@ -44,6 +44,8 @@ def _photometric_evidence(patch: Patch, fit: Fit, probability: Array) -> float:
         return 0.0
     likeness = patch.real / (1 + patch.distance2(*fit.theta[:2]) / (4 * fit.radius_deg) ** 2)
     likeness /= (1 + (patch.data[m.P] - fit.theta[o.P]) ** 2 / (4 * patch.data[m.C_PP] + 0.003)) ** 3
+    moving2 = ((patch.data[m.U : m.P] - fit.theta[o.U : o.P, None]) ** 2).sum(axis=0)
+    likeness /= (1 + moving2 / (4 * patch.data[m.C_UU] + (0.7 + 3 * max(fit.theta[o.P], 0)) ** 2)) ** 3
     return sequence_evidence(*patch.photometry, probability, likeness)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate, Seed
-from starkin.astrometry.chunks import CHUNK_STARS, WIDEST_DEG, Chunk, plan_chunks, shifted_chunks
+from starkin.astrometry.chunks import CHUNK_STARS, Chunk, plan_chunks, shifted_chunks
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.kmeans_seeds import find_seeds, grow_kmeans_seeds
 from starkin.astrometry.likelihood_seeds import grow_likelihood_seeds
@@ -22,7 +22,6 @@ from starkin.runs.threads import map_threads
 FEWEST_STARS = 50  # to model a field
 # A nearby cluster spans many chunks and has few stars in each, so stars beyond these parallaxes are chunked again.
 NEARBY_PARALLAXES = (1.0, 3.0)
-_MOST_STARS = 1_000_000  # in the cone of one object
 
 
 @dataclass(frozen=True)
@@ -58,11 +57,7 @@ def _search_chunk(skies: list[Sky], method: str, seed: int, job: tuple[int, int,
 
 
 def scene_around(sky: Sky, centre: np.ndarray, radius_deg: float) -> Scene:
-    """A cone of at least this radius with stars enough to model the field, unless it would have too many to hold."""
-    radius = min(radius_deg, WIDEST_DEG)
-    while (size := count(sky.spans_near(centre, radius))) < min(CHUNK_STARS / 2, len(sky)) and radius < WIDEST_DEG:
-        radius *= 1.4
-    return Scene(Patch.of(sky.cone(centre, radius * min(_MOST_STARS / max(size, 1), 1) ** 0.5), centre))
+    return Scene(Patch.of(sky.surroundings(centre, radius_deg, CHUNK_STARS // 2), centre))
 
 
 def _regrow(sky: Sky, everything: Sequence[Candidate], centres: np.ndarray, candidate: Candidate) -> list[Candidate]:

@@ -11,7 +11,9 @@ from starkin.tables.healpix import ORDER, order_for, pixels_at, pixels_near
 from starkin.tables.ledger import Ledger
 from starkin.tables.stars import STAR, Stars
 
+WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _FINEST = 29
+_MOST_STARS = 700_000
 
 
 def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
@@ -69,6 +71,19 @@ class Sky:
     def cone(self, centre: Array, radius_deg: float) -> Stars:
         stars = self.read(self.spans_near(centre, radius_deg))
         return stars[directions(stars) @ centre > np.cos(np.radians(radius_deg))]
+
+    def sample(self, centre: Array | None, radius_deg: float, most: int) -> Stars:
+        """For pictures: about `most` stars or fewer from a cone, or from everywhere."""
+        spans = np.array([[0, len(self)]]) if centre is None else self.spans_near(centre, radius_deg)
+        step = count(spans) // most + 1
+        return np.concatenate([np.empty(0, STAR), *(self.stars[first:last:step] for first, last in spans)])
+
+    def surroundings(self, centre: Array, radius_deg: float, fewest: int) -> Stars:
+        """A cone, widened until it has about `fewest` stars, or narrowed if it has too many to hold."""
+        radius = min(radius_deg, WIDEST_DEG)
+        while (size := count(self.spans_near(centre, radius / 1.2))) < min(fewest, len(self)) and radius < WIDEST_DEG:
+            radius *= 1.2
+        return self.cone(centre, radius * min(_MOST_STARS / max(size, 1), 1) ** 0.5)
 
 
 def count(spans: Array) -> int:

@@ -72,4 +72,6 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     given = np.array([target["pmra"], target["pmdec"], target["parallax"]])
     start[[o.X, o.Y]], start[o.U : o.P + 1] = 0, np.where(np.isfinite(given), given, start[o.U : o.P + 1])
     scene.force(start)
-    return Findings(candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])], [])
+    return Findings(
+        candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])], []
+    )

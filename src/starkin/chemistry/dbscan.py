@@ -43,6 +43,10 @@ class Sweep:
     best: float
     labels: Array  # at the best
 
+    @property
+    def epsilon(self) -> float:
+        return self.best * self.median_distance
+
 
 def sweep(points: Array, epsilon: float | None, min_samples: int, workers: int | None) -> Sweep:
     """Raise epsilon until groups merge, and keep the one with the most large groups (then the most groups)."""

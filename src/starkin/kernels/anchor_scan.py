@@ -23,14 +23,14 @@ def scan(data: Array, anchors: Array, radii: Array, peaks: Array, spreads: Array
             value, reach = data[m.U + axis, i], _REACH * np.sqrt(data[m.C_UU + axis, i])
             boxes[axis, i // SINGLES] = min(boxes[axis, i // SINGLES], value - reach)
             boxes[2 + axis, i // SINGLES] = min(boxes[2 + axis, i // SINGLES], -value - reach)
-    scores, sums = np.empty(radii.shape, np.float32), np.empty((radii.shape[1], SINGLES), np.float32)
+    scores, products = np.empty(radii.shape, np.float32), np.empty((radii.shape[1], SINGLES), np.float32)
     for j in range(len(anchors)):
         anchor, spread = data[:, anchors[j]], spreads[j] ** 2
         depth = (anchor[m.C_PP] + 2e-4 + (0.02 * anchor[m.P]) ** 2) * anchor[m.HAS_PARALLAX]
         own = anchor[m.C_UU] + spread, anchor[m.C_VV] + spread, depth, anchor[m.C_UV], anchor[m.C_UP], anchor[m.C_VP]
         reach = 0.5 * _REACH * np.sqrt(max(own[0], own[1]))
-        for trial in range(len(sums)):
-            store(sums, (trial, 0), filled(data, 0))
+        for trial in range(len(products)):
+            store(products, (trial, 0), filled(data, 1))
         for first in range(0, runs, SINGLES):
             gap = max(load(boxes, (0, first)) - anchor[m.U], load(boxes, (2, first)) + anchor[m.U])
             gap = max(gap, max(load(boxes, (1, first)) - anchor[m.V], load(boxes, (3, first)) + anchor[m.V]))
@@ -47,10 +47,10 @@ def scan(data: Array, anchors: Array, radii: Array, peaks: Array, spreads: Array
                 dx, dy = load(data, (m.X, i)) - anchor[m.X], load(data, (m.Y, i)) - anchor[m.Y]
                 distance2 = dx * dx + dy * dy
                 ratio = min(ratio, distance2 * 1e20)  # the anchor is no evidence for itself
-                for trial in range(len(sums)):
+                for trial in range(len(products)):
                     fall = radii[j, trial] ** 2 / (radii[j, trial] ** 2 + distance2)
                     odds = min(ratio * peaks[j, trial] * fall * fall, _MOST)
-                    store(sums, (trial, 0), load(sums, (trial, 0)) + log(1 + odds))
-        for trial in range(len(sums)):
-            scores[j, trial] = total(load(sums, (trial, 0)))
+                    store(products, (trial, 0), min(load(products, (trial, 0)) * (1 + odds), 1e30))
+        for trial in range(len(products)):
+            scores[j, trial] = total(log(load(products, (trial, 0))))
     return scores

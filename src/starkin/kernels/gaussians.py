@@ -34,7 +34,7 @@ class Gaussians:
 
 
 def fit_gaussians(
-    points: Array, rng: np.random.Generator, *, components: int = 16, iterations: int = 30, most: int = 20_000
+    points: Array, rng: np.random.Generator, *, components: int = 16, iterations: int = 24, most: int = 12_000
 ) -> Gaussians:
     """Fit by expectation-maximisation on at most `most` points, with fewer components if the points are few.
 

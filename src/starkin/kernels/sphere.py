@@ -61,5 +61,15 @@ def to_map(frame: Array, vectors: Array) -> tuple[Array, Array]:
 def map_axes(frame: Array, x: Angle, y: Angle) -> Array:
     """(..., 3, 3), whose rows point along the map's x, along its y, and outwards, at a place on the map."""
     u, v = np.radians(x) / 2, np.radians(y) / 2
-    rows = [1 - u * u + v * v, -2 * u * v, -2 * u, -2 * u * v, 1 + u * u - v * v, -2 * v, 2 * u, 2 * v, 1 - u * u - v * v]
+    rows = [
+        1 - u * u + v * v,
+        -2 * u * v,
+        -2 * u,
+        -2 * u * v,
+        1 + u * u - v * v,
+        -2 * v,
+        2 * u,
+        2 * v,
+        1 - u * u - v * v,
+    ]
     return (np.stack(rows, axis=-1) / np.expand_dims(1 + u * u + v * v, -1)).reshape(*np.shape(u), 3, 3) @ frame

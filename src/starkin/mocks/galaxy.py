@@ -70,7 +70,9 @@ def draw_photometry(
     for kind, row in enumerate(_BRIGHTER):
         limit = np.interp(FAINTEST - shift[old == kind], _MAGS, row)
         absolute[old == kind] = np.interp(rng.random(len(limit)) * limit, row, _MAGS)
-    dwarf = np.interp(absolute, (-4, 0, 2, 3.5, 4.7, 6, 8, 10, 12, 15), (-0.3, -0.05, 0.2, 0.6, 0.82, 1.1, 1.8, 2.4, 3.0, 4.3))
+    dwarf = np.interp(
+        absolute, (-4, 0, 2, 3.5, 4.7, 6, 8, 10, 12, 15), (-0.3, -0.05, 0.2, 0.6, 0.82, 1.1, 1.8, 2.4, 3.0, 4.3)
+    )
     giant = np.interp(absolute, (-4, -1, 0.5, 3, 4), (2.4, 1.5, 1.2, 1.0, 0.8))
     if turn_off is None:
         evolved = (absolute < 3.6) & ((old == 1) | (rng.random(len(old)) < np.interp(absolute, (0.7, 2.5), (0.8, 0.1))))

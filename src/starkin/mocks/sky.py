@@ -22,7 +22,12 @@ def _cells(centre: Array, radius_deg: float) -> tuple[int, Array, Array, Array]:
     pixels = pixels_near(centre, radius_deg, order)
     steps = np.stack(np.meshgrid(*[np.arange(0.5, 6) / 6] * 2)).reshape(2, -1)
     inside = sphere.separation(pixel_directions(pixels[:, None], order, *steps), centre) < radius_deg
-    return order, pixels, galaxy.star_counts(pixel_directions(pixels, order)) * pixel_size_deg(order) ** 2, inside.mean(1)
+    return (
+        order,
+        pixels,
+        galaxy.star_counts(pixel_directions(pixels, order)) * pixel_size_deg(order) ** 2,
+        inside.mean(1),
+    )
 
 
 def stars_within(centre: Array, radius_deg: float) -> float:
@@ -88,7 +93,9 @@ class MockSky:
 
     @cached_property
     def _planted(self) -> tuple[Stars, Array]:
-        objects = [self._object(i, np.random.default_rng([self.seed, 0, i])) for i in range(self.clusters + self.streams)]
+        objects = [
+            self._object(i, np.random.default_rng([self.seed, 0, i])) for i in range(self.clusters + self.streams)
+        ]
         groups = np.repeat(np.arange(len(objects)), [len(stars) for stars in objects])
         return np.concatenate([np.empty(0, STAR), *objects])[: self.stars], groups[: self.stars]
 
@@ -96,7 +103,9 @@ class MockSky:
     def _plan(self) -> tuple[int, Array, Array, Array, Array]:
         order, pixels, counts, inside = _cells(self.centre, self.radius_deg)
         wanted = counts.sum(axis=1) * inside
-        sizes = np.random.default_rng([self.seed, 1]).multinomial(self.stars - len(self._planted[0]), wanted / wanted.sum())
+        sizes = np.random.default_rng([self.seed, 1]).multinomial(
+            self.stars - len(self._planted[0]), wanted / wanted.sum()
+        )
         return order, pixels, counts, sizes, np.unique(np.cumsum(sizes) // (PIECE_STARS + 1), return_inverse=True)[1]
 
     @property

@@ -43,13 +43,19 @@ class Design:
     selection: float = np.inf  # kpc: the chance to be observed is a Gaussian of this width about the Sun's radius
 
     def __post_init__(self) -> None:
-        choices = {"sampling": ("floor", "poisson", "alone"), "spreads": SPREAD_NAMES, "centres": ("distinct", "shared")}
+        choices = {
+            "sampling": ("floor", "poisson", "alone"),
+            "spreads": SPREAD_NAMES,
+            "centres": ("distinct", "shared"),
+        }
         for name, allowed in choices.items():
             require(getattr(self, name) in allowed, f"--{name} must be one of {', '.join(allowed)}.")
         require(1 <= self.stars <= 2e7, "--stars must be between 1 and 20 million for a survey.")
         require(self.volume > 0 and self.sampling_rate < 1, "--volume must hold more stars than the survey has.")
         require(min(self.intrinsic, self.error_scatter, self.migration) >= 0, "Scatters cannot be negative.")
-        require(min(self.scale_length, self.selection) >= 0.1, "--scale-length and --selection must be 0.1 kpc or more.")
+        require(
+            min(self.scale_length, self.selection) >= 0.1, "--scale-length and --selection must be 0.1 kpc or more."
+        )
         require(-2 <= self.slope <= 5, "--slope must be between -2 and 5.")
 
     @property
@@ -66,7 +72,9 @@ def _radii(design: Design) -> tuple[Array, Array, Array]:
     born = radii * np.exp((radii[0] - radii) / design.scale_length)
     moved = np.exp(-(((radii - radii[:, None]) / max(design.migration, 1e-6)) ** 2) / 2)
     inside = np.clip(np.minimum(edges[1:], high) - np.maximum(edges[:-1], low), 1e-30, None)
-    rates = moved / moved.sum(axis=1, keepdims=True) * inside * np.exp(-(((radii - _SUN_KPC) / design.selection) ** 2) / 2)
+    rates = (
+        moved / moved.sum(axis=1, keepdims=True) * inside * np.exp(-(((radii - _SUN_KPC) / design.selection) ** 2) / 2)
+    )
     rates += 1e-300
     # The rates average 1 over the stars of the annulus.
     return radii, born / born.sum(), rates * (born @ (inside / inside.max()) / (born @ rates.sum(axis=1)))
@@ -112,7 +120,9 @@ class Giants:
         if np.isnan(rows[:, :2].sum(axis=1)).mean() > 0.5:
             rows[:, :2] = cls.built_in().model.sample(len(rows), rng)[:, :2]
         rows = rows[np.isfinite(rows).all(axis=1)]
-        require(len(rows) >= 50 and stars.elements, "The table of giants needs 50 stars with all of its common elements.")
+        require(
+            len(rows) >= 50 and stars.elements, "The table of giants needs 50 stars with all of its common elements."
+        )
         return cls(stars.elements, fit_gaussians(rows, rng), rows)
 
     def draw(self, size: int, shared: bool, rng: np.random.Generator) -> Array:

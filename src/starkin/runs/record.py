@@ -1,7 +1,7 @@
 """What a run did, for run.json."""
 
 import hashlib
-import os
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,9 +35,9 @@ def describe_input(source: Source) -> dict[str, Any]:
         return {"path": None}
     path = Path(source).expanduser()
     if not path.is_file():
-        return {"path": os.fspath(source)}
+        return {"path": str(path.absolute())}
     with path.open("rb") as file:
-        return {"path": os.fspath(source), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+        return {"path": str(path.absolute()), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
 
 
 @dataclass
@@ -70,6 +70,8 @@ class Record:
             if isinstance(value, list | tuple):
                 return [simple(item) for item in value]
             value = value.item() if getattr(value, "shape", None) == () else value
+            if isinstance(value, float) and not math.isfinite(value):
+                return None
             return value if isinstance(value, str | int | float | None) else label(value)
 
         return {

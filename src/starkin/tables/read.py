@@ -25,6 +25,10 @@ def is_path(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def is_folder(source: Source) -> bool:
+    return is_path(source) and Path(source).expanduser().is_dir()
+
+
 def label(source: Source) -> str:
     return os.fspath(source) if is_path(source) else "the table"
 

@@ -1,0 +1,125 @@
+"""Rank a survey's stars by how likely each was born with the given ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from astropy.table import Table, hstack, vstack
+
+from starkin.api.results import Result, plural, read_members, shown
+from starkin.api.survey import Survey, element_list, read_survey
+from starkin.chemistry.siblings import Ranker
+from starkin.kernels.compiled import Array
+from starkin.runs.record import Record
+from starkin.runs.threads import map_threads
+from starkin.tables.abundances import Abundances
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+from starkin.tables.glossary import annotated
+from starkin.tables.join import cluster_labels, join
+from starkin.tables.read import Source, is_folder
+from starkin.tables.write import input_rows
+
+if TYPE_CHECKING:
+    from starkin.report.page import Page
+
+_LISTED = 200  # stars for each of several objects; a single object ranks the whole survey
+
+
+@dataclass(repr=False, eq=False)
+class Siblings(Result):
+    """`objects` has a row for each set of given stars, with its chemical unity; `siblings` ranks the survey."""
+
+    objects: Table
+    siblings: Table
+    _stars: Abundances
+    _given: list[Array]
+
+    def summary(self) -> str:
+        rows = self.siblings[~self.siblings["given"]]
+        beyond = int((rows["chance_share"] * len(self._stars) < 0.05).sum())
+        text = f"{plural(sum(map(len, self._given)), 'given star')} of {plural(len(self.objects), 'object')} in the survey."
+        return f"{text} Of its other stars, {beyond:,} score higher than any unrelated star is likely to."
+
+    def overview(self) -> Table:
+        if len(self.objects) > 1:
+            return shown(self.objects, object_id="", n_given="", unity_chi2=".2f", unity_evidence=".1f")
+        name = Columns(self.siblings[:0], "").find("star_id", "source_id")
+        names = {name: ""} if name else {}
+        return shown(self.siblings[:_LISTED], row="", **names, given="", log_likelihood_ratio=".1f", chance_share=".2g")
+
+    def page(self) -> "Page":
+        from starkin.report.groups import siblings_page
+
+        return siblings_page(self, self._stars, self._given)
+
+
+def _given_stars(of: Source, object: int | str | None) -> tuple[Columns, Array, Array]:
+    """The stars, each one's set, and the sets' names."""
+    if isinstance(of, Result) or is_folder(of):
+        columns = read_members(of)[0]
+    elif isinstance(of, str) and not Path(of).expanduser().exists() and "/" not in of and "." not in of:
+        names = [name.strip() for name in of.split(",")]
+        columns = Columns(Table({"source_id": names, "star_id": names}), f"--of {of}")
+    else:
+        columns = Columns.read(of)
+    column = columns.find("object_id", "group_id", "true_group")
+    labels, names = cluster_labels(Columns(columns.table, columns.label, {"true_group": column})) if column else (
+        np.zeros(len(columns), int), np.array(["0"])
+    )  # fmt: skip
+    if object is not None:
+        require(str(object) in names, f"{columns.label} has no object {object}. It has: {', '.join(names[:20])}.")
+        labels = np.where(labels == list(names).index(str(object)), labels, -1)
+    return columns, labels, names.astype(int) if np.strings.isdigit(names).all() else names
+
+
+def siblings(
+    survey: Source,
+    *,
+    of: Source,
+    object: int | str | None = None,
+    elements: str | Sequence[str] | None = None,
+    calibrators: Source | None = None,
+    all_stars: bool = False,
+    column: Mapping[str, str] | None = None,
+    where: str | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Siblings:
+    """Score every star of `survey` as a sibling of the stars `of`. Writes nothing.
+
+    `of` is a table of stars, identifiers joined by commas, or a run of `search` or `tag` (its result or its folder).
+    They are looked up in the survey by identifier or position. Each object of a run, or cluster of a table, is a set of
+    its own; `object` picks one. The other options are those of `tag`.
+    """
+    settings = {"of": of, "object": object, "elements": element_list(elements), "calibrators": calibrators}
+    record = Record(
+        "siblings", settings | {"all_stars": all_stars, "column": dict(column or {}), "where": where, "seed": seed}
+    )
+    given, labels, names = _given_stars(of, object)
+    prepared = Survey.of(read_survey(survey, record, column), record)
+    at = join(given, prepared.columns, prepared.stars.row)
+    present = np.unique(labels[(at >= 0) & (labels >= 0)])
+    require(
+        len(present),
+        f"No star of {given.label} is among the {len(prepared.stars):,} kept from {prepared.columns.label}. "
+        f"{record.ledger.summary()} --all-stars keeps more.",
+    )
+    sets, learned = (
+        [np.unique(at[(at >= 0) & (labels == one)]) for one in present],
+        prepared.learn(record, calibrators, workers),
+    )
+    with record.stage("rank"):
+        ranker = Ranker.of(learned, np.random.default_rng(seed))
+        ranked = map_threads(
+            lambda stars: ranker.rank(stars, _LISTED if len(sets) > 1 else None), sets, workers, "Ranking"
+        )
+        objects = Table({"object_id": names[present], "n_given": [len(stars) for stars in sets]})
+        objects["unity_chi2"], objects["unity_evidence"] = np.array([ranker.unity(stars) for stars in sets]).T
+        ours = vstack([Table(one) for one in ranked])
+        ours.add_column(np.repeat(names[present], [len(one["row"]) for one in ranked]), 0, "object_id")
+        ours["row"] = prepared.stars.row[ours["row"]]
+        theirs = input_rows([prepared.columns.table], np.zeros(len(ours), int), np.array(ours["row"]), ours.colnames)
+    return Siblings(record, annotated(objects), hstack([annotated(ours), theirs]), prepared.stars, sets)

@@ -1,0 +1,89 @@
+"""A user's survey, read and made ready for the mixture: the start of tag, siblings and inject."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from starkin.chemistry.calibrate import calibrate
+from starkin.chemistry.mixture import Learned, learn
+from starkin.chemistry.prepare import like_with_like, named, prepare
+from starkin.chemistry.space import Space
+from starkin.kernels.compiled import Array
+from starkin.runs.record import Record
+from starkin.tables.abundances import Abundances, read_abundances
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+from starkin.tables.join import cluster_labels, join
+from starkin.tables.read import Source, label
+
+log = logging.getLogger("starkin")
+MOST_STARS = 10_000_000
+
+
+def element_list(elements: str | Sequence[str] | None) -> list[str] | None:
+    names = elements.split(",") if isinstance(elements, str) else elements or []
+    return [name.strip().lower().removesuffix("_h").removesuffix("_fe") for name in names if name.strip()] or None
+
+
+def read_survey(source: Source, record: Record, column: Mapping[str, str] | None) -> Columns:
+    with record.stage("read"):
+        columns = Columns.read(source, column)
+        require(len(columns) <= MOST_STARS, f"{columns.label} has more than {MOST_STARS:,} rows. Split it by region.")
+        record.add_inputs([source])
+    return columns
+
+
+@dataclass(frozen=True)
+class Survey:
+    columns: Columns
+    stars: Abundances
+    whole: Space  # in every element of `stars`
+    fitted: Array
+
+    @classmethod
+    def of(cls, columns: Columns, record: Record) -> "Survey":
+        """Prepared as the record's settings ask: where, all_stars, elements and seed."""
+        settings, ledger = record.settings, record.ledger
+        with record.stage("prepare"):
+            stars = read_abundances(columns, ledger, where=settings["where"])
+            stars = stars if settings["all_stars"] or not len(stars) else like_with_like(stars, ledger)
+            rng = np.random.default_rng(settings["seed"])
+            return cls(columns, *prepare(stars, settings["elements"], columns.label, rng, ledger))
+
+    @property
+    def elements(self) -> list[str]:
+        return [element for element, used in zip(self.stars.elements, self.fitted) if used]
+
+    def learn(self, record: Record, calibrators: Source | None, workers: int | None) -> Learned:
+        """Learn the model, and put the errors that it uses on record."""
+        log.info(record.ledger.summary())
+        with record.stage("learn"):
+            space = self.whole.only(self.fitted)
+            if calibrators is not None:
+                known = Columns.read(calibrators)
+                labels, at = cluster_labels(known)[0], join(known, self.columns, self.stars.row)
+                stars, first = np.unique(at[(at >= 0) & (labels >= 0)], return_index=True)
+                space = calibrate(space, stars, labels[(at >= 0) & (labels >= 0)][first])
+                require(
+                    space.scatter.stars,
+                    f"{label(calibrators)} has too few stars of one cluster in the survey to measure errors by: "
+                    f"{len(stars)} in all. Give more, or leave out --calibrators.",
+                )
+            learned = learn(space, calibrators is not None, np.random.default_rng(record.settings["seed"]), workers)
+        scatter = learned.space.scatter
+        record.findings["elements"] = self.elements
+        record.findings["sibling_scatter"] = {
+            element: {"quoted": round(quoted**0.5, 5) or None, "used": round(used**0.5, 5)}
+            for element, quoted, used in zip(self.elements, learned.space.typical_quoted, scatter.typical)
+        }
+        record.findings["error_tails"] = {"student_t_degrees": scatter.freedom}
+        record.ledger.note(f"The fit used {named(self.elements)}.")
+        record.ledger.note(
+            f"The scatter of siblings was measured on {scatter.stars:,} stars in {'sure' if calibrators is None else 'the given'} clusters."
+            if scatter.stars
+            else "No cluster was sure enough to measure errors by, so they come from the quoted ones and the survey's "
+            "own scatter. Known clusters given with --calibrators would do better."
+        )
+        return learned

@@ -1,0 +1,184 @@
+"""Find birth clusters in a survey's abundances."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from astropy.table import Table, hstack
+
+from starkin.api.results import Result, plural, shown
+from starkin.api.significance import count_listed, significance_columns
+from starkin.api.survey import Survey, element_list, read_survey
+from starkin.chemistry.checks import known_names, shared_instruments
+from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES
+from starkin.chemistry.prepare import choose_elements, named
+from starkin.chemistry.scores import members_of, silhouettes
+from starkin.chemistry.space import fill_missing
+from starkin.chemistry.tagging import Tagging, check_held_out, tag_by_dbscan, tag_by_mixture
+from starkin.kernels.compiled import Array
+from starkin.runs.record import Record
+from starkin.tables.abundances import Abundances, read_abundances
+from starkin.tables.catalogues import read_catalogues
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+from starkin.tables.glossary import annotated
+from starkin.tables.read import Source, as_list
+from starkin.tables.write import input_rows
+
+if TYPE_CHECKING:
+    from starkin.report.page import Page
+
+log = logging.getLogger("starkin")
+
+
+@dataclass(repr=False, eq=False)
+class Tagged(Result):
+    """The tables of a tagging. docs/reference.md lists their columns."""
+
+    groups: Table
+    members: Table
+    _inputs: list[Columns]
+    _stars: Abundances
+    _tagging: Tagging
+
+    def summary(self) -> str:
+        groups, settings = self.groups, self.record.settings
+        among = f"among {len(self._stars):,} stars"
+        if settings["method"] == "dbscan":
+            real = count_listed(self._tagging.log_expected_false, settings["fdr"])
+            return (
+                f"{plural(len(groups), 'group')} {among}, {(groups['n_members'] > LARGE).sum():,} of them above {LARGE} "
+                f"members. {f'The first {real:,}' if real else 'None'} would pass a false discovery rate of {settings['fdr']}."
+            )
+        if not len(groups):
+            return f"The data support no group {among}: chance explains the strongest, at a false discovery rate of {settings['fdr']}."
+        new = groups["expected_false"][groups["known_name"] == ""]
+        false = min(new.max(initial=0), len(new))
+        text = f"{plural(len(groups), 'group')} {among}, {len(new):,} of them new; about {false:.2g} of those would be chance."
+        if checked := int(np.isfinite(groups["held_out_chance"]).sum()):
+            passed = (groups["held_out_chance"] <= 0.05).sum()
+            text += (
+                f" Held-out elements confirm {passed:,} of {checked:,} checked, where chance gives {checked / 20:.2g}."
+            )
+        return text
+
+    def overview(self) -> Table:
+        iron = {"fe_h": ".2f"} if "fe_h" in self.groups.colnames else {}
+        held = {"held_out_chance": ".3f"} if "held_out_chance" in self.groups.colnames else {}
+        return shown(
+            self.groups, group_id="", n_members="", **iron, silhouette=".2f", significance=".1f", expected_false=".2g",
+            **held, shared="", known_name="",
+        )  # fmt: skip
+
+    def page(self) -> "Page":
+        from starkin.report.groups import groups_page
+
+        return groups_page(self, self._stars, self._tagging)
+
+
+def _by_dbscan(columns: Columns, record: Record, workers: int | None) -> tuple[Abundances, Tagging]:
+    settings, ledger = record.settings, record.ledger
+    with record.stage("prepare"):
+        stars = read_abundances(columns, ledger, where=settings["where"])
+        stars = stars.only(choose_elements(stars, settings["elements"], 0.8, columns.label))
+        stars = stars.take(
+            ledger.keep(np.ones(len(stars), bool), np.isfinite(stars.values).all(axis=1), "lacking an element")
+        )
+        choose_elements(stars, stars.elements, 0, columns.label)
+        ledger.note(f"The fit used {named(stars.elements)}.")
+        record.findings["elements"] = stars.elements
+    return stars, sweep_and_record(stars.values, record, workers)
+
+
+def sweep_and_record(points: Array, record: Record, workers: int | None) -> Tagging:
+    settings = record.settings
+    log.info(record.ledger.summary())
+    with record.stage("tag"):
+        tagging, sweep = tag_by_dbscan(points, settings["epsilon"], settings["min_samples"], settings["seed"], workers)
+    record.findings["epsilon"] = {
+        "fraction": sweep.best, "median_distance": sweep.median_distance,
+        "tried": sweep.epsilons.tolist(), "large_groups": sweep.large_groups.tolist(),
+    }  # fmt: skip
+    record.ledger.note(
+        f"Epsilon was {sweep.best:.3f} of the median distance between stars, {sweep.median_distance:.3g}."
+    )
+    return tagging
+
+
+def _by_mixture(
+    survey: Survey, record: Record, calibrators: Source | None, workers: int | None
+) -> tuple[Tagging, dict[str, Array]]:
+    settings, learned = record.settings, survey.learn(record, calibrators, workers)
+    with record.stage("tag"):
+        tagging = tag_by_mixture(learned, settings["seed"], workers)
+        tagging = tagging.first(count_listed(tagging.log_expected_false, settings["fdr"]))
+    scatter = chance = np.empty(0)
+    if len(tagging.groups.evidence):
+        with record.stage("check"):
+            groups = members_of(tagging.groups.labels(len(survey.stars)))
+            scatter, chance, held = check_held_out(
+                learned, survey.whole, survey.fitted, groups, settings["seed"], workers
+            )
+        record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
+        record.ledger.note(
+            f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."
+        )
+    return tagging, {"held_out_scatter": scatter, "held_out_chance": chance}
+
+
+def tag(
+    input: Source,
+    *,
+    method: str = "mixture",
+    elements: str | Sequence[str] | None = None,
+    known: Source | Sequence[Source] = (),
+    calibrators: Source | None = None,
+    all_stars: bool = False,
+    epsilon: float | None = None,
+    min_samples: int = MIN_SAMPLES,
+    fdr: float = 0.05,
+    column: Mapping[str, str] | None = None,
+    where: str | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Tagged:
+    """Group a survey's stars by their chemistry alone. Writes nothing.
+
+    `method` "mixture" lists groups down to the false discovery rate `fdr`. It keeps one evolutionary phase at good
+    signal-to-noise unless `all_stars`, and measures errors on `calibrators`, a table of known clusters' members.
+    "dbscan" (Price-Jones & Bovy 2019) lists every group; `epsilon` is a fraction of the median distance between stars,
+    and is found by a sweep unless given. `known` are catalogues that name groups. `column` maps our column names to
+    the table's, and `where` filters its rows.
+    """
+    require(method in ("mixture", "dbscan"), f"There is no method {method!r}. Choose mixture or dbscan.")
+    require(epsilon is None or (epsilon > 0 and method == "dbscan"), "--epsilon must be above 0, with --method dbscan.")
+    require(min_samples >= 2, "--min-samples must be 2 or more.")
+    known = [] if known is None else as_list(known)
+    settings = {"method": method, "elements": element_list(elements), "known": known, "calibrators": calibrators}
+    settings |= {"all_stars": all_stars, "epsilon": epsilon, "min_samples": min_samples, "fdr": fdr}
+    record = Record("tag", {**settings, "column": dict(column or {}), "where": where, "seed": seed})
+    catalogue, columns = read_catalogues(known), read_survey(input, record, column)
+    if method == "dbscan":
+        (stars, tagging), checks = _by_dbscan(columns, record, workers), {}
+        points = stars.values
+    else:
+        survey = Survey.of(columns, record)
+        stars, (tagging, checks) = survey.stars, _by_mixture(survey, record, calibrators, workers)
+        points = survey.whole.values[:, survey.fitted]
+
+    with record.stage("describe"):
+        found = tagging.groups
+        sets = members_of(found.labels(len(stars)))
+        groups = Table({"group_id": np.arange(len(sets)), "n_members": np.array([len(one) for one in sets], int)})
+        groups["silhouette"] = silhouettes(points, sets)
+        groups.update(significance_columns(tagging.log_expected_false))
+        groups["known_name"] = known_names(columns, stars.row, sets, catalogue)
+        groups.update({"evidence": found.evidence, **checks, "shared": shared_instruments(columns, stars.row, sets)})
+        filled = fill_missing(stars.values)[0]
+        centres = np.array([filled[one].mean(axis=0) for one in sets]).reshape(-1, len(stars.elements))
+        groups.update({f"{element}_h": centre for element, centre in zip(stars.elements, centres.T)})
+        ours = Table({"group_id": found.group, "row": stars.row[found.star], "probability": found.probability})
+        theirs = input_rows([columns.table], 0 * found.star, stars.row[found.star], ours.colnames)
+    return Tagged(record, annotated(groups), hstack([annotated(ours), theirs]), [columns], stars, tagging)

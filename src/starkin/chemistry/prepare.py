@@ -1,0 +1,144 @@
+"""Make a real table fit to compare: one kind of star, no trends with the photosphere, no artefacts of a pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from starkin.chemistry.space import Space, fill_missing, make_space
+from starkin.kernels.compiled import Array
+from starkin.tables.abundances import Abundances
+from starkin.tables.errors import require
+from starkin.tables.ledger import Ledger
+
+FEWEST_STARS, FEWEST_ELEMENTS = 50, 3
+_GIANT_LOGG = 3.6
+_GOOD_SNR = 70.0
+_EVOLVED_DEX = 0.025  # the scatter in [C/N] that Teff and log g must explain
+_SOLAR_C_OVER_N = 4.0
+
+
+def named(elements: Sequence[str]) -> str:
+    return ", ".join("C+N" if element == "cn" else element.title() for element in elements)
+
+
+def choose_elements(stars: Abundances, wanted: Sequence[str] | None, least_share: float, label: str) -> list[str]:
+    """Those asked for, or else those that vary and that enough of the stars have."""
+    require(
+        len(stars) >= FEWEST_STARS, f"{label} has too few stars to tag: {len(stars)} usable, of {FEWEST_STARS} needed."
+    )
+    varies = np.fmax.reduce(stars.values, axis=0) > np.fmin.reduce(stars.values, axis=0)
+    shares = dict(zip(stars.elements, np.isfinite(stars.values).mean(axis=0) * varies))
+    for element in wanted or []:
+        has = named([name for name, share in shares.items() if share])
+        require(shares.get(element), f"{label} has no values of {element!r} that vary. Its elements are: {has}.")
+    chosen = [name for name, share in shares.items() if (name in wanted if wanted else share >= least_share)]
+    needed = 2 if wanted else FEWEST_ELEMENTS
+    require(
+        len(chosen) >= needed,
+        f"{label} has too few elements to tag: {named(chosen) or 'none'}, of {needed} needed. Columns should be named "
+        "like mg_h or mg_fe; name others with --column mg_fe=NAME.",
+    )
+    return chosen
+
+
+def like_with_like(stars: Abundances, ledger: Ledger) -> Abundances:
+    """One evolutionary phase, at good signal-to-noise."""
+    kept = np.ones(len(stars), bool)
+    if np.isfinite(stars.logg).mean() > 0.5:
+        giants, dwarfs = stars.logg < _GIANT_LOGG, stars.logg >= _GIANT_LOGG
+        phase, chosen = ("giants", giants) if giants.sum() >= dwarfs.sum() / 2 else ("dwarfs", dwarfs)
+        kept = ledger.keep(kept, chosen, f"not {phase}")
+        ledger.note(f"Only {phase} were kept: log g {'below' if phase == 'giants' else 'from'} {_GIANT_LOGG}.")
+    if np.isfinite(stars.snr).mean() > 0.5:
+        least = min(_GOOD_SNR, np.nanmedian(stars.snr) * 0.6)
+        kept = ledger.keep(kept, ~(stars.snr < least), "of low signal-to-noise")
+        ledger.note(f"Only stars with a signal-to-noise of {least:.0f} or more were kept.")
+    return stars.take(kept)
+
+
+def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledger) -> Abundances:
+    """Stars that share a value exactly are not thereby siblings.
+
+    A pile-up at one value is a limit of the pipeline's grid, and becomes missing. Rounded values are spread over their
+    step. Both are looked for in [X/Fe] too, since that is what most pipelines fit.
+    """
+    values, errors = stars.values.copy(), stars.errors.copy()
+    iron = stars.values[:, stars.elements.index("fe")] if "fe" in stars.elements else 0
+    for j, element in enumerate(stars.elements):
+        for column in (stars.values[:, j], stars.values[:, j] - iron)[: 1 + (element != "fe" and np.ndim(iron))]:
+            levels, counts = np.unique(np.round(column[np.isfinite(column)], 6), return_counts=True)
+            if len(levels) < 2:
+                continue
+            around = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 4, mode="reflect"), 9)
+            usual = np.partition(around, 6, axis=1)[:, 6]
+            piled = levels[counts > 2 * usual + 6 * np.sqrt(usual) + 4]
+            if len(piled):
+                values[np.isin(np.round(column, 6), piled), j] = np.nan
+                ledger.note(f"{named([element])} piles up at single values, which were treated as missing.")
+        levels = np.unique(np.round(stars.values[:, j], 6))
+        if (step := np.nanmedian(np.diff(levels[np.isfinite(levels)]))) > 0.004 and len(levels) < len(stars) / 2:
+            values[:, j] += rng.uniform(-step / 2, step / 2, len(stars))
+            errors[:, j] = np.hypot(errors[:, j], step / 6**0.5)
+            ledger.note("Rounded values were spread over their step.")
+    return replace(stars, values=values, errors=errors)
+
+
+def standard_photospheres(stars: Abundances) -> Array:
+    both = np.ma.masked_invalid(np.column_stack([stars.teff, stars.logg]))
+    return np.clip(np.ma.filled((both - both.mean(axis=0)) / both.std(axis=0), 0.0), -4, 4)
+
+
+def quadratic(photospheres: Array) -> Array:
+    t, g = photospheres.T
+    return np.column_stack([t, g, t * t, t * g, g * g])
+
+
+def _trends(stars: Abundances) -> Array:
+    """Each element's trend with Teff and log g at fixed metallicity, for each star."""
+    terms, values = quadratic(standard_photospheres(stars)), fill_missing(stars.values)[0]
+    metals = values[:, stars.elements.index("fe")] if "fe" in stars.elements else values.mean(axis=1)
+    terms, metals = terms - terms.mean(axis=0), metals - metals.mean()
+    design = np.c_[terms, np.ones(len(stars)), metals, metals**2]
+    slopes = np.linalg.solve(design.T @ design + np.diag([10.0] * 5 + [1e-9] * 3), design.T @ values)
+    return terms @ slopes[:5]
+
+
+def _without_dredge_up(stars: Abundances, fitted: list[str], ledger: Ledger) -> tuple[Abundances, list[str]]:
+    """Mixing turns carbon into nitrogen as a giant climbs, and leaves their sum alone."""
+    if "c" not in fitted or "n" not in fitted:
+        return stars, fitted
+    c, n = stars.elements.index("c"), stars.elements.index("n")
+    trends = _trends(stars)
+    if np.std(trends[:, c] - trends[:, n]) < _EVOLVED_DEX + 0.5 / np.sqrt(len(stars)):
+        return stars, fitted
+    ledger.note("C and N were left out, as [C/N] changes with Teff and log g here; their sum was used.")
+    rest = [element for element in stars.elements if element not in ("c", "n")]
+    if "cn" in rest:
+        return stars.only(rest), [element for element in fitted if element in rest]
+    values, weight = stars.values.copy(), _SOLAR_C_OVER_N / (1 + _SOLAR_C_OVER_N)
+    values[:, c] = np.log10(weight * 10 ** values[:, c] + (1 - weight) * 10 ** values[:, n])
+    stars = replace(stars, values=values, elements=tuple("cn" if name == "c" else name for name in stars.elements))
+    return stars.only(["cn", *rest]), ["cn", *(element for element in fitted if element in rest)]
+
+
+def prepare(
+    stars: Abundances, wanted: Sequence[str] | None, label: str, rng: np.random.Generator, ledger: Ledger
+) -> tuple[Abundances, Space, Array]:
+    """The stars that are kept, their space in every element worth having, and which of those are to be fitted."""
+    fitted = choose_elements(stars, wanted, 0.3, label)
+    common = choose_elements(stars, None, 0.3, label) if len(fitted) < len(stars.elements) > FEWEST_ELEMENTS else []
+    stars = _without_artefacts(stars.only([name for name in stars.elements if name in fitted + common]), rng, ledger)
+    if not wanted:
+        stars, fitted = _without_dredge_up(stars, fitted, ledger)
+    measured = np.isfinite(stars.only(fitted).values).mean(axis=1)
+    stars = stars.take(ledger.keep(np.ones(len(stars), bool), measured >= 0.3, "with under a third of the elements"))
+    choose_elements(stars, stars.elements, 0, label)
+    photospheres = standard_photospheres(stars)
+    ledger.note(
+        "Trends with Teff and log g were removed."
+        if photospheres.any()
+        else "There is no Teff or log g to remove trends by."
+    )
+    space = make_space(stars.values - _trends(stars), stars.errors, photospheres)
+    return stars, space, np.isin(stars.elements, fitted)

@@ -1,0 +1,171 @@
+"""Plant objects in a user's own data, and measure how often they would be found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.table import Table
+
+from starkin.api.results import Result, shown
+from starkin.api.search import load_sky
+from starkin.api.survey import Survey, element_list, read_survey
+from starkin.experiments.inject_sky import Plant, plant, recover
+from starkin.experiments.inject_survey import recovered_in_survey
+from starkin.runs.record import Record
+from starkin.runs.threads import map_threads, with_progress
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+from starkin.tables.glossary import annotated
+from starkin.tables.read import Source, as_list, is_folder
+from starkin.tables.spellings import ELEMENTS, ratio_spellings
+
+if TYPE_CHECKING:
+    from starkin.report.page import Page
+
+
+@dataclass(repr=False, eq=False)
+class Injected(Result):
+    """`trials` has a row for each planted object, and `completeness` one for each kind of them."""
+
+    completeness: Table
+    trials: Table
+
+    def _curve(self, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        members, which = np.unique(self.trials["members"][rows], return_inverse=True)
+        return np.asarray(members), np.bincount(which, self.trials["found"][rows]) / np.bincount(which)
+
+    def summary(self) -> str:
+        members, chance = self._curve()
+        chance, parts = np.maximum.accumulate(chance), []
+        for level in 0.5, 0.9:
+            if chance[0] >= level or chance[-1] < level:
+                parts.append(
+                    f"{level:.0%} at {members[0]} members or fewer"
+                    if chance[0] >= level
+                    else f"under {level:.0%} even at {members[-1]} members"
+                )
+            else:
+                parts.append(f"{level:.0%} at {np.exp(np.interp(level, chance, np.log(members))):.0f} members")
+        return (
+            f"Of {len(self.trials):,} planted objects, {self.trials['found'].sum():,} were found: {', '.join(parts)}."
+        )
+
+    def overview(self) -> Table:
+        members, chance = self._curve()
+        return shown(Table({"members": members, "chance": chance}), members="", chance=".2f")
+
+    def page(self) -> "Page":
+        from starkin.report.page import SERIES, Layer, Page, Panel, Section
+
+        views = [[Layer("line", *self._curve(), "black"), Layer("points", *self._curve(), "black")]]
+        for name in self.trials.colnames[1 : self.trials.colnames.index("found")]:
+            values = zip(np.unique(self.trials[name]), SERIES * 9)
+            views.append(
+                [Layer("line", *self._curve(self.trials[name] == v), colour, f"{name} {v:g}") for v, colour in values]
+            )
+        panels = [
+            Panel("members", "chance of being found", layers, y_limits=(-0.03, 1.03), log="x") for layers in views
+        ]
+        return Page("Planted objects", self.summary(), [Section("Completeness", "", panels, self.completeness)])
+
+
+def _in_sky(sources: list[Source], record: Record, workers: int | None) -> Table:
+    settings = record.settings
+    method, seed = settings["method"] or "likelihood", settings["seed"]
+    require(method in ("likelihood", "kmeans"), "Astrometry takes --method likelihood or kmeans.")
+    sky = load_sky(sources, record, settings["column"], settings["where"], workers)[0]
+    grid = product(settings["members"] or (8, 12, 18, 27, 40, 60), settings["distances"], settings["radii"])
+    plants = [Plant(int(members), kpc, pc, settings["shape"]) for members, kpc, pc in grid] * (settings["trials"] or 5)
+    record.ledger.note(
+        f"Planted objects have no colours, and are found if their expected_false is at most {settings['fdr']}."
+    )
+
+    def trial(index: int) -> float:
+        return recover(plant(sky, plants[index], np.random.default_rng([seed, index])), len(sky), method, seed)[0]
+
+    with record.stage("inject"):
+        false = np.array(map_threads(trial, range(len(plants)), workers, "Planting"))
+    table = Table(
+        rows=[(one.members, one.kpc, one.radius_pc) for one in plants], names=("members", "distance_kpc", "radius_pc")
+    )
+    table["found"], table["expected_false"] = false <= settings["fdr"], false
+    return table
+
+
+def _in_survey(columns: Columns, record: Record, workers: int | None) -> Table:
+    settings, survey = record.settings, Survey.of(columns, record)
+    require(settings["method"] in (None, "mixture", "dbscan"), "Abundances take --method mixture or dbscan.")
+    learned = survey.learn(record, settings["calibrators"], workers)
+    sizes = np.tile(np.array(settings["members"] or (5, 10, 20, 40, 80), int), settings["trials"] or 20)
+    record.ledger.note("Planted siblings scatter by the errors that the fit uses, about a centre like a real star's.")
+    # Planted stars stay a tenth of the survey, so that they do not change it.
+    batch = np.cumsum(sizes) // max(len(survey.stars) // 10, sizes.max())
+    found = np.zeros(len(sizes), bool)
+    with record.stage("inject"):
+        for index in with_progress(np.unique(batch), len(np.unique(batch)), "Planting"):
+            rng = np.random.default_rng([settings["seed"], index])
+            found[batch == index] = recovered_in_survey(
+                learned, sizes[batch == index], settings["method"], settings["fdr"], rng, workers
+            )
+    return Table({"members": sizes, "found": found})
+
+
+def inject(
+    inputs: Source | Sequence[Source],
+    *,
+    method: str | None = None,
+    members: Sequence[int] | None = None,
+    distances: Sequence[float] = (0.7, 1.5, 3, 6),
+    radii: Sequence[float] = (1.5, 3, 6),
+    shape: str = "plummer",
+    trials: int | None = None,
+    elements: str | Sequence[str] | None = None,
+    calibrators: Source | None = None,
+    all_stars: bool = False,
+    fdr: float = 0.05,
+    column: Mapping[str, str] | None = None,
+    where: str | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Injected:
+    """The chance that `search` or `tag` finds an object in these data, by its number of `members`. Writes nothing.
+
+    A table with abundances is taken as a survey, unless `method` is one of a search. In astrometry, clusters of each
+    of `distances` (kpc) and half-number `radii` (pc) are planted one at a time, `trials` times each.
+    """
+    numbers = [*(members or [9]), *distances, *radii, 1 if trials is None else trials]
+    require(
+        distances and radii and all(0 < number <= 1e5 for number in numbers),
+        "Members, distances, radii and trials must be above 0, and at most 100,000.",
+    )
+    settings = {
+        "method": method,
+        "members": members,
+        "distances": distances,
+        "radii": radii,
+        "shape": shape,
+        "trials": trials,
+    }
+    settings |= {"elements": element_list(elements), "calibrators": calibrators, "all_stars": all_stars, "fdr": fdr}
+    record, sources = (
+        Record("inject", settings | {"column": dict(column or {}), "where": where, "seed": seed}),
+        as_list(inputs),
+    )
+    columns = None
+    if len(sources) == 1 and method not in ("likelihood", "kmeans") and not is_folder(sources[0]):
+        columns = read_survey(sources[0], replace(record, inputs=[]), column)
+    if columns and (method or sum(bool(columns.find(*dict(ratio_spellings(name)))) for name in ELEMENTS) > 1):
+        record.add_inputs(sources)
+        table = _in_survey(columns, record, workers)
+    else:
+        table = _in_sky(sources, record, workers)
+    keys = table.colnames[: table.colnames.index("found")]
+    grouped = table[*keys, "found"].group_by(keys).groups
+    summary, counts = grouped.keys, np.diff(grouped.indices)
+    summary["trials"], summary["chance"] = (
+        counts,
+        np.add.reduceat(grouped.parent_table["found"].astype(int), grouped.indices[:-1]) / counts,
+    )
+    return Injected(record, annotated(summary), annotated(table))

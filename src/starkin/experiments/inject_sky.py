@@ -1,0 +1,67 @@
+"""Plant one cluster or stream in real astrometry, and search for it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from starkin.astrometry.candidate import Candidate
+from starkin.astrometry.chunks import CHUNK_STARS
+from starkin.astrometry.pipeline import search_sky
+from starkin.astrometry.significance import log_expected_false
+from starkin.astrometry.sky import Sky, directions, sort_stars
+from starkin.kernels import sphere
+from starkin.mocks import planted
+from starkin.mocks.galaxy import add_noise
+from starkin.tables.ledger import Ledger
+from starkin.tables.stars import CORRELATIONS, ERRORS, Stars
+
+PLANTED = -1  # the `file` of planted stars
+
+
+@dataclass(frozen=True)
+class Plant:
+    members: int
+    kpc: float
+    radius_pc: float
+    shape: str = "plummer"
+
+
+def _velocity_like_a_star(field: Stars, centre: np.ndarray, kpc: float, rng: np.random.Generator) -> np.ndarray:
+    """The motion of one of the stars whose parallax puts them most surely at this distance."""
+    doubt = np.nan_to_num((field["parallax"] - 1 / kpc) ** 2, nan=1e6) + field["parallax_error"] ** 2
+    star = field[rng.choice(np.argsort(doubt, kind="stable")[: max(len(field) // 200, 20)])]
+    local = np.array([star["pmra"] * kpc * sphere.KM_S, star["pmdec"] * kpc * sphere.KM_S, rng.normal(0, 30)])
+    return sphere.GALACTIC @ (local @ sphere.axes(*sphere.ra_dec(centre))) + sphere.SUN_VELOCITY
+
+
+def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
+    """The stars around a random place, with the object added. All of its members lie within the data's footprint.
+
+    Members take the errors and magnitudes of real stars, but have no colours, so photometry does not help.
+    """
+    at = rng.integers(len(sky))
+    centre, reach = directions(sky.stars[at : at + 1])[0], 6 * np.degrees(what.radius_pc / 1000 / what.kpc)
+    field = sky.stars[:] if len(sky) < 2 * CHUNK_STARS else sky.surroundings(centre, reach, CHUNK_STARS)
+    velocity = _velocity_like_a_star(field, centre, what.kpc, rng)
+    stars = planted.cluster(
+        centre, what.kpc, velocity, 6 * what.members, rng, radius_pc=what.radius_pc, shape=what.shape
+    )
+    tree = KDTree(directions(field), balanced_tree=False, compact_nodes=False)
+    spacing = np.median(tree.query(tree.data[:: len(field) // 100 + 1], 2)[0][:, 1])
+    stars = stars[tree.query(directions(stars))[0] < 3 * spacing][: what.members]
+    donors = rng.choice(field, len(stars))
+    for name in (*ERRORS, *CORRELATIONS, "mag", "errors_guessed"):
+        stars[name] = donors[name]
+    stars["parallax"] += 0 * donors["parallax"]
+    stars["file"], stars["row"] = PLANTED, np.arange(len(stars))
+    return np.concatenate([field, add_noise(stars, rng)])
+
+
+def recover(stars: Stars, searched: int, method: str, seed: int) -> tuple[float, Candidate | None]:
+    """The strongest find that is mostly the planted object, and its expected_false in a search of so many stars."""
+    for found in search_sky(Sky.of(*sort_stars(stars, Ledger())), method, seed, 1).candidates:
+        true, likely = found.stars["file"] == PLANTED, found.probability >= 0.5
+        if (true & likely).sum() >= max(3, likely.sum() / 3):
+            return float(np.exp(log_expected_false(np.array(found.evidence), searched))), found
+    return np.inf, None

@@ -1,0 +1,171 @@
+"""The report of a search."""
+
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+from starkin.report.page import Layer, Page, Panel, Section, histogram, padded, thinned
+from starkin.tables.stars import Stars
+
+PM_LABELS = "pmra (mas/yr)", "pmdec (mas/yr)"
+_MAP_STARS = 12_000
+
+
+def hammer(vectors: Array) -> tuple[Array, Array]:
+    """The whole sky in Galactic coordinates, with areas kept."""
+    longitude, latitude = np.radians(sphere.ra_dec(vectors @ sphere.GALACTIC.T))
+    half = ((longitude + np.pi) % (2 * np.pi) - np.pi) / 2
+    scale = np.sqrt(1 + np.cos(latitude) * np.cos(half))
+    return 180 * np.cos(latitude) * np.sin(half) / scale, 90 * np.sin(latitude) / scale
+
+
+def sky_map(stars: Array, marks: list[tuple[Any, Array, str, str]], title: str = "") -> Panel:
+    """Directions of stars in grey, under marks of (kind, directions, colour, label)."""
+    centre = sphere.mean_direction(stars)
+    whole, (ra, dec) = bool(sphere.separation(stars, centre).max() > 60), sphere.ra_dec(centre)
+
+    def project(vectors: Array) -> tuple[Array, Array]:
+        return hammer(vectors) if whole else sphere.to_map(sphere.axes(ra, dec), vectors)
+
+    layers = [
+        Layer(kind, *project(places), *rest)
+        for kind, places, *rest in [("points", stars, "grey", ""), *marks]
+        if len(places)
+    ]
+    if whole:
+        return Panel(
+            "Galactic longitude (Hammer projection)", "latitude", layers, title, (185, -185), (-93, 93), wide=2
+        )
+    reach = 1.05 * max(np.abs(layers[0].y).max(), np.abs(layers[0].x).max() / 2.54, 1e-3)
+    labels = f"degrees east of RA {ra:.2f}", f"degrees north of Dec {dec:+.2f}"
+    return Panel(*labels, layers, title, (2.54 * reach, -2.54 * reach), (-reach, reach), wide=2)
+
+
+def places(table: Any) -> Array:
+    return sphere.direction(np.asarray(table["ra"], float), np.asarray(table["dec"], float))
+
+
+def object_panels(row: Any, members: Stars, probability: Array, field: Stars, points: int) -> list[Panel]:
+    """Sky, motion, parallax and colour against magnitude."""
+    frame, weight = sphere.axes(row["ra"], row["dec"]), len(field) / max(min(len(field), 3000), 1)
+    shown = thinned(len(members), points // 2)[::-1]  # the surest are drawn last
+    all_members, sample = members, field[thinned(len(field), 3000)]
+    members, shade, field = members[shown], probability[shown], sample[thinned(len(sample), points - len(shown))]
+
+    def both(x_of: Any, y_of: Any) -> list[Layer]:
+        return [
+            Layer("points", x_of(field), y_of(field)),
+            Layer("points", x_of(members), y_of(members), "blue", shade=shade),
+        ]
+
+    (x, y), (x_field, y_field) = sphere.to_map(frame, places(members)), sphere.to_map(frame, places(field))
+    reach = min(4 * row["radius_deg"], np.abs(np.r_[x, y, x_field, y_field, 1e-3]).max() * 1.05)
+    on_sky = [Layer("points", x_field, y_field), Layer("points", x, y, "blue", shade=shade)]
+    offsets = np.r_[members["pmra"] - row["pmra"], members["pmdec"] - row["pmdec"], 0.3]
+    span = np.array([-1, 1]) * max(4 * np.quantile(np.abs(offsets), 0.8), 1.5)
+    panels = [
+        Panel("degrees east", "degrees north", on_sky, "", (1.12 * reach, -1.12 * reach), (-reach, reach)),
+        Panel(*PM_LABELS, both(lambda s: s["pmra"], lambda s: s["pmdec"]), "", row["pmra"] + span, row["pmdec"] + span),
+    ]
+    if np.isfinite(row["parallax"]):
+        edges = np.linspace(*padded(np.r_[members["parallax"], row["parallax"]], 0.6, 0.05), min(points // 3, 40))
+        ours = histogram(all_members["parallax"], edges, "blue", "members", probability)
+        theirs = histogram(sample["parallax"], edges, "grey", "field, scaled", np.full(len(sample), weight))
+        scale = min(1, ours.y.max() / max(theirs.y.max(), 1))
+        panels.append(
+            Panel("parallax (mas)", "stars", [Layer("steps", edges, theirs.y * scale, "grey", theirs.label), ours])
+        )
+    if np.isfinite(members["mag"] + members["color"]).any():
+        layers = both(lambda s: s["color"], lambda s: s["mag"])
+        colours, mags = (
+            np.r_[members["color"], padded(field["color"], 0, 0.02)],
+            np.r_[members["mag"], padded(field["mag"], 0, 0.01)],
+        )
+        panels.append(Panel("colour", "magnitude", layers, "", padded(colours, 0.08, 0.002), padded(mags, 0.05)[::-1]))
+    return panels
+
+
+def _catalogued(matches: Table) -> list[Section]:
+    columns = ["catalogue", "name", "ra", "dec", "pmra", "pmdec", "parallax", "radius_deg"]
+    missed = matches[~np.isin(matches["name"], matches["name"][matches["matched"]])]
+    near = np.ma.filled((missed["offset_deg"] < 2 * missed["radius_deg"] + 0.05) & (missed["motion_offset"] < 2), False)
+    sections = [
+        Section("Near matches", "Catalogued objects that lie and move near one of ours, but not near enough to name it.",
+                table=missed[near][columns[:2] + ["object_id", "offset_deg", "motion_offset", "parallax_offset"]]),
+        Section("Catalogued objects that were missed", "They may be too weak in these data, cut out of them, or not real. "
+                "--target fits one however weak.", table=missed[~near][columns]),
+    ]  # fmt: skip
+    return [section for section in sections if section.table]
+
+
+def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
+    objects, table = found.objects, found.overview()
+    new, named = objects["known_name"] == "", bool(found.record.settings["known"])
+    table.add_columns([objects["expected_false"], objects["distance_pc"]], [-1, -1])
+    table["expected_false"].format, table["distance_pc"].format = ".2g", ".0f"
+    if named:
+        table["status"] = np.where(new, "new", "known")
+    edges, probability = (
+        np.searchsorted(found.members["object_id"], range(len(objects) + 1)),
+        np.array(found.members["probability"]),
+    )
+
+    def details(index: int, points: int) -> list[Panel]:
+        row, own = objects[index], slice(edges[index], edges[index + 1])
+        field = sky.sample(places(row), 6 * row["radius_deg"], 20 * points)
+        field = field[~np.isin(field["ra"], member_stars["ra"][own][probability[own] >= 0.5])]
+        return object_panels(row, member_stars[own], probability[own], field, points)
+
+    sample = sky.sample(None, 180, _MAP_STARS)
+    sample = sample[thinned(len(sample), _MAP_STARS)]
+    marks = [
+        ("rings", places(objects[~new]), "blue", "catalogued"),
+        ("rings", places(objects[new]), "red", "new" if named else "object"),
+    ]
+    motions = [Layer("points", sample["pmra"], sample["pmdec"])]
+    motions += [
+        Layer("rings", part["pmra"], part["pmdec"], colour)
+        for part, colour in ((objects[~new], "blue"), (objects[new], "red"))
+    ]
+    limits = [padded(np.r_[padded(sample[name], 0, 0.02), objects[name]], 0.1) for name in ("pmra", "pmdec")]
+    overview = [sky_map(places(sample), marks), Panel(*PM_LABELS, motions, "", *limits)]
+    sections = [Section("The sky", panels=overview)]
+    if len(objects):
+        text = "Click a heading to sort, or a row to see it. Members are blue, darker for a higher probability; the field is grey."
+        sections.append(Section("Objects", text, table=table, details=details))
+    return Page("Search", found.summary(), sections + _catalogued(found.matches) + _seeding(found))
+
+
+def seeding_table(chunks: Table) -> Table:
+    """Table 1 of Gökçen et al."""
+    rows = []
+    for region in "disc", "halo":
+        own = chunks[chunks["region"] == region]
+        first, seeded = own["set"] == "first", own["n_seed_stars"] > 0
+        rows.append((region, first.sum(), (first & seeded).sum(), 100 * (first & seeded).sum() / max(first.sum(), 1),
+                     (~first).sum(), (~first & seeded).sum(), own["n_seed_stars"].sum()))  # fmt: skip
+    names = ("region", "chunks", "seeded", "per cent", "further chunks", "further seeded", "seed stars")
+    return Table(rows=rows, names=names)
+
+
+def _seeding(found: Any) -> list[Section]:
+    chunks, seeds = found.chunks, found.seeds
+    if len(chunks) < 2:
+        return []
+    seeded = places(chunks[chunks["n_seed_stars"] > 0])
+    edges = np.linspace(0, chunks["n_stars"].max() + 1, 40)
+    sizes = [histogram(chunks["n_stars"][(chunks["region"] == region) & (chunks["set"] == "first")], edges, colour, region)
+             for region, colour in (("disc", "orange"), ("halo", "blue"))]  # fmt: skip
+    shown = seeds[thinned(len(seeds), _MAP_STARS)]
+    limits = [padded(shown[name], 0.2, 0.01) for name in ("pmra", "pmdec")]
+    panels = [
+        sky_map(places(chunks), [("points", seeded, "black", "seeded")], "Centres of chunks"),
+        Panel("stars in a chunk", "chunks", sizes),
+        Panel(*PM_LABELS, [Layer("points", shown["pmra"], shown["pmdec"], "black")], "Seeds", *limits),
+    ]
+    return [
+        Section("Chunks and seeds", "Further chunks are the shifted or the nearby set.", panels, seeding_table(chunks))
+    ]

@@ -1,0 +1,52 @@
+"""Find one table's stars in another."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+
+_MATCH_DEG = 2 / 3600  # wide enough for most stars' motion between 2MASS and Gaia
+
+
+def join(left: Columns, right: Columns, among: Array | None = None) -> Array:
+    """For each row of `left`, its row in `right` or -1: by Gaia's identifier, the survey's, or else position.
+
+    `among` limits the rows of `right`, and the result then counts along it.
+    """
+    among = np.arange(len(right)) if among is None else among
+    found, comparable = np.full(len(left), -1), False
+    for kind in "source_id", "star_id":
+        ours, theirs = left.identifiers(kind), right.identifiers(kind)[among]
+        if (ours != "").any() and (theirs != "").any():
+            order, comparable = np.argsort(theirs, kind="stable"), True
+            at = order[np.minimum(np.searchsorted(theirs[order], ours), len(order) - 1)]
+            found = np.where((found < 0) & (ours != "") & (theirs[at] == ours), at, found)
+    if (found < 0).any() or not comparable:
+        ours, theirs = sphere.direction(*left.position()), sphere.direction(*right.position())[among]
+        wanted, placed = (
+            np.flatnonzero((found < 0) & np.isfinite(ours[:, 0])),
+            np.flatnonzero(np.isfinite(theirs[:, 0])),
+        )
+        if len(wanted) and len(placed):
+            comparable = True
+            at = KDTree(theirs[placed], balanced_tree=False).query(
+                ours[wanted], distance_upper_bound=np.radians(_MATCH_DEG)
+            )[1]
+            found[wanted] = np.r_[placed, -1][at]
+    require(
+        comparable,
+        f"{left.label} and {right.label} share no identifier or position. Both need source_id, star_id (such as "
+        "APOGEE_ID), or ra and dec.",
+    )
+    return found
+
+
+def cluster_labels(columns: Columns) -> tuple[Array, Array]:
+    """Each row's cluster as a number (-1 for the field: blank or negative), and the clusters' names."""
+    columns.need("true_group")
+    names, labels = np.unique(columns.text("true_group"), return_inverse=True)
+    field = (names == "") | np.strings.startswith(names, "-") | (np.strings.lower(names) == "nan")
+    return np.where(field[labels], -1, (np.cumsum(~field) - 1)[labels]), names[~field]
