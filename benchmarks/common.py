@@ -1,6 +1,7 @@
 """What the benchmarks share: the real data, a timer, and the printed verdicts."""
 
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -50,3 +51,16 @@ def run_sections(**sections):
     for name in sys.argv[1:] or sections:
         print(f"\n== {name}", flush=True)
         sections[name]()
+
+
+def process(*arguments):
+    """Run Python with these arguments. Returns its seconds, and the peak gigabytes of its largest process."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, arguments
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+def command(*arguments):
+    return process("-m", "starkin", *arguments, "--quiet")

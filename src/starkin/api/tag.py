@@ -112,15 +112,13 @@ def _by_mixture(
 ) -> tuple[Tagging, dict[str, Array]]:
     settings, learned = record.settings, survey.learn(record, calibrators, workers)
     with record.stage("tag"):
-        tagging = tag_by_mixture(learned, settings["seed"], workers)
+        tagging = tag_by_mixture(learned, settings["seed"], workers, twin=bool(survey.fitted.all()))
         tagging = tagging.first(count_listed(tagging.log_expected_false, settings["fdr"]))
     scatter = chance = np.empty(0)
     if len(tagging.groups.evidence):
         with record.stage("check"):
-            groups = members_of(tagging.groups.labels(len(survey.stars)))
-            scatter, chance, held = check_held_out(
-                learned, survey.whole, survey.fitted, groups, settings["seed"], workers
-            )
+            rng = np.random.default_rng(settings["seed"])
+            scatter, chance, held = check_held_out(tagging, survey.whole, survey.fitted, rng)
         record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
         record.ledger.note(
             f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."

@@ -5,6 +5,8 @@ import numpy as np
 from starkin.kernels.compiled import Array
 from starkin.kernels.gaussians import Gaussians
 
+_SLIDE, _LONG = 8.0, 3.0  # in units of the errors: the step, and the spread above which an axis lies along the sheet
+_MOST_FRESH = 0.15
 _TAIL = 30  # strongest chance groups, to which the tail is fitted
 
 
@@ -12,23 +14,27 @@ def count_reruns(stars: int) -> int:
     return int(np.clip(50_000 // stars, 1, 10))
 
 
-def smoothed(values: Array, density: Gaussians, clustered: Array, rng: np.random.Generator) -> Array:
-    """Mirror each star at random in the principal planes of its component of the density.
+def smoothed(values: Array, density: Gaussians, whitening: Array, clustered: Array, rng: np.random.Generator) -> Array:
+    """Slide each star at random along the sheet on which abundances lie, by several times its errors.
 
-    A star keeps its distance from every one of those planes, so the sheet on which real abundances lie keeps its
-    thickness, and precise stars stay as crowded as they were; but siblings go different ways. Members of sure clusters
-    (`clustered`) would leave a trace even so, and are drawn afresh.
+    Nothing moves across the sheet, so it keeps its thickness and all the shape that no smooth model captures, and
+    chance groups form as readily as in the survey; but siblings go different ways. Members of sure clusters
+    (`clustered`) would leave a trail even so, and are drawn afresh. `whitening` turns values into units of the errors.
     """
-    result = np.empty_like(values)
-    turns = np.linalg.eigh(density.covariances)[1]
+    result, colouring = values.copy(), np.linalg.inv(whitening)
+    variances, turns = np.linalg.eigh(whitening.T @ density.covariances @ whitening)
+    # The share of each axis's variance that is replaced: most of the longest if need be, little of the others.
+    fresh = np.minimum(_SLIDE**2 / variances, _MOST_FRESH) * (variances > _LONG**2)
+    fresh[:, -1] = np.minimum(_SLIDE**2 / variances[:, -1], 0.7)
     for first in range(0, len(values), 50_000):
-        part = values[first : first + 50_000]
+        part = result[first : first + 50_000]
         owner = (np.cumsum(density.shares(part)[0], axis=0)[:-1] < rng.random(len(part))).sum(axis=0)
-        signs = rng.choice([-1.0, 1.0], part.shape)
         for j, (mean, turn) in enumerate(zip(density.means, turns)):
-            result[first + np.flatnonzero(owner == j)] = (
-                (part[owner == j] - mean) @ turn * signs[owner == j]
-            ) @ turn.T + mean
+            along = (part[owner == j] - mean) @ whitening @ turn
+            step = along * (np.sqrt(1 - fresh[j]) - 1) + np.sqrt(fresh[j] * variances[j]) * rng.standard_normal(
+                along.shape
+            )
+            part[owner == j] += step @ turn.T @ colouring
     result[clustered] = density.sample(int(clustered.sum()), rng)
     return result
 

@@ -34,12 +34,17 @@ def held_out_check(space: Space, fitted: Array, groups: list[Array], rng: np.ran
     ratios, chances = np.full((2, len(groups)), np.nan)
     picks, first = rng.integers(_MATCHES, size=(_MOST, _DRAWS)), 0
     for index, stars in enumerate(samples):
+        near, first = matches[first : first + len(stars)], first + len(stars)
         if len(stars) >= 3:
-            own = residuals[stars].var(axis=0).sum()
-            drawn = np.take_along_axis(matches[first : first + len(stars)], picks[: len(stars)], axis=1)
-            theirs = residuals.take(drawn, axis=0).var(axis=0).sum(axis=1)
-            ratios[index], chances[index] = np.sqrt(own / np.median(theirs)), ((theirs <= own).sum() + 1) / (_DRAWS + 1)
-        first += len(stars)
+            # The group, then as many field stars again and again; all as offsets from the local field.
+            drawn = np.c_[stars, np.take_along_axis(near, picks[: len(stars)], axis=1)]
+            offsets = residuals.take(drawn, axis=0) - residuals.take(near, axis=0).mean(axis=(0, 1))
+            scatter = offsets.var(axis=0, ddof=1).sum(axis=1)
+            ratios[index] = np.sqrt(scatter[0] / np.median(scatter[1:]))
+            # Precise stars gather in chance groups too, so a small scatter alone is no proof: siblings must also
+            # share an offset from the field that is large for their scatter.
+            shared = (offsets.mean(axis=0) ** 2).sum(axis=1) / (scatter + 1e-12)
+            chances[index] = max((scatter <= scatter[0]).mean(), (shared >= shared[0]).mean())
     return ratios, chances
 
 

@@ -16,11 +16,12 @@ from starkin.kernels.neighbours import fill_neighbours
 from starkin.runs.threads import map_threads, with_progress
 
 FEWEST = 3  # members of a group
-SURE = 15.0  # evidence above which a group may teach the model
+# A group may teach the model only with this much evidence per member. Faults in the smooth model give large groups
+# with less, and learning from those would feed on itself.
+SURE = 3.0
 NEIGHBOURS = 32
 _MOST_BLOCKS = 800  # searched for one block's neighbours: exact up to 51,000 stars
 _ROUNDS, _ROUND_SWEEPS = 4, 3
-_SWEEPS, _BURN_IN = 20, 0.3
 _SLOPES = np.linspace(1.8, 4, 45)
 
 
@@ -62,6 +63,18 @@ class Groups:
         labels[self.star[likely][::-1]] = self.group[likely][::-1]
         return labels
 
+    @property
+    def sizes(self) -> Array:
+        return np.bincount(self.group, self.probability >= 0.5, len(self.evidence)).astype(int)
+
+    def ranked(self, misfit: float = 0) -> "Groups":
+        """In order of evidence. If chance gives `misfit` for each member, size alone earns no more than about 10."""
+        evidence = self.evidence / (1 + misfit * self.sizes / 10)
+        order = np.argsort(-evidence, kind="stable")
+        group = np.argsort(order)[self.group]
+        rows = np.lexsort([-self.probability, group])
+        return Groups(evidence[order], group[rows], self.star[rows], self.probability[rows])
+
     def first(self, count: int) -> "Groups":
         rows = self.group < count
         return Groups(self.evidence[:count], self.group[rows], self.star[rows], self.probability[rows])
@@ -74,7 +87,7 @@ class Learned:
     space: Space
     density: Gaussians
     sizes: Sizes
-    labels: Array  # a partition to go on from
+    chain: "Chain | None"  # to go on with
     clustered: Array  # stars in sure clusters
 
 
@@ -122,7 +135,8 @@ class Chain:
         members, edges = by_cluster(self.slots)
         counts = np.diff(edges)
         members, counts = members[np.repeat(counts >= 5, counts)], counts[counts >= 5]
-        return self.order[members[np.repeat(self.evidence(members, np.r_[0, np.cumsum(counts)], sizes) > SURE, counts)]]
+        evidence = self.evidence(members, np.r_[0, np.cumsum(counts)], sizes)
+        return self.order[members[np.repeat(evidence > SURE * counts + 5, counts)]]
 
 
 def learn(space: Space, calibrated: bool, rng: np.random.Generator, workers: int | None) -> Learned:
@@ -142,24 +156,28 @@ def learn(space: Space, calibrated: bool, rng: np.random.Generator, workers: int
             teachers = sure[:20_000] if len(sure) < 20_000 else sure[labels[sure] % (len(sure) // 20_000 + 1) == 0]
             space = calibrate(space, teachers, labels[teachers])
         if turn == _ROUNDS // 2:
-            # Centres are what is smooth, so each cluster gives one star.
-            mixed = rng.permutation(size)
-            density = fit_gaussians(space.roughened(rng)[mixed[np.unique(labels[mixed], return_index=True)[1]]], rng)
+            # Centres are what is smooth, so a sure cluster gives one star.
+            teachers = np.ones(size, bool)
+            teachers[np.delete(sure, np.unique(labels[sure], return_index=True)[1])] = False
+            density = fit_gaussians(space.roughened(rng)[teachers], rng)
             if np.log(space.scatter.typical / mapped).std() > 0.4:
                 chain = Chain(space, labels, rng, workers)
-    return Learned(space, density, sizes, labels, np.isin(np.arange(size), sure))
+    return Learned(space, density, sizes, chain, np.isin(np.arange(size), sure))
 
 
 def sample(
-    learned: Learned, rng: np.random.Generator, workers: int | None, doing: str = "", sweeps: int = _SWEEPS
+    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int], doing: str = ""
 ) -> Groups:
-    """A star's probability in a group is the share of sweeps that it spent there."""
-    chain, size = Chain(learned.space, learned.labels, rng, workers), len(learned.space)
+    """`sweeps` are those to skip and those to keep, an odd number so that no star is half in each of two groups.
+
+    A star's probability in a group is the share of the kept sweeps that it spent there.
+    """
+    size, visits, kept = len(learned.space), [], sweeps[1]
+    chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
     chain.use(learned.space, learned.density)
-    visits, kept = [], (sweeps - int(_BURN_IN * sweeps) - 1) | 1  # odd, so that no star is half in two groups
-    for turn in with_progress(range(sweeps), sweeps, doing):
+    for turn in with_progress(range(sum(sweeps)), sum(sweeps), doing):
         chain.sweep(learned.sizes)
-        if turn >= sweeps - kept:
+        if turn >= sweeps[0]:
             stars = np.flatnonzero(np.bincount(chain.slots)[chain.slots] > 1)
             visits.append(chain.names[chain.slots[stars]] * size + stars)
     keys, counts = np.unique(np.concatenate(visits), return_counts=True)
@@ -170,8 +188,5 @@ def sample(
     evidence = chain.evidence(
         star[likely & (members >= FEWEST)[name]], np.r_[0, np.cumsum(members[large])], learned.sizes
     )
-    rank, order = np.full(len(members), -1), np.argsort(-evidence, kind="stable")
-    rank[large[order]] = np.arange(len(large))
-    rows = np.flatnonzero(rank[name] >= 0)
-    rows = rows[np.lexsort([-probability[rows], rank[name[rows]]])]
-    return Groups(evidence[order], rank[name[rows]], chain.order[star[rows]], probability[rows])
+    rows = (members >= FEWEST)[name]
+    return Groups(evidence, np.searchsorted(large, name[rows]), chain.order[star[rows]], probability[rows]).ranked()

@@ -42,7 +42,7 @@ def fit_gaussians(
     """
     points = points[rng.permutation(len(points))[:most]]
     size, dimensions = points.shape
-    count = int(np.clip(size // (15 * dimensions), 1, components))
+    count = int(np.clip(size // (8 * dimensions), 1, components))
     pooled = np.atleast_2d(np.cov(points.T, bias=True))
     jitter = np.diag(1e-8 * pooled.diagonal() + 1e-14)
     pull = dimensions + 2

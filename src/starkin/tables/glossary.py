@@ -53,7 +53,7 @@ GLOSSARY = {
     "silhouette": ("", "Silhouette coefficient against the 20 nearest groups"),
     "evidence": (
         "",
-        "Log odds that the members are one cluster rather than lone stars; for dbscan, the log of the size",
+        "Log odds for one cluster, discounted if chance makes large groups; for dbscan, log size",
     ),
     "held_out_scatter": ("", "Scatter in the held-out elements over that of matched field stars"),
     "held_out_chance": ("", "Chance that matched field stars scatter as little; 0.005 at least"),
