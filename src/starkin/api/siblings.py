@@ -99,7 +99,7 @@ def siblings(
         "siblings", settings | {"all_stars": all_stars, "column": dict(column or {}), "where": where, "seed": seed}
     )
     given, labels, names = _given_stars(of, object)
-    prepared = Survey.of(read_survey(survey, record, column), record)
+    prepared = Survey.of(read_survey(survey, record), record, workers)
     at = join(given, prepared.columns, prepared.stars.row)
     present = np.unique(labels[(at >= 0) & (labels >= 0)])
     require(

@@ -1,7 +1,6 @@
 """Mocks of the sky and of a survey, with their truth in the column true_group."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,22 @@ from astropy.table import Table, vstack
 
 from starkin.kernels import sphere
 from starkin.mocks.sky import MockSky, radius_holding, stars_within
-from starkin.mocks.survey import Design, Giants, draw_population, measure, spreads_of
-from starkin.runs.folder import check_file, publishing_file
+from starkin.mocks.spectra import MockSpectra, SpectralModel
+from starkin.mocks.survey import Design, Giants, Population, draw_population, measure, spreads_of
+from starkin.runs.folder import publishing_file
 from starkin.runs.record import one_blas_thread
-from starkin.runs.threads import map_threads
+from starkin.runs.threads import stream_threads
 from starkin.tables.abundances import read_abundances
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
 from starkin.tables.ledger import Ledger
 from starkin.tables.read import Source
-from starkin.tables.write import SUFFIXES, check_format, write_table
+from starkin.tables.spectra import BLOCK
+from starkin.tables.write import SUFFIXES, check_format, write_blocks, write_table
 
 _CENTRE, _STARS = (100.0, -35.0), 40_000  # 17 degrees from the plane
-MOST_IN_MEMORY = 50_000_000
+_MOST_IN_MEMORY = {"sky": 50_000_000, "survey": 20_000_000, "spectra": 100_000}
 
 
 def mock_sky(
@@ -46,52 +47,84 @@ def giants_from(source: Source | None, rng: np.random.Generator) -> Giants:
     return Giants.built_in() if source is None else Giants.of(read_abundances(Columns.read(source), Ledger()), rng)
 
 
-def _survey(*, giants: Source | None = None, seed: int = 0, **options: Any) -> Table:
+def _population(
+    giants: Source | None = None, seed: int = 0, **options: Any
+) -> tuple[Design, Population, np.random.Generator]:
     require(seed >= 0, "--seed must be 0 or more.")
     design, rng = Design(**options), np.random.default_rng(seed)
-    population = draw_population(design, giants_from(giants, rng), rng)
-    return measure(population, spreads_of(population.elements, design.spreads), design.error_scatter, rng)
+    return design, draw_population(design, giants_from(giants, rng), rng), rng
 
 
-OPTIONS = {
+def mock_spectra(
+    *, noise: float = 0.01, masked: float = 0, same_photosphere: bool = False, model: Any = None, **options: Any
+) -> MockSpectra:
+    _, population, rng = _population(**options)
+    if same_photosphere:
+        population.photospheres[:] = population.photospheres.mean(axis=0)
+    if not isinstance(model, SpectralModel):
+        model = SpectralModel.built_in() if model is None else SpectralModel.load(Path(model))
+    return MockSpectra.of(population, model, noise, masked, int(rng.integers(2**31)))
+
+
+_CLUSTERS = ("stars", "volume", "slope", "sampling", "centres", "giants", "seed")
+_OPTIONS = {
     "sky": ("stars", "centre", "radius", "clusters", "streams", "seed"),
-    "survey": (*(field.name for field in fields(Design)), "giants", "seed"),
+    "survey": (*_CLUSTERS, "spreads", "intrinsic", "error_scatter", "migration", "scale_length", "selection"),
+    "spectra": (*_CLUSTERS, "noise", "masked", "same_photosphere", "model"),
 }
 
 
+def _pieces(kind: str, workers: int | None = None, **options: Any) -> tuple[int, Iterator[Table]]:
+    """The number of stars, and the mock in pieces that are made as they are asked for."""
+    require(kind in _OPTIONS, f"There is no mock {kind!r}. Choose one of {', '.join(_OPTIONS)}.")
+    for name in options:
+        require(name in _OPTIONS[kind], f"The mock {kind!r} has no option {name}. It has: {', '.join(_OPTIONS[kind])}.")
+    if kind == "survey":
+        design, population, rng = _population(**options)
+        return design.stars, iter(
+            [measure(population, spreads_of(population.elements, design.spreads), design.error_scatter, rng)]
+        )
+    if kind == "sky":
+        sky = mock_sky(**options)
+        return sky.stars, stream_threads(sky.piece, range(sky.pieces), workers, "Simulating")
+    spectra = mock_spectra(**options)
+    blocks = [slice(first, first + BLOCK) for first in range(0, len(spectra.truth), BLOCK)]
+    return len(spectra.truth), stream_threads(spectra.block, blocks, workers, "Simulating")
+
+
 def simulate(kind: str, *, workers: int | None = None, **options: Any) -> Table:
-    """A mock "sky" or "survey". Writes nothing. docs/mocks.md explains the options.
+    """A mock "sky", "survey" or "spectra". Writes nothing. docs/mocks.md explains the options.
 
     sky: stars, centre (ra, dec), radius, clusters, streams, seed. Given only one of stars and radius, the other follows
     from the Galaxy's density there.
-    survey: stars, volume, slope, sampling, spreads, centres, intrinsic, error_scatter, migration, scale_length,
-    selection, giants (a table to take centres from), seed.
+    survey and spectra: stars, volume, slope, sampling, centres, giants (a table to take centres from), seed.
+    survey: spreads, intrinsic, error_scatter, migration, scale_length, selection.
+    spectra: noise, masked, same_photosphere, model (an .npz file).
     """
-    require(kind in OPTIONS, f"There is no mock {kind!r}. Choose one of {', '.join(OPTIONS)}.")
-    for name in options:
-        require(name in OPTIONS[kind], f"A {kind} has no option {name}. It has: {', '.join(OPTIONS[kind])}.")
     with one_blas_thread():
-        if kind == "survey":
-            return annotated(_survey(**options))
-        sky = mock_sky(**options)
+        stars, pieces = _pieces(kind, workers, **options)
         require(
-            sky.stars <= MOST_IN_MEMORY,
-            f"{sky.stars:,} stars are too many for one table. Give the command a folder as -o.",
+            stars <= _MOST_IN_MEMORY[kind],
+            f"{stars:,} stars are too many to hold in one table. The command can write them.",
         )
-        return annotated(vstack(map_threads(sky.piece, range(sky.pieces), workers, "Simulating")))
+        return annotated(vstack(list(pieces)))
 
 
 def write_mock(kind: str, output: Path, format: str | None, overwrite: bool, **options: Any) -> int:
     """Simulate and write, in the format that the name implies unless one is given. Returns the number of stars."""
     implied = {suffix: name for name, suffix in SUFFIXES.items()} | {".fit": "fits", ".xml": "votable", "": "parquet"}
-    format = format or implied.get(output.suffix.lower())
+    format = format or implied.get(output.suffix.lower(), "")
     require(
         format,
         f"{output}: the name does not say the format. End it in {', '.join(SUFFIXES.values())}, or give --format.",
     )
-    check_format(str(format))
-    check_file(output, overwrite)
-    table = simulate(kind, **options)
-    with publishing_file(output, overwrite) as path:
-        write_table(table, path, str(format))
-    return len(table)
+    check_format(format)
+    in_blocks = format in ("parquet", "fits")
+    require(in_blocks or kind != "spectra", "Spectra can be written as parquet or fits only.")
+    with one_blas_thread(), publishing_file(output, overwrite) as path:
+        if in_blocks:
+            stars, pieces = _pieces(kind, **options)
+            write_blocks(map(annotated, pieces), stars, path, format)
+            return stars
+        write_table(table := simulate(kind, **options), path, format)
+        return len(table)

@@ -1,7 +1,7 @@
 """A user's survey, read and made ready for the mixture: the start of tag, siblings and inject."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,15 @@ from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.mixture import Learned, learn
 from starkin.chemistry.prepare import like_with_like, named, prepare
 from starkin.chemistry.space import Space
+from starkin.chemistry.spectral_space import Reader, Reduced, learned_space
 from starkin.kernels.compiled import Array
 from starkin.runs.record import Record
-from starkin.tables.abundances import Abundances, read_abundances
+from starkin.tables.abundances import Abundances, read_abundances, read_photospheres
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.join import cluster_labels, join
 from starkin.tables.read import Source, label
+from starkin.tables.spectra import Spectra, read_survey_input
 
 log = logging.getLogger("starkin")
 MOST_STARS = 10_000_000
@@ -27,12 +29,13 @@ def element_list(elements: str | Sequence[str] | None) -> list[str] | None:
     return [name.strip().lower().removesuffix("_h").removesuffix("_fe") for name in names if name.strip()] or None
 
 
-def read_survey(source: Source, record: Record, column: Mapping[str, str] | None) -> Columns:
+def read_survey(source: Source, record: Record, catalogue: Source | None = None) -> Columns | Spectra:
     with record.stage("read"):
-        columns = Columns.read(source, column)
-        require(len(columns) <= MOST_STARS, f"{columns.label} has more than {MOST_STARS:,} rows. Split it by region.")
-        record.add_inputs([source])
-    return columns
+        survey = read_survey_input(source, catalogue, record.settings["column"], record.ledger)
+        rows = len(survey if isinstance(survey, Columns) else survey.columns)
+        require(rows <= MOST_STARS, f"{label(source)} has more than {MOST_STARS:,} rows. Split it by region.")
+        record.add_inputs([source] if catalogue is None else [catalogue, source])
+    return survey
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,28 @@ class Survey:
     stars: Abundances
     whole: Space  # in every element of `stars`
     fitted: Array
+    reduced: Reduced | None = None  # if it comes from spectra
 
     @classmethod
-    def of(cls, columns: Columns, record: Record) -> "Survey":
+    def of(cls, survey: Columns | Spectra, record: Record, workers: int | None = None) -> "Survey":
         """Prepared as the record's settings ask: where, all_stars, elements and seed."""
         settings, ledger = record.settings, record.ledger
         with record.stage("prepare"):
-            stars = read_abundances(columns, ledger, where=settings["where"])
+            if isinstance(survey, Columns):
+                stars = read_abundances(survey, ledger, where=settings["where"])
+            else:
+                require(not settings["elements"], "--elements goes with abundances, not with spectra.")
+                stars = read_photospheres(survey.columns, ledger, where=settings["where"])
             stars = stars if settings["all_stars"] or not len(stars) else like_with_like(stars, ledger)
-            rng = np.random.default_rng(settings["seed"])
-            return cls(columns, *prepare(stars, settings["elements"], columns.label, rng, ledger))
+            if isinstance(survey, Columns):
+                return cls(
+                    survey,
+                    *prepare(
+                        stars, settings["elements"], survey.label, np.random.default_rng(settings["seed"]), ledger
+                    ),
+                )
+            reduced, space = learned_space(Reader(survey, stars, ledger, workers), settings["seed"], ledger)
+            return cls(survey.columns, reduced.stars, space, np.ones(len(reduced.stars.elements), bool), reduced)
 
     @property
     def elements(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Find birth clusters in a survey's abundances."""
+"""Find birth clusters in a survey's abundances or spectra."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -12,19 +12,23 @@ from starkin.api.results import Result, plural, shown
 from starkin.api.significance import count_listed, significance_columns
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.checks import known_names, shared_instruments
-from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES
+from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES, Grouper, point_grouper
+from starkin.chemistry.pixel_distances import pixel_grouper
 from starkin.chemistry.prepare import choose_elements, named
 from starkin.chemistry.scores import members_of, silhouettes
 from starkin.chemistry.space import fill_missing
+from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reader, Reduced, paper_space
 from starkin.chemistry.tagging import Tagging, check_held_out, tag_by_dbscan, tag_by_mixture
 from starkin.kernels.compiled import Array
 from starkin.runs.record import Record
-from starkin.tables.abundances import Abundances, read_abundances
+from starkin.tables.abundances import Abundances, read_abundances, read_photospheres
 from starkin.tables.catalogues import read_catalogues
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
 from starkin.tables.read import Source, as_list
+from starkin.tables.spectra import Spectra
+from starkin.tables.spellings import ELEMENTS
 from starkin.tables.write import input_rows
 
 if TYPE_CHECKING:
@@ -42,6 +46,7 @@ class Tagged(Result):
     _inputs: list[Columns]
     _stars: Abundances
     _tagging: Tagging
+    _reduced: Reduced | None
 
     def summary(self) -> str:
         groups, settings = self.groups, self.record.settings
@@ -75,28 +80,55 @@ class Tagged(Result):
     def page(self) -> "Page":
         from starkin.report.groups import groups_page
 
-        return groups_page(self, self._stars, self._tagging)
+        return groups_page(self, self._stars, self._tagging, self._reduced)
 
 
-def _by_dbscan(columns: Columns, record: Record, workers: int | None) -> tuple[Abundances, Tagging]:
-    settings, ledger = record.settings, record.ledger
+def _paper_abundances(columns: Columns, record: Record) -> Abundances:
+    ledger, stars = record.ledger, read_abundances(columns, record.ledger, where=record.settings["where"])
+    stars = stars.only(choose_elements(stars, record.settings["elements"], 0.8, columns.label))
+    stars = stars.take(
+        ledger.keep(np.ones(len(stars), bool), np.isfinite(stars.values).all(axis=1), "lacking an element")
+    )
+    choose_elements(stars, stars.elements, 0, columns.label)
+    ledger.note(f"The fit used {named(stars.elements)}.")
+    record.findings["elements"] = stars.elements
+    return stars
+
+
+def _paper_spectra(spectra: Spectra, record: Record, workers: int | None) -> tuple[Reduced, Array | None]:
+    settings, ledger, columns = record.settings, record.ledger, spectra.columns
+    stars, iron = (
+        read_photospheres(columns, ledger, where=settings["where"]),
+        columns.numbers("fe_h", "m_h", valid=(-9, 9)),
+    )
+    if settings["fit_metallicity"]:
+        columns.need(columns.find("m_h") or "fe_h")
+        stars = stars.take(ledger.keep(np.ones(len(stars), bool), np.isfinite(iron[stars.row]), "without [Fe/H]"))
+    reader = Reader(spectra, stars, ledger, workers)
+    metallicity = iron[reader.stars.row] if settings["fit_metallicity"] else None
+    return paper_space(reader, settings["masks"], metallicity, settings["components"], settings["seed"])
+
+
+def _by_dbscan(
+    survey: Columns | Spectra, record: Record, workers: int | None
+) -> tuple[Abundances, Reduced | None, Tagging]:
+    settings, reduced, residuals = record.settings, None, None
     with record.stage("prepare"):
-        stars = read_abundances(columns, ledger, where=settings["where"])
-        stars = stars.only(choose_elements(stars, settings["elements"], 0.8, columns.label))
-        stars = stars.take(
-            ledger.keep(np.ones(len(stars), bool), np.isfinite(stars.values).all(axis=1), "lacking an element")
-        )
-        choose_elements(stars, stars.elements, 0, columns.label)
-        ledger.note(f"The fit used {named(stars.elements)}.")
-        record.findings["elements"] = stars.elements
-    return stars, sweep_and_record(stars.values, record, workers)
-
-
-def sweep_and_record(points: Array, record: Record, workers: int | None) -> Tagging:
-    settings = record.settings
+        if isinstance(survey, Columns):
+            stars = _paper_abundances(survey, record)
+        else:
+            reduced, residuals = _paper_spectra(survey, record, workers)
+            stars = reduced.stars
     log.info(record.ledger.summary())
+
+    def grouper_of(points: Array) -> Grouper:
+        if residuals is None or reduced is None:
+            return point_grouper(points, settings["min_samples"], workers)
+        moved = (points - stars.values).astype(np.float32) @ reduced.components.vectors
+        return pixel_grouper(np.add(moved, residuals, out=moved), settings["min_samples"], workers)
+
     with record.stage("tag"):
-        tagging, sweep = tag_by_dbscan(points, settings["epsilon"], settings["min_samples"], settings["seed"], workers)
+        tagging, sweep = tag_by_dbscan(stars.values, grouper_of, settings["epsilon"], settings["seed"])
     record.findings["epsilon"] = {
         "fraction": sweep.best, "median_distance": sweep.median_distance,
         "tried": sweep.epsilons.tolist(), "large_groups": sweep.large_groups.tolist(),
@@ -104,7 +136,7 @@ def sweep_and_record(points: Array, record: Record, workers: int | None) -> Tagg
     record.ledger.note(
         f"Epsilon was {sweep.best:.3f} of the median distance between stars, {sweep.median_distance:.3g}."
     )
-    return tagging
+    return stars, reduced, tagging
 
 
 def _by_mixture(
@@ -136,6 +168,10 @@ def tag(
     all_stars: bool = False,
     epsilon: float | None = None,
     min_samples: int = MIN_SAMPLES,
+    catalogue: Source | None = None,
+    components: int = PAPER_COMPONENTS,
+    masks: str = "interpolate",
+    fit_metallicity: bool = False,
     fdr: float = 0.05,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
@@ -149,21 +185,33 @@ def tag(
     "dbscan" (Price-Jones & Bovy 2019) lists every group; `epsilon` is a fraction of the median distance between stars,
     and is found by a sweep unless given. `known` are catalogues that name groups. `column` maps our column names to
     the table's, and `where` filters its rows.
+
+    Spectra are a table with a column of `flux` arrays, or a folder of apStar or aspcapStar files with a `catalogue` of
+    Teff and log g. For them "dbscan" takes the number of `components` (0 for the whole residuals), the treatment of
+    `masks` ("interpolate", "pairwise" or "common"), and whether to `fit_metallicity` at each pixel too.
     """
     require(method in ("mixture", "dbscan"), f"There is no method {method!r}. Choose mixture or dbscan.")
     require(epsilon is None or (epsilon > 0 and method == "dbscan"), "--epsilon must be above 0, with --method dbscan.")
     require(min_samples >= 2, "--min-samples must be 2 or more.")
+    require(masks in MASKS, f"--masks must be one of {', '.join(MASKS)}.")
+    require(components == 0 or 2 <= components <= 100, "--components must be 0, or between 2 and 100.")
     known = [] if known is None else as_list(known)
     settings = {"method": method, "elements": element_list(elements), "known": known, "calibrators": calibrators}
     settings |= {"all_stars": all_stars, "epsilon": epsilon, "min_samples": min_samples, "fdr": fdr}
+    settings |= {"catalogue": catalogue, "components": components, "masks": masks, "fit_metallicity": fit_metallicity}
     record = Record("tag", {**settings, "column": dict(column or {}), "where": where, "seed": seed})
-    catalogue, columns = read_catalogues(known), read_survey(input, record, column)
+    catalogues, given = read_catalogues(known), read_survey(input, record, catalogue)
+    columns = given if isinstance(given, Columns) else given.columns
     if method == "dbscan":
-        (stars, tagging), checks = _by_dbscan(columns, record, workers), {}
+        (stars, reduced, tagging), checks = _by_dbscan(given, record, workers), dict[str, Array]()
         points = stars.values
     else:
-        survey = Survey.of(columns, record)
-        stars, (tagging, checks) = survey.stars, _by_mixture(survey, record, calibrators, workers)
+        survey = Survey.of(given, record, workers)
+        stars, reduced, (tagging, checks) = (
+            survey.stars,
+            survey.reduced,
+            _by_mixture(survey, record, calibrators, workers),
+        )
         points = survey.whole.values[:, survey.fitted]
 
     with record.stage("describe"):
@@ -172,11 +220,11 @@ def tag(
         groups = Table({"group_id": np.arange(len(sets)), "n_members": np.array([len(one) for one in sets], int)})
         groups["silhouette"] = silhouettes(points, sets)
         groups.update(significance_columns(tagging.log_expected_false))
-        groups["known_name"] = known_names(columns, stars.row, sets, catalogue)
+        groups["known_name"] = known_names(columns, stars.row, sets, catalogues)
         groups.update({"evidence": found.evidence, **checks, "shared": shared_instruments(columns, stars.row, sets)})
         filled = fill_missing(stars.values)[0]
         centres = np.array([filled[one].mean(axis=0) for one in sets]).reshape(-1, len(stars.elements))
-        groups.update({f"{element}_h": centre for element, centre in zip(stars.elements, centres.T)})
+        groups.update({name + "_h" * (name in ELEMENTS): centre for name, centre in zip(stars.elements, centres.T)})
         ours = Table({"group_id": found.group, "row": stars.row[found.star], "probability": found.probability})
         theirs = input_rows([columns.table], 0 * found.star, stars.row[found.star], ours.colnames)
-    return Tagged(record, annotated(groups), hstack([annotated(ours), theirs]), [columns], stars, tagging)
+    return Tagged(record, annotated(groups), hstack([annotated(ours), theirs]), [columns], stars, tagging, reduced)

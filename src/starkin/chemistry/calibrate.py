@@ -20,6 +20,15 @@ def _less_cluster_means(values: Array, weights: Array, labels: Array) -> tuple[A
     return values - (weighted / total)[labels], 1 - weights / total[labels]
 
 
+def _trend_terms(space: Space) -> Array:
+    """Teff and log g, and their products with the main directions of chemistry, since a trend changes with those."""
+    whitened = space.whitened()
+    sample = whitened[:: len(space) // 5000 + 1]
+    leading = whitened @ np.linalg.eigh(sample.T @ sample)[1][:, -4:]
+    leading = np.c_[np.ones(len(space)), np.clip(leading / leading.std(axis=0), -6, 6)]
+    return (space.photospheres[:, :, None] * leading[:, None]).reshape(len(space), -1)
+
+
 def calibrate(space: Space, stars: Array, labels: Array) -> Space:
     """The space with its scatter measured on these stars' clusters, and less the trends that remain within them."""
     labels = np.unique(labels, return_inverse=True)[1]
@@ -30,8 +39,9 @@ def calibrate(space: Space, stars: Array, labels: Array) -> Space:
     variances = space.variances()[stars]
     residuals, kept = _less_cluster_means(chosen.values, 1 / variances, labels)
     # Only within a cluster can a trend in iron be told from the giant branch's own slope with metallicity.
-    terms = _less_cluster_means(chosen.photospheres, np.ones((len(stars), 2)), labels)[0]
-    slopes = np.linalg.solve(terms.T @ terms + 30 * np.eye(2), terms.T @ residuals)
+    every = _trend_terms(space)
+    terms = _less_cluster_means(every[stars], np.ones(every[stars].shape), labels)[0]
+    slopes = np.linalg.solve(terms.T @ terms + 30 * np.eye(terms.shape[1]), terms.T @ residuals)
     used = ~chosen.missing & (kept > 0.2)
     scaled = np.where(used, (residuals - terms @ slopes) / np.sqrt(variances * np.maximum(kept, 0.2)), 0)
 
@@ -50,4 +60,4 @@ def calibrate(space: Space, stars: Array, labels: Array) -> Space:
     products = clipped.T @ clipped + (3 * len(ratio) + _PRIOR_STARS) * np.eye(len(ratio))
     correlation = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
     scatter = Scatter(np.maximum(before.typical * ratio, space.typical_quoted), correlation, freedom, len(stars))
-    return replace(space, values=space.values - space.photospheres @ slopes, scatter=scatter)
+    return replace(space, values=space.values - every @ slopes, scatter=scatter)

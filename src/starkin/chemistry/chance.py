@@ -39,18 +39,18 @@ def smoothed(values: Array, density: Gaussians, whitening: Array, clustered: Arr
     return result
 
 
-def log_expected_false(scores: Array, reruns: list[Array], least_scale: float) -> Array:
+def log_expected_false(scores: Array, reruns: list[Array], plausible: float, least_scale: float) -> Array:
     """From the scores of the reruns' groups: their count per rerun, and beyond the strongest an exponential tail.
 
-    The tail allows for the uncertainty of its own scale, which is taken to be at least `least_scale`.
+    The tail allows for the uncertainty of its own scale, which is at least `least_scale`. A few reruns can yield
+    hardly any groups, so two groups at the score `plausible` are always allowed for, with that least tail.
     """
-    chance = np.sort(np.concatenate(reruns))
+    chance, floor = np.sort(np.concatenate(reruns)), np.log(2) - (scores - plausible) / least_scale
     if not len(chance):
-        chance = np.array([scores.min(initial=np.inf) if len(scores) > _TAIL else min(scores.min(initial=0), 0)])
+        return floor
     top = chance[-_TAIL:]
-    scale = max((top - top[0]).sum() / max(len(top) - 1, 1), least_scale)
-    shape = max(len(top), _TAIL / 2)
+    scale, shape = max((top - top[0]).sum() / max(len(top) - 1, 1), least_scale), max(len(top), _TAIL / 2)
     tail = np.log(len(top)) - shape * np.log1p(np.maximum(scores - top[0], 0) / (shape * scale))
     with np.errstate(divide="ignore"):
         counted = np.log(len(chance) - np.searchsorted(chance, scores))
-    return np.maximum(tail, counted) - np.log(len(reruns))
+    return np.maximum(np.maximum(tail, counted) - np.log(len(reruns)), floor)

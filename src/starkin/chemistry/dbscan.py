@@ -1,6 +1,8 @@
 """Chemical tagging with DBSCAN (Price-Jones & Bovy 2019, sections 3.1 and 4.2 to 4.4)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -48,17 +50,31 @@ class Sweep:
         return self.best * self.median_distance
 
 
-def sweep(points: Array, epsilon: float | None, min_samples: int, workers: int | None) -> Sweep:
+@dataclass(frozen=True)
+class Grouper:
+    """DBSCAN made ready on one set of stars."""
+
+    groups_at: Callable[[float], Array]
+    median_distance: float
+    epsilons: Array  # worth trying, as fractions of that
+    dimensions: int
+
+
+def point_grouper(points: Array, min_samples: int, workers: int | None) -> Grouper:
+    groups_at = partial(density_groups, points, sort_into_blocks(points), min_samples=min_samples, workers=workers)
+    return Grouper(groups_at, median_distance(points), EPSILONS, points.shape[1])
+
+
+def sweep(grouper: Grouper, epsilon: float | None) -> Sweep:
     """Raise epsilon until groups merge, and keep the one with the most large groups (then the most groups)."""
-    blocks, median = sort_into_blocks(points), median_distance(points)
-    epsilons = EPSILONS if epsilon is None else np.array([epsilon])
+    median, epsilons = grouper.median_distance, grouper.epsilons if epsilon is None else np.array([epsilon])
     merits: list[tuple[int, int]] = []
     for fraction in with_progress(epsilons, len(epsilons), "Sweeping epsilon"):
-        labels = density_groups(points, blocks, fraction * median, min_samples, workers)
+        labels = grouper.groups_at(fraction * median)
         sizes = group_sizes(labels)
         merits.append((int((sizes > LARGE).sum()), len(sizes)))
         if len(merits) == 1 or merits[-1] > max(merits[:-1]):
             best = fraction, labels
-        if sizes.max(initial=0) > len(points) / 2 and merits[-1][0] <= max(merits)[0] / 2 + 1:
+        if sizes.max(initial=0) > len(labels) / 2 and merits[-1][0] <= max(merits)[0] / 2 + 1:
             break
     return Sweep(median, epsilons[: len(merits)], np.array(merits)[:, 0], *best)

@@ -142,8 +142,7 @@ class Chain:
 def learn(space: Space, calibrated: bool, rng: np.random.Generator, workers: int | None) -> Learned:
     """Alternate short runs with new fits of the centres' density, the law of sizes and, unless given, the scatter."""
     size = len(space)
-    # So few components cannot yet mistake a large cluster for part of the smooth whole.
-    density = fit_gaussians(space.roughened(rng), rng, components=4, iterations=15, most=6000)
+    density = fit_gaussians(space.roughened(rng), rng)
     sizes, chain = Sizes(size / 2, size / 16, 2.1), Chain(space, np.arange(size), rng, workers)
     mapped = space.scatter.typical
     for turn in with_progress(range(_ROUNDS), _ROUNDS, "Learning the survey"):
@@ -159,7 +158,7 @@ def learn(space: Space, calibrated: bool, rng: np.random.Generator, workers: int
             # Centres are what is smooth, so a sure cluster gives one star.
             teachers = np.ones(size, bool)
             teachers[np.delete(sure, np.unique(labels[sure], return_index=True)[1])] = False
-            density = fit_gaussians(space.roughened(rng)[teachers], rng)
+            density = fit_gaussians(space.roughened(rng)[teachers], rng, iterations=8, start=density)
             if np.log(space.scatter.typical / mapped).std() > 0.4:
                 chain = Chain(space, labels, rng, workers)
     return Learned(space, density, sizes, chain, np.isin(np.arange(size), sure))

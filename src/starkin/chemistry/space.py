@@ -118,10 +118,9 @@ class Space:
         return model, components
 
 
-def make_space(values: Array, errors: Array, photospheres: Array) -> Space:
-    """Until clusters say otherwise, siblings are taken to differ by their quoted errors, or by 0.65 of the scatter
-    that remains in an element once the others are known, whichever is more. That scatter is mostly error in any
-    real survey, and so bounds it."""
+def make_space(values: Array, errors: Array, photospheres: Array, least_share: float = 0.65) -> Space:
+    """Until clusters say otherwise, siblings are taken to differ by their quoted errors or, if more, by `least_share` of
+    the scatter that remains in an element once the others are known. In a real survey that scatter is mostly error."""
     missing = np.isnan(values)
     filled, variance = fill_missing(values)
     quoted = np.where(missing, np.nan, errors**2)
@@ -132,5 +131,5 @@ def make_space(values: Array, errors: Array, photospheres: Array) -> Space:
     precision = np.linalg.inv(np.atleast_2d(np.cov(sample.T)) + 1e-12 * np.eye(values.shape[1]))
     residuals = (sample - sample.mean(axis=0)) @ precision / precision.diagonal()
     robust = (1.4826 * np.median(np.abs(residuals - np.median(residuals, axis=0)), axis=0)) ** 2
-    typical = np.maximum(np.median(quoted, axis=0), 0.65**2 * robust + 1e-12)
+    typical = np.maximum(np.median(quoted, axis=0), least_share**2 * robust + 1e-12)
     return Space(filled, quoted, missing, variance, photospheres, Scatter(typical, np.eye(len(typical))))

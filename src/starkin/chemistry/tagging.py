@@ -1,6 +1,7 @@
 """Both taggers from end to end: groups, and how many as strong the same method finds by chance."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,6 @@ from starkin.chemistry.checks import held_out_check
 from starkin.chemistry.mixture import Groups, Learned
 from starkin.chemistry.scores import members_of
 from starkin.chemistry.space import Space
-from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.compiled import Array
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.runs.threads import count_workers, map_threads
@@ -47,24 +47,25 @@ def _stand_out(points: Array, labels: Array, density: Gaussians) -> Array:
 
 
 def tag_by_dbscan(
-    points: Array, epsilon: float | None, min_samples: int, seed: int, workers: int | None
+    points: Array, grouper_of: Callable[[Array], dbscan.Grouper], epsilon: float | None, seed: int
 ) -> tuple[Tagging, dbscan.Sweep]:
-    """A group's strength is its size."""
-    sweep, rng = dbscan.sweep(points, epsilon, min_samples, workers), np.random.default_rng(seed)
+    """A group's strength is its size. `grouper_of` makes DBSCAN ready for the points, or for a smoothed copy."""
+    grouper, rng = grouper_of(points), np.random.default_rng(seed)
+    sweep = dbscan.sweep(grouper, epsilon)
     sizes = dbscan.group_sizes(sweep.labels)
     order = np.argsort(-sizes, kind="stable")
     stars = np.flatnonzero(sweep.labels >= 0)
     rank = np.argsort(order)[sweep.labels[stars]]
     groups = Groups(np.log(sizes[order]), np.sort(rank), stars[np.argsort(rank, kind="stable")], np.ones(len(stars)))
     # Siblings are about epsilon apart, which gives the size of the errors.
-    whitening = np.eye(points.shape[1]) * np.sqrt(2 * points.shape[1]) / sweep.epsilon
-    sure = _stand_out(points, sweep.labels, fit_gaussians(points, rng, components=4))
-    density, reruns = fit_gaussians(points[~sure | (rng.random(len(points)) < 0.1)], rng), []
+    whitening = np.eye(points.shape[1]) * np.sqrt(2 * grouper.dimensions) / sweep.epsilon
+    density, reruns = fit_gaussians(points, rng), []
+    sure = _stand_out(points, sweep.labels, density)
     for _ in range(chance.count_reruns(len(points))):
         smooth = chance.smoothed(points, density, whitening, sure, rng)
-        labels = dbscan.density_groups(smooth, sort_into_blocks(smooth), sweep.epsilon, min_samples, workers)
+        labels = grouper_of(smooth).groups_at(sweep.epsilon)
         reruns.append(np.log(dbscan.group_sizes(labels)))
-    return Tagging(groups, chance.log_expected_false(groups.evidence, reruns, 0.3), reruns), sweep
+    return Tagging(groups, chance.log_expected_false(groups.evidence, reruns, np.log(3), 0.4), reruns), sweep
 
 
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
@@ -108,8 +109,7 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
     (groups, second), *reruns = map_threads(run, runs, workers)
     misfit = _misfit(reruns)
     groups, scores = groups.ranked(misfit), [rerun.ranked(misfit).evidence for rerun in reruns]
-    # Evidence is a log Bayes factor, whose tail falls no faster than exp(-evidence).
-    return Tagging(groups, chance.log_expected_false(groups.evidence, scores, 1.0), scores, second)
+    return Tagging(groups, chance.log_expected_false(groups.evidence, scores, 0, 2.5), scores, second)
 
 
 def check_held_out(

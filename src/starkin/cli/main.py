@@ -50,13 +50,17 @@ def search(
 
 @app.command()
 def tag(
-    input: Annotated[Path, Argument(help="A table of abundances.")],
+    input: Annotated[Path, Argument(help="A table of abundances or of spectra, or a folder of apStar files.")],
     output: o.Output,
     method: Annotated[str, Option(help="mixture, or dbscan (Price-Jones & Bovy 2019).")] = "mixture",
     elements: o.Elements = None, known: o.Known = None, calibrators: o.Calibrators = None,
     all_stars: o.AllStars = False,
     epsilon: Annotated[float | None, Option(help="dbscan: a fraction of the median distance.", show_default="swept")] = None,
     min_samples: Annotated[int, Option(help="dbscan: the points that make a core.")] = 3,
+    catalogue: Annotated[Path | None, Option(help="Teff and log g for a folder of spectra.")] = None,
+    components: Annotated[int, Option(help="dbscan on spectra: principal components; 0 for whole residuals.")] = 30,
+    masks: Annotated[str, Option(help="dbscan on spectra: interpolate, pairwise or common.")] = "interpolate",
+    fit_metallicity: Annotated[bool, Option("--fit-metallicity", help="dbscan on spectra: fit iron too.")] = False,
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:

@@ -59,4 +59,19 @@ def survey(
 ) -> None:
     """The abundances of dispersed birth clusters (Price-Jones & Bovy 2019)."""
     _write("survey", locals())
+
+
+@app.command()
+def spectra(
+    output: File, stars: Stars = None, volume: Volume = None, slope: Slope = None, sampling: Sampling = None,
+    centres: Centres = None, giants: Giants = None,
+    noise: Annotated[float, Option(help="In each pixel, as a share of the continuum.")] = 0.01,
+    masked: Annotated[float, Option(help="The share of pixels that are masked.")] = 0,
+    same_photosphere: Annotated[bool, Option("--same-photosphere", help="One Teff and log g for all.")] = False,
+    model: Annotated[Path | None, Option(help="Your own coefficients, as .npz.", show_default="built in")] = None,
+    seed: o.Seed = 0, workers: o.Workers = None, format: Format = None, overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """The same clusters as spectra on APOGEE's 7,214 pixels."""
+    _write("spectra", locals())
 # fmt: on

@@ -19,6 +19,7 @@ from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
 from starkin.tables.read import Source, as_list, is_folder
+from starkin.tables.spectra import Spectra
 from starkin.tables.spellings import ELEMENTS, ratio_spellings
 
 if TYPE_CHECKING:
@@ -94,8 +95,8 @@ def _in_sky(sources: list[Source], record: Record, workers: int | None) -> Table
     return table
 
 
-def _in_survey(columns: Columns, record: Record, workers: int | None) -> Table:
-    settings, survey = record.settings, Survey.of(columns, record)
+def _in_survey(columns: Columns | Spectra, record: Record, workers: int | None) -> Table:
+    settings, survey = record.settings, Survey.of(columns, record, workers)
     require(settings["method"] in (None, "mixture", "dbscan"), "Abundances take --method mixture or dbscan.")
     learned = survey.learn(record, settings["calibrators"], workers)
     sizes = np.tile(np.array(settings["members"] or (5, 10, 20, 40, 80), int), settings["trials"] or 20)
@@ -155,8 +156,12 @@ def inject(
     )
     columns = None
     if len(sources) == 1 and method not in ("likelihood", "kmeans") and not is_folder(sources[0]):
-        columns = read_survey(sources[0], replace(record, inputs=[]), column)
-    if columns and (method or sum(bool(columns.find(*dict(ratio_spellings(name)))) for name in ELEMENTS) > 1):
+        columns = read_survey(sources[0], replace(record, inputs=[]))
+    if columns and (
+        method
+        or isinstance(columns, Spectra)
+        or sum(bool(columns.find(*dict(ratio_spellings(name)))) for name in ELEMENTS) > 1
+    ):
         record.add_inputs(sources)
         table = _in_survey(columns, record, workers)
     else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.api.significance import count_listed
-from starkin.chemistry.dbscan import MIN_SAMPLES
+from starkin.chemistry.dbscan import MIN_SAMPLES, point_grouper
 from starkin.chemistry.mixture import Learned, learn
 from starkin.chemistry.scores import recovery_of_labels
 from starkin.chemistry.space import Space
@@ -36,7 +36,7 @@ def recovered_in_survey(
     """For each cluster, whether a group that passes the false discovery rate recovers it."""
     (space, truth), seed = plant_in_survey(learned, sizes, rng), int(rng.integers(2**31))
     if method == "dbscan":
-        tagging = tag_by_dbscan(space.values, None, MIN_SAMPLES, seed, workers)[0]
+        tagging = tag_by_dbscan(space.values, lambda points: point_grouper(points, MIN_SAMPLES, workers), None, seed)[0]
     else:
         tagging = tag_by_mixture(learn(space, True, rng, workers), seed, workers)
     listed = tagging.groups.first(count_listed(tagging.log_expected_false, fdr))

@@ -6,6 +6,8 @@ import numpy as np
 
 from starkin.kernels.compiled import Array
 
+_COMPONENTS, _SAMPLE = 16, 12_000
+
 
 @dataclass(frozen=True)
 class Gaussians:
@@ -34,19 +36,19 @@ class Gaussians:
 
 
 def fit_gaussians(
-    points: Array, rng: np.random.Generator, *, components: int = 16, iterations: int = 24, most: int = 12_000
+    points: Array, rng: np.random.Generator, *, iterations: int = 24, start: Gaussians | None = None
 ) -> Gaussians:
-    """Fit by expectation-maximisation on at most `most` points, with fewer components if the points are few.
+    """Fit by expectation-maximisation on a sample, with fewer components if the points are few.
 
     Each covariance is pulled towards the pooled one, so that no component collapses onto a clump.
     """
-    points = points[rng.permutation(len(points))[:most]]
+    points = points[rng.permutation(len(points))[:_SAMPLE]]
     size, dimensions = points.shape
-    count = int(np.clip(size // (8 * dimensions), 1, components))
+    count = int(np.clip(size // (8 * dimensions), 1, _COMPONENTS))
     pooled = np.atleast_2d(np.cov(points.T, bias=True))
     jitter = np.diag(1e-8 * pooled.diagonal() + 1e-14)
     pull = dimensions + 2
-    model = Gaussians(np.full(count, 1 / count), points[:count], np.tile(pooled + jitter, (count, 1, 1)))
+    model = start or Gaussians(np.full(count, 1 / count), points[:count], np.tile(pooled + jitter, (count, 1, 1)))
     for _ in range(iterations):
         shares = model.shares(points)[0] + 1e-12
         counts = shares.sum(axis=1)

@@ -7,6 +7,7 @@ from astropy.table import Table
 
 from starkin.kernels.compiled import Array
 from starkin.report.page import Layer, Page, Panel, Section, histogram, padded, thinned
+from starkin.report.spectra import components_section, overlaid
 from starkin.tables.abundances import Abundances
 
 
@@ -98,7 +99,7 @@ def _method(tagged: Any) -> list[Section]:
     return [Section("Errors", text, table=Table(rows=rows, names=("element", "quoted", "used")))]
 
 
-def groups_page(tagged: Any, stars: Abundances, tagging: Any) -> Page:
+def groups_page(tagged: Any, stars: Abundances, tagging: Any, reduced: Any) -> Page:
     patterns, found, groups = Patterns(stars), tagging.groups, tagged.groups
     edges, table = np.searchsorted(found.group, range(len(groups) + 1)), tagged.overview()
     if tagged.record.settings["known"]:
@@ -122,6 +123,8 @@ def groups_page(tagged: Any, stars: Abundances, tagging: Any) -> Page:
                     x_names=("group", "matched field"),
                 )
             )
+        if reduced:
+            panels.append(overlaid(reduced, found.star[own], points))
         return panels
 
     overview = [patterns.plane(patterns.ratios[found.star[edges[:-1]]], 8000, wide=2), _against_chance(tagged, tagging)]
@@ -139,7 +142,11 @@ def groups_page(tagged: Any, stars: Abundances, tagging: Any) -> Page:
     if len(groups):
         text = "Click a heading to sort, or a row to see it. Members are blue, darker for a higher probability."
         sections.append(Section("Groups", text, table=table, details=details))
-    return Page("Chemical tagging", tagged.summary(), sections + _method(tagged))
+    return Page(
+        "Chemical tagging",
+        tagged.summary(),
+        sections + ([components_section(reduced)] if reduced else []) + _method(tagged),
+    )
 
 
 def siblings_page(result: Any, stars: Abundances, given: list[Array]) -> Page:

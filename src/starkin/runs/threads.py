@@ -3,8 +3,9 @@
 import logging
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from starkin.tables.errors import require
@@ -29,14 +30,28 @@ def with_progress(results: Iterable[Result], total: int, doing: str) -> Iterator
         yield result
 
 
+def stream_threads(
+    function: Callable[[Part], Result], parts: Sequence[Part], workers: int | None, doing: str = "", ahead: int = 2
+) -> Iterator[Result]:
+    """Results in the order of the parts, with at most `ahead` per thread waiting. The kernels release the GIL."""
+
+    def results() -> Iterator[Result]:
+        pool, waiting = ThreadPoolExecutor(threads), deque[Future[Result]]()
+        try:
+            for part in parts:
+                waiting.append(pool.submit(function, part))
+                if len(waiting) > ahead * threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    threads = min(count_workers(workers), len(parts))
+    return with_progress(results() if threads > 1 else map(function, parts), len(parts), doing)
+
+
 def map_threads(
     function: Callable[[Part], Result], parts: Sequence[Part], workers: int | None, doing: str = ""
 ) -> list[Result]:
-    """Results in the order of the parts. The kernels release the GIL, so threads run side by side."""
-    if min(count_workers(workers), len(parts)) <= 1:
-        return list(with_progress(map(function, parts), len(parts), doing))
-    pool = ThreadPoolExecutor(count_workers(workers))
-    try:
-        return list(with_progress(pool.map(function, parts), len(parts), doing))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return list(stream_threads(function, parts, workers, doing, len(parts)))

@@ -95,21 +95,35 @@ def read_abundances(columns: Columns, ledger: Ledger, *, where: str | None = Non
         require("fe" in found, f"{columns.label} has [X/Fe] but no [Fe/H]. Name it with --column fe_h=NAME.")
         iron = found["fe"][0]
         ledger.note("[X/Fe] was converted to [X/H].")
+    values = np.column_stack([values + iron if base == "fe" else values for values, _, base in found.values()])
+    return _select(
+        columns, tuple(found), values, np.column_stack([errors for _, errors, _ in found.values()]), where, ledger
+    )
+
+
+def read_photospheres(columns: Columns, ledger: Ledger, *, where: str | None = None) -> Abundances:
+    """The same stars with no elements, for a table of spectra."""
+    columns.need("teff")
+    columns.need("logg")
+    return _select(columns, (), np.empty((len(columns), 0)), np.empty((len(columns), 0)), where, ledger)
+
+
+def _select(
+    columns: Columns, elements: tuple[str, ...], values: Array, errors: Array, where: str | None, ledger: Ledger
+) -> Abundances:
+    teff, logg = columns.numbers("teff", valid=(1000, 1e5)), columns.numbers("logg", valid=(-2, 10))
     stars = Abundances(
-        tuple(found),
-        np.arange(len(columns)),
-        np.column_stack([values + iron if base == "fe" else values for values, _, base in found.values()]),
-        np.column_stack([errors for _, errors, _ in found.values()]),
-        columns.numbers("teff", valid=(1000, 1e5)),
-        columns.numbers("logg", valid=(-2, 10)),
-        columns.numbers("snr", valid=(0, 1e6)),
+        elements, np.arange(len(columns)), values, errors, teff, logg, columns.numbers("snr", valid=(0, 1e6))
     )
     ledger.rows_read += len(stars)
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
     kept = ledger.keep(kept, ~_flagged(columns), "flagged by the survey")
-    kept = ledger.keep(kept, np.isfinite(stars.values).any(axis=1), "without abundances")
+    if elements:
+        kept = ledger.keep(kept, np.isfinite(values).any(axis=1), "without abundances")
+    else:
+        kept = ledger.keep(kept, np.isfinite(teff + logg), "without Teff or log g")
     kept = ledger.keep(kept, ~_bit(columns, "extratarg", _REPEAT), "repeats of another row")
     rows = np.flatnonzero(kept)
-    keys = np.nan_to_num(np.c_[stars.values, stars.teff][rows], nan=99)
+    keys = np.nan_to_num(np.c_[values, teff, logg][rows], nan=99)
     stars = stars.take(rows[np.argsort(np.ascontiguousarray(keys).view(f"S{8 * keys.shape[1]}")[:, 0], kind="stable")])
     return stars.take(ledger.keep(np.ones(len(stars), bool), _first_visits(columns, stars), "repeats of another row"))

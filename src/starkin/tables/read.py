@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -63,24 +64,31 @@ def _read_file(path: Path, named: Iterable[str]) -> Table:
         return read_text(file.read(), named)
 
 
-def read_table(source: Source, named: Iterable[str] = ()) -> Table:
-    """`named` are columns that the user pointed at, which help to find the header."""
-    path = Path(source).expanduser() if is_path(source) else None
-    require(path is None or path.is_file(), f"{label(source)}: no such file. Check the path.")
+@contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Each parser has errors of its own for a damaged file. Turn them all into ours."""
     try:
         with warnings.catch_warnings(action="ignore"):  # archives break many small rules of FITS and VOTable
-            if path:
-                table = _read_file(path, named)
-            elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, Table):
-                table = from_arrow(pa.table(source))
-            else:
-                table = Table(source, copy=False)
-    except MemoryError:
+            yield
+    except (MemoryError, InputError):
         raise
-    except Exception as error:  # each parser has errors of its own for a damaged file
+    except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
         raise InputError(
             f"{label(source)} cannot be read: {cause}. If it is damaged or cut off, download or save it again."
         ) from error
+
+
+def read_table(source: Source, named: Iterable[str] = ()) -> Table:
+    """`named` are columns that the user pointed at, which help to find the header."""
+    path = Path(source).expanduser() if is_path(source) else None
+    require(path is None or path.is_file(), f"{label(source)}: no such file. Check the path.")
+    with reading(source):
+        if path:
+            table = _read_file(path, named)
+        elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, Table):
+            table = from_arrow(pa.table(source))
+        else:
+            table = Table(source, copy=False)
     require(len(table), f"{label(source)} is empty: it has no rows of data.")
     return table

@@ -2,11 +2,12 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
+from astropy.io import fits
 from astropy.table import Column, MaskedColumn, Table, vstack
 
 from starkin.kernels.compiled import Array
@@ -84,3 +85,22 @@ def input_rows(tables: Sequence[Table], file: Array, row: Array, taken: Sequence
 def _is_wide(column: Column) -> bool:
     """Would a float spoil it?"""
     return column.dtype.kind not in "biu" or bool((np.abs(np.asarray(column, float)) > 2**53).any())
+
+
+def write_blocks(blocks: Iterable[Table], rows: int, path: Path, format: str) -> None:
+    """Write tables of numbers as one Parquet or FITS file, a block at a time."""
+    writer = None
+    for block in blocks:
+        if format == "parquet":
+            arrow = to_arrow(block)
+            writer = writer or pyarrow.parquet.ParquetWriter(
+                path, arrow.schema, compression="none", use_dictionary=["flux_err.list.element"], write_statistics=False
+            )
+            writer.write_table(arrow)
+        else:
+            header = fits.table_to_hdu(block[:1]).header
+            header["NAXIS2"] = rows
+            writer = writer or fits.StreamingHDU(str(path), header)
+            writer.write(block.as_array().astype(block.dtype.newbyteorder(">")).view(np.uint8))
+    if writer:
+        writer.close()

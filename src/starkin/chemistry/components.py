@@ -1,0 +1,74 @@
+"""Principal components of spectra, once a polynomial in the photosphere is taken out of each pixel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from starkin.kernels.compiled import Array
+from starkin.runs.threads import map_threads
+
+_STEP = 1000  # stars handled at once, which keeps temporary arrays small
+
+
+@dataclass(frozen=True)
+class Components:
+    trend: Array  # (terms, pixels)
+    vectors: Array  # (components, pixels), orthonormal
+    variances: Array
+    total: float  # the variance of all pixels
+
+    def first(self, count: int) -> "Components":
+        return Components(self.trend, self.vectors[:count], self.variances[:count], self.total)
+
+    def project(self, flux: Array, weights: Array, terms: Array) -> tuple[Array, Array]:
+        """Each star's coordinates by weighted least squares, and their covariance."""
+        rows, columns = np.triu_indices(len(self.vectors))
+        normal = np.empty((len(flux), len(self.vectors), len(self.vectors)))
+        normal[:, rows, columns] = normal[:, columns, rows] = weights @ (self.vectors[rows] * self.vectors[columns]).T
+        covariance = np.linalg.inv(
+            normal + np.diag(1e-3 * weights.mean() / np.maximum(self.variances, 1)) + 1e-12 * np.eye(len(self.vectors))
+        )
+        pull = ((flux - terms.astype(np.float32) @ self.trend) * weights) @ self.vectors.T
+        return (covariance @ pull[..., None])[..., 0], covariance
+
+
+def fit_components(flux: Array, trust: Array, terms: Array, count: int, seed: int, workers: int | None) -> Components:
+    """Randomised subspace iteration, with doubted pixels filled from the model so far.
+
+    `trust` runs from 0 (masked) to 1 for each value of `flux`. `terms` are each star's terms of the polynomial.
+    """
+    parts = [slice(first, first + _STEP) for first in range(0, len(flux), _STEP)]
+    terms, inverse = terms.astype(np.float32), np.linalg.pinv(terms).astype(np.float32)
+    count = min(count, len(flux) - terms.shape[1] - 1, flux.shape[1] - 1)
+    vectors = np.random.default_rng(seed).standard_normal((min(count + 10, flux.shape[1]), flux.shape[1]), np.float32)
+    sums = map_threads(
+        lambda part: np.array([(flux[part] * trust[part]).sum(0), trust[part].sum(0, np.float32)]), parts, workers
+    )
+    trend, scores = (
+        np.zeros((terms.shape[1], flux.shape[1]), np.float32),
+        np.zeros((len(flux), len(vectors)), np.float32),
+    )
+    trend[0] = np.sum(sums, axis=0)[0] / (np.sum(sums, axis=0)[1] + 1e-9)
+
+    def step(part: slice) -> tuple[Array, Array, float]:
+        model = scores[part, :filling] @ vectors[:filling]
+        residuals = model + trust[part] * (flux[part] - terms[part] @ trend - model)
+        scores[part] = residuals @ vectors.T
+        return (
+            inverse[:, part] @ residuals,
+            scores[part].T @ residuals,
+            float(np.vecdot(residuals, residuals).sum(dtype=float)),
+        )
+
+    for turn in range(8):
+        filling = count if turn > 2 else 0
+        corrections, products, squares = zip(*map_threads(step, parts, workers))
+        correction = np.sum(corrections, axis=0)
+        product = np.sum(products, axis=0) - scores.T @ terms @ correction
+        if turn == 0:
+            product = vectors
+        _, singular, turned = np.linalg.svd(product.astype(float), full_matrices=False)
+        scores = (scores - terms @ (inverse @ scores)) @ (vectors @ turned.T).astype(np.float32)
+        trend, vectors = trend + correction, turned.astype(np.float32)
+    spare = len(flux) - terms.shape[1]
+    return Components(trend, vectors[:count], singular[:count] / spare, sum(squares) / spare)

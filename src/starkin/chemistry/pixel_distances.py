@@ -1,0 +1,77 @@
+"""DBSCAN on whole spectra, where no tree helps and distances are matrix products."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from starkin.chemistry.dbscan import Grouper
+from starkin.kernels.compiled import Array
+from starkin.runs.threads import map_threads, with_progress
+
+_LINKS = 64  # nearest spectra through which one can join a group
+_STEP = 1000
+
+
+def _squared(a: Array, b: Array, gaps: bool) -> Array:
+    """Over the pixels that both have, scaled up to all pixels."""
+    if not gaps:
+        return np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * (a @ b.T)
+    has_a, has_b = np.isfinite(a).astype(np.float32), np.isfinite(b).astype(np.float32)
+    a, b, shared = np.nan_to_num(a), np.nan_to_num(b), has_a @ has_b.T
+    return np.where(
+        shared > 0, ((a * a) @ has_b.T + has_a @ (b * b).T - 2 * (a @ b.T)) * a.shape[1] / (shared + 1e-9), np.inf
+    )
+
+
+def pixel_grouper(residuals: Array, min_samples: int, workers: int | None) -> Grouper:
+    size, gaps = len(residuals), bool(np.isnan(residuals.sum(axis=1)).any())
+    links, starts = min(max(_LINKS, min_samples), size - 1), range(0, size, _STEP)
+    nearest, squares = np.zeros((size, links), int), np.full((size, links), np.inf, np.float32)
+
+    def keep(first: int, other: int, block: Array) -> None:
+        rows = slice(first, first + len(block))
+        both, names = (
+            np.c_[squares[rows], block],
+            np.c_[nearest[rows], np.broadcast_to(other + np.arange(block.shape[1]), block.shape)],
+        )
+        best = np.argpartition(both, links - 1, axis=1)[:, :links]
+        squares[rows], nearest[rows] = np.take_along_axis(both, best, 1), np.take_along_axis(names, best, 1)
+
+    for first in with_progress(starts, len(starts), "Comparing spectra"):
+        own, others = residuals[first : first + _STEP], range(0, first + 1, _STEP)
+        for other, block in zip(
+            others, map_threads(lambda at, own=own: _squared(own, residuals[at : at + _STEP], gaps), others, workers)
+        ):  # type: ignore[misc]
+            if other == first:
+                np.fill_diagonal(block, np.inf)
+            else:
+                keep(other, first, block.T)
+            keep(first, other, block)
+    sample = residuals[np.random.default_rng(0).permutation(size)[:_STEP]]
+    median = float(np.sqrt(np.median(_squared(sample, sample, gaps)[np.triu_indices(len(sample), 1)])))
+
+    def groups_at(eps: float) -> Array:
+        core = (squares <= eps**2).sum(axis=1) + 1 >= min_samples
+        to_core = np.where(core[nearest] & (squares <= eps**2), squares, np.inf)
+        rows, places = np.nonzero(np.isfinite(to_core) & core[:, None])
+        sets = connected_components(
+            coo_array((np.ones(len(rows)), (rows, nearest[rows, places])), (size, size)), False
+        )[1]
+        sets = np.where(core, sets, sets[nearest[np.arange(size), to_core.argmin(axis=1)]])
+        return (
+            np.unique(np.r_[-1, np.where(core | np.isfinite(to_core).any(axis=1), sets, -1)], return_inverse=True)[1][
+                1:
+            ]
+            - 1
+        )
+
+    # Noise fills every pixel, so siblings are hardly closer than strangers and the sweep must be fine near the top.
+    closest = np.sqrt(
+        np.maximum(
+            np.quantile(
+                np.sort(squares, axis=1)[:, min(min_samples, links + 1) - 2], np.linspace(0.002, 1, 48), method="lower"
+            ),
+            1e-30,
+        )
+    )
+    return Grouper(groups_at, median, np.unique(closest / median), residuals.shape[1])

@@ -1,0 +1,202 @@
+"""A chemical space learned from spectra alone: the default one, and the paper's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, islice
+
+import numpy as np
+
+from starkin.chemistry.components import Components, fit_components
+from starkin.chemistry.prepare import FEWEST_STARS, quadratic, standard_photospheres
+from starkin.chemistry.space import Space, make_space
+from starkin.kernels.compiled import Array
+from starkin.runs.threads import count_workers, map_threads, with_progress
+from starkin.tables.abundances import Abundances
+from starkin.tables.errors import require
+from starkin.tables.ledger import Ledger
+from starkin.tables.spectra import BLOCK, Block, Spectra
+
+PAPER_COMPONENTS = 30
+MASKS = ("interpolate", "pairwise", "common")
+MOST_RESIDUALS = 60_000  # whole spectra that are compared pair by pair
+_SAMPLE, _MOST_COMPONENTS, _LEADING = 15_000, 40, 4
+_WINDOW = 240  # pixels of each spectrum that are kept for the report
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """Spectra as coordinates, and what the report shows of them."""
+
+    stars: Abundances
+    components: Components
+    window: slice
+    excerpts: Array  # each star's flux in that window
+
+
+class Reader:
+    """Reads the chosen stars' spectra: once for a sample to learn from, and again to reduce them all."""
+
+    def __init__(self, spectra: Spectra, stars: Abundances, ledger: Ledger, workers: int | None) -> None:
+        self.spectra, self.stars, self.workers = spectra, stars, workers
+        chosen = np.zeros(len(stars), bool)
+        chosen[np.random.default_rng(0).permutation(len(stars))[:_SAMPLE]] = True
+        place, usable = np.cumsum(chosen) - 1, np.zeros(len(stars), bool)
+        self.flux = self.error = self.always_good = np.empty(0)
+        for at, flux, error in self._blocks("Reading spectra"):
+            if not len(self.flux):
+                self.flux, self.error = (np.zeros((chosen.sum(), flux.shape[1]), kind) for kind in ("f4", "f4"))
+                self.always_good = np.ones(flux.shape[1], bool)
+            usable[at] = (good := np.isfinite(error)).mean(axis=1) > 0.25
+            self.always_good &= good[usable[at]].all(axis=0)
+            self.flux[place[at[chosen[at]]]], self.error[place[at[chosen[at]]]] = flux[chosen[at]], error[chosen[at]]
+        self.stars = stars.take(ledger.keep(np.ones(len(stars), bool), usable, "without a usable spectrum"))
+        label = spectra.columns.label
+        require(
+            len(self.stars) >= FEWEST_STARS,
+            f"{label} has too few stars to tag: {len(self.stars)} usable spectra, of {FEWEST_STARS} needed. {ledger.summary()}",
+        )
+        require(self.flux.shape[1] >= 50, f"{label}: a spectrum needs 50 pixels or more.")
+        self.sample = np.flatnonzero(chosen[usable])
+        if not usable.all():
+            self.flux, self.error = self.flux[usable[chosen]], self.error[usable[chosen]]
+
+    def _blocks(self, doing: str) -> Iterator[Block]:
+        """With each row's place among the stars."""
+        places = np.full(len(self.spectra.columns), -1)
+        places[self.stars.row] = np.arange(len(self.stars))
+        for rows, flux, error in with_progress(self.spectra.blocks(), len(places) // BLOCK + 1, doing):
+            wanted = places[rows] >= 0
+            if wanted.any():
+                yield (
+                    (places[rows], flux, error) if wanted.all() else (places[rows][wanted], flux[wanted], error[wanted])
+                )
+
+    def reduce(self, components: Components, use: Callable[[Array, Array, Array], None]) -> Reduced:
+        """Pass every block to `use`, as (places, flux, errors)."""
+        telling = np.convolve(
+            (components.vectors[1:8] ** 2).sum(axis=0), np.ones(min(_WINDOW, len(self.always_good))), "valid"
+        )
+        window = slice(int(telling.argmax()), int(telling.argmax()) + _WINDOW)
+        excerpts = np.empty((len(self.stars), len(self.always_good[window])), np.float16)
+        blocks = self._blocks("Reducing spectra")
+        while batch := list(islice(blocks, min(count_workers(self.workers), 8))):
+            for at, flux, error in batch:
+                excerpts[at] = np.where(np.isinf(error[:, window]), np.nan, flux[:, window])
+            map_threads(lambda block: use(*block), batch, self.workers)
+        return Reduced(self.stars, components, window, excerpts)
+
+
+def _named(reduced: Reduced, values: Array, errors: Array) -> Reduced:
+    names = tuple(f"pc{index + 1}" for index in range(values.shape[1]))
+    return replace(reduced, stars=replace(reduced.stars, elements=names, values=values, errors=errors))
+
+
+def _without_cross_terms(values: Array, photospheres: Array) -> Array:
+    """A line's response to an element depends on the photosphere and on the metallicity, so products of the leading
+    components with those show up in the later ones. Take out of each what the ones before it predict."""
+    values, terms = values.copy(), [np.ones(len(values)), *quadratic(photospheres).T]
+    for index in range(min(_LEADING, values.shape[1] - 1)):
+        leading = np.clip(values[:, : index + 1] / values[:, : index + 1].std(axis=0), -8, 8).T
+        terms += [leading[-1] * other for other in (*quadratic(photospheres).T[: 2 if index else 5], *leading[:2])]
+        if len(terms) * 20 < len(values):
+            design, later = np.column_stack([*terms, *leading]), values[:, index + 1 :]
+            later -= design @ np.linalg.lstsq(design.T @ design, design.T @ later)[0]
+    return values
+
+
+def learned_space(reader: Reader, seed: int, ledger: Ledger) -> tuple[Reduced, Space]:
+    """Weighted by each pixel's error, free of cross terms with the photosphere, and cut at the noise."""
+    photospheres, flux, trust = standard_photospheres(reader.stars), reader.flux, reader.error
+    cubic = [np.prod(factors, axis=0) for factors in combinations_with_replacement(photospheres.T, 3)]
+    terms = np.column_stack([np.ones(len(photospheres)), quadratic(photospheres), *(cubic if len(flux) > 1000 else [])])
+    # Errors are split into a factor for each pixel and one for each star; a value that is worse than those is doubted.
+    pixel = np.quantile(trust[:: len(trust) // 500 + 1], 0.5, axis=0, method="lower")
+    star = np.maximum(np.quantile(trust[:, ::10] / np.minimum(pixel[::10], 1e9), 0.2, axis=1, method="lower"), 1e-3)
+    require(
+        np.isfinite(pixel).sum() >= 50, f"{reader.spectra.columns.label}: nearly all pixels are masked in most stars."
+    )
+    for row, own, factor in zip(flux, trust, np.minimum(star, 1e3)):
+        own[:] = np.minimum((1.3 * factor * np.minimum(pixel, 1e9) / own) ** 2, 1) * np.isfinite(pixel)
+        row /= pixel * factor
+    fitted = fit_components(
+        flux, trust, terms[reader.sample] / np.minimum(star, 1e3)[:, None], _MOST_COMPONENTS, seed, reader.workers
+    )
+    del reader.flux, reader.error, flux, trust, row, own
+    used = np.isfinite(pixel).sum()
+    noise = max((fitted.total - fitted.variances.sum()) / max(used - len(fitted.variances), 1), 1e-12)
+    edge = noise * (1 + np.sqrt(used / len(reader.sample))) ** 2  # of pure noise (Marchenko & Pastur 1967)
+    components = fitted.first(max(int((fitted.variances > 1.1 * edge).sum()), 2))
+
+    values, variances = np.empty((2, len(reader.stars), len(components.vectors)))
+
+    def use(at: Array, flux: Array, error: Array) -> None:
+        weights = np.square(np.minimum(pixel, 1e9) / error) * np.isfinite(pixel)
+        values[at], covariance = components.project(flux / pixel, weights, terms[at])
+        variances[at] = np.diagonal(covariance, axis1=1, axis2=2)
+
+    reduced = reader.reduce(fitted, use)
+    variances *= 1 if reader.spectra.has_errors else noise
+    values = _without_cross_terms(values, photospheres)
+    spreads, axes = np.linalg.eigh(np.cov(values.T))
+    above = spreads > 1.5 * np.median(variances @ axes**2, axis=0)
+    axes = axes[:, ::-1][:, : int(np.clip(above.sum(), 2, 32))]
+    values, errors = (values - values.mean(axis=0)) @ axes, np.sqrt(variances @ axes**2)
+    ledger.note(
+        f"{len(components.vectors)} components stand above the noise, and {axes.shape[1]} remain once cross terms with the photosphere are removed."
+    )
+    return _named(reduced, values, errors), make_space(values, errors, photospheres, least_share=0.05)
+
+
+def paper_space(
+    reader: Reader, masks: str, metallicity: Array | None, count: int, seed: int
+) -> tuple[Reduced, Array | None]:
+    """The paper's section 2.2: components of the residuals from a quadratic; if `count` is 0, those residuals too.
+
+    The residuals have NaN where a pixel stays masked. `masks` is one of the three treatments of its section 4.4.1.
+    """
+    stars, flux, good = reader.stars, reader.flux, np.isfinite(reader.error)
+    require(
+        count or len(stars) <= MOST_RESIDUALS,
+        f"--components 0 compares whole spectra, and takes at most {MOST_RESIDUALS:,}. Use --where to choose some.",
+    )
+    photospheres, teff = standard_photospheres(stars), np.sort(stars.teff[reader.sample])
+    terms = np.c_[np.ones(len(stars)), quadratic(photospheres)]
+    if metallicity is not None:
+        terms = np.c_[terms, metallicity[:, None] * np.c_[terms[:, :3], metallicity]]
+    pixels = reader.always_good if masks == "common" else good.any(axis=0)
+    require(
+        pixels.sum() >= 50, f"Only {pixels.sum()} pixels are good in every star. Use --masks interpolate or pairwise."
+    )
+    order = np.argsort(stars.teff[reader.sample], kind="stable")
+    if masks == "interpolate":
+        for column in np.flatnonzero(pixels & ~good.all(axis=0)):
+            known = good[order, column]
+            flux[order[~known], column] = np.interp(teff[~known], teff[known], flux[order[known], column])
+        good[:] = True
+    del reader.error
+    components = fit_components(
+        flux, good & pixels, terms[reader.sample], count or PAPER_COMPONENTS, seed, reader.workers
+    )
+    values = np.empty((len(stars), len(components.vectors)))
+    residuals = np.empty((len(stars), flux.shape[1]), np.float32) if not count else None
+
+    def use(at: Array, block: Array, error: Array) -> None:
+        kept = np.isfinite(error) & pixels
+        if masks == "interpolate":
+            rows, columns = np.nonzero(~kept)
+            lower, share = np.divmod(np.interp(stars.teff[at], teff, np.arange(len(teff))), 1)
+            below, above = order[lower.astype(int)], order[np.minimum(lower.astype(int) + 1, len(teff) - 1)]
+            block[rows, columns] = (
+                flux[below[rows], columns] * (1 - share[rows]) + flux[above[rows], columns] * share[rows]
+            )
+            kept[:] = pixels
+        left = np.where(kept, block - terms[at].astype(np.float32) @ components.trend, np.float32(0))
+        values[at] = (
+            components.project(block, kept.astype(np.float32), terms[at])[0]
+            if masks == "pairwise"
+            else left @ components.vectors.T
+        )
+        if residuals is not None:
+            residuals[at] = np.where(kept | (masks != "pairwise"), left, np.nan)
+
+    return _named(reader.reduce(components, use), values, values * np.nan), residuals

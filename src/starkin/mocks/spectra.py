@@ -1,0 +1,136 @@
+"""Spectra from a polynomial in Teff, log g and the abundances (Price-Jones & Bovy 2019, section 2.2.3)."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from starkin.kernels.compiled import Array
+from starkin.mocks.survey import Population, truth_table
+from starkin.tables.apogee import WAVELENGTH
+from starkin.tables.errors import require
+from starkin.tables.read import reading
+from starkin.tables.spellings import ELEMENTS
+
+ALPHA = ("o", "mg", "si", "s", "ca", "ti")
+# The Cannon's quadratic in four labels (Ness et al. 2015), and the offsets taken off those labels.
+OFFSETS = {"teff": 4500.0, "logg": 2.0, "fe_h": -0.3, "alpha_fe": 0.05}
+_LABELS = list(OFFSETS)
+QUADRATIC = ["1", *_LABELS, *(f"{a}*{b}" for i, a in enumerate(_LABELS) for b in _LABELS[i:])]
+
+
+@dataclass(frozen=True)
+class SpectralModel:
+    terms: list[str]  # products of labels, such as "teff*mg_fe"
+    coefficients: Array  # (terms, pixels)
+    offsets: dict[str, float]
+
+    @classmethod
+    def compose(cls, quadratic: Array, windows: dict[str, Array]) -> "SpectralModel":
+        """In its windows, an element that departs from iron (or from alpha) acts as a change of metallicity would."""
+        terms, rows = list(QUADRATIC), list(quadratic)
+        for element, window in windows.items():
+            own = f"{element}_alpha" if element in ALPHA else f"{element}_fe"
+            for term, row in zip(QUADRATIC, quadratic):
+                if element != "fe" and (power := (factors := term.split("*")).count("fe_h")):
+                    factors.remove("fe_h")
+                    terms.append("*".join([own, *factors]))
+                    rows.append(power * row * window)
+        return cls(terms, np.array(rows), OFFSETS)
+
+    @classmethod
+    def built_in(cls) -> "SpectralModel":
+        lines = line_list()
+        profiles = line_profiles(np.array(lines["pixel"]), np.array(lines["width"]))
+        quadratic = np.array(lines["sensitivities"]).T @ profiles
+        quadratic[0] += lines["continuum"]
+        return cls.compose(quadratic, element_windows())
+
+    @classmethod
+    def load(cls, path: Path) -> "SpectralModel":
+        """From an .npz file with `terms` and `coefficients`, and optionally `labels` with their `offsets`."""
+        with reading(path), np.load(path) as file:
+            offsets = dict(zip(file.get("labels", []), file.get("offsets", []), strict=True))
+            model = cls([str(term) for term in file["terms"]], file["coefficients"].astype(float), offsets)
+        fits = model.coefficients.ndim == 2 and len(model.coefficients) == len(model.terms)
+        require(
+            fits and np.isfinite(model.coefficients).all(),
+            f"{path}: coefficients must be finite, with a row for each term.",
+        )
+        return model
+
+    def design(self, population: Population) -> Array:
+        """Each star's value of each term."""
+        given = dict(zip(population.elements, population.abundances.T))
+        iron = given.get("fe", population.abundances.mean(axis=1))
+        alpha = np.mean([given[name] for name in ALPHA if name in given] or [iron], axis=0) - iron
+        labels = {
+            "1": iron * 0 + 1,
+            "teff": population.photospheres[:, 0],
+            "logg": population.photospheres[:, 1],
+            "alpha_fe": alpha,
+        }
+        for element in ELEMENTS:  # one that the giants lack follows iron, or alpha
+            value = given.get(element, iron + alpha * (element in ALPHA))
+            labels |= {f"{element}_h": value, f"{element}_fe": value - iron, f"{element}_alpha": value - iron - alpha}
+        for name in {name for term in self.terms for name in term.split("*")} - set(labels):
+            require(
+                False, f"The spectral model has an unknown label {name!r}. Labels are like teff, logg, fe_h or mg_fe."
+            )
+        return np.column_stack(
+            [np.prod([labels[n] - self.offsets.get(n, 0) for n in term.split("*")], axis=0) for term in self.terms]
+        )
+
+
+@cache
+def line_list() -> dict[str, Any]:
+    return dict(json.loads((files("starkin.mocks") / "lines.json").read_text()))
+
+
+def line_profiles(pixels: Array, widths: Array) -> Array:
+    return np.exp(-np.minimum(((np.arange(len(WAVELENGTH)) - pixels[:, None]) / widths[:, None]) ** 2 / 2, 50))
+
+
+def element_windows() -> dict[str, Array]:
+    """Where the built-in model's lines belong to each element, with a weight from 0 to 1."""
+    lines, windows = line_list(), dict[str, Array]()
+    for pixel, width, element, share in zip(*(lines[name] for name in ("pixel", "width", "element", "share"))):
+        if element:
+            near = np.abs(np.arange(len(WAVELENGTH)) - pixel) <= 1.5 * width
+            windows[element] = np.maximum(windows.get(element, 0), share * near)
+    return windows
+
+
+@dataclass(frozen=True)
+class MockSpectra:
+    """Made a block at a time, each from its own random numbers."""
+
+    truth: Table
+    design: Array
+    model: SpectralModel
+    noise: float
+    masked: float
+    seed: int
+
+    @classmethod
+    def of(cls, population: Population, model: SpectralModel, noise: float, masked: float, seed: int) -> "MockSpectra":
+        require(
+            0 <= noise <= 0.3 and 0 <= masked <= 0.7,
+            "--noise must be between 0 and 0.3, and --masked between 0 and 0.7.",
+        )
+        return cls(truth_table(population), model.design(population), model, noise, masked, seed)
+
+    def block(self, rows: slice) -> Table:
+        rng, table = np.random.default_rng([self.seed, 1, rows.start]), self.truth[rows]
+        flux = (self.design[rows] @ self.model.coefficients).astype(np.float32)
+        flux += np.float32(self.noise) * rng.standard_normal(flux.shape, np.float32)
+        if self.masked:  # in runs of eight, as sky lines are
+            runs = rng.random((len(flux), flux.shape[1] // 8 + 1), np.float32) < self.masked
+            flux[np.repeat(runs, 8, axis=1)[:, : flux.shape[1]]] = np.nan
+        table.add_columns([flux, np.full_like(flux, max(self.noise, 1e-5))], names=["flux", "flux_err"], copy=False)
+        return table
