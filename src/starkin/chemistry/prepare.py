@@ -86,7 +86,7 @@ def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledg
 
 def standard_photospheres(stars: Abundances) -> Array:
     both = np.ma.masked_invalid(np.column_stack([stars.teff, stars.logg]))
-    return np.clip(np.ma.filled((both - both.mean(axis=0)) / both.std(axis=0), 0.0), -4, 4)
+    return np.clip(np.ma.filled(np.round(both - both.mean(axis=0), 6) / (both.std(axis=0) + (1, 0.001)), 0.0), -7, 7)
 
 
 def quadratic(photospheres: Array) -> Array:

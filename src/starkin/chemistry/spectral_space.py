@@ -19,7 +19,7 @@ from starkin.tables.spectra import BLOCK, Block, Spectra
 PAPER_COMPONENTS = 30
 MASKS = ("interpolate", "pairwise", "common")
 MOST_RESIDUALS = 60_000  # whole spectra that are compared pair by pair
-_SAMPLE, _MOST_COMPONENTS, _LEADING = 15_000, 40, 4
+_SAMPLE, _MOST_COMPONENTS, _LEADING = 15_000, 40, 3
 _WINDOW = 240  # pixels of each spectrum that are kept for the report
 
 
@@ -92,15 +92,13 @@ def _named(reduced: Reduced, values: Array, errors: Array) -> Reduced:
 
 
 def _without_cross_terms(values: Array, photospheres: Array) -> Array:
-    """A line's response to an element depends on the photosphere and on the metallicity, so products of the leading
-    components with those show up in the later ones. Take out of each what the ones before it predict."""
-    values, terms = values.copy(), [np.ones(len(values)), *quadratic(photospheres).T]
-    for index in range(min(_LEADING, values.shape[1] - 1)):
-        leading = np.clip(values[:, : index + 1] / values[:, : index + 1].std(axis=0), -8, 8).T
-        terms += [leading[-1] * other for other in (*quadratic(photospheres).T[: 2 if index else 5], *leading[:2])]
-        if len(terms) * 20 < len(values):
-            design, later = np.column_stack([*terms, *leading]), values[:, index + 1 :]
-            later -= design @ np.linalg.lstsq(design.T @ design, design.T @ later)[0]
+    """A line's response to an element depends on the photosphere, so products of the leading components with Teff and
+    log g show up in the later ones. What leaks into a component from itself is left to the calibration on clusters."""
+    values = values.copy()
+    for index in range(min(_LEADING, values.shape[1] - 1, len(values) // 100)):
+        leading, later = values[:, [index]] / values[:, index].std(), values[:, index + 1 :]
+        design = np.c_[leading * photospheres, leading, leading**2, photospheres, np.ones(len(values))]
+        later -= design[:, :2] @ np.linalg.lstsq(design.T @ design, design.T @ later)[0][:2]
     return values
 
 
@@ -144,7 +142,7 @@ def learned_space(reader: Reader, seed: int, ledger: Ledger) -> tuple[Reduced, S
     ledger.note(
         f"{len(components.vectors)} components stand above the noise, and {axes.shape[1]} remain once cross terms with the photosphere are removed."
     )
-    return _named(reduced, values, errors), make_space(values, errors, photospheres, least_share=0.05)
+    return _named(reduced, values, errors), make_space(values, errors, photospheres, least_share=0.02)
 
 
 def paper_space(

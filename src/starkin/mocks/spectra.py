@@ -32,7 +32,10 @@ class SpectralModel:
 
     @classmethod
     def compose(cls, quadratic: Array, windows: dict[str, Array]) -> "SpectralModel":
-        """In its windows, an element that departs from iron (or from alpha) acts as a change of metallicity would."""
+        """In its windows, an element that departs from iron (or from alpha) acts as a change of metallicity would.
+
+        Windows are fitting weights of any scale. Each is scaled to peak at 1, where a line is the element's alone.
+        """
         terms, rows = list(QUADRATIC), list(quadratic)
         for element, window in windows.items():
             own = f"{element}_alpha" if element in ALPHA else f"{element}_fe"
@@ -40,7 +43,7 @@ class SpectralModel:
                 if element != "fe" and (power := (factors := term.split("*")).count("fe_h")):
                     factors.remove("fe_h")
                     terms.append("*".join([own, *factors]))
-                    rows.append(power * row * window)
+                    rows.append(power * row * window / window.max())
         return cls(terms, np.array(rows), OFFSETS)
 
     @classmethod
