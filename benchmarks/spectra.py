@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from common import DATA, command, run_sections, verdict
 
-import starkin
 from starkin.mocks.spectra import SpectralModel
 
 FOLDER = DATA / "chemistry/spectra"
@@ -32,10 +31,26 @@ def recoveries():
         folder = Path(name)
         for what, model in ("built-in", []), ("Cannon", ["--model", cannon_model(folder / "cannon.npz")]):
             for masked, target in (0, 0.6), (0.05, 0.5):
-                command("simulate", "spectra", "-o", folder / "mock.parquet", "--overwrite", "--seed", 41, "--masked", masked, *model)
+                command(
+                    "simulate",
+                    "spectra",
+                    "-o",
+                    folder / "mock.parquet",
+                    "--overwrite",
+                    "--seed",
+                    41,
+                    "--masked",
+                    masked,
+                    *model,
+                )
                 (ours, seconds, gigabytes), paper = tagged(folder), tagged(folder, "--method", "dbscan")[0]
                 figure = f"{ours:.3f} (the paper's path {paper:.3f}), in {seconds:.0f} s and {gigabytes:.1f} GB"
-                verdict(f"50,000 spectra, {what} model, {masked:.0%} masked", figure, f"{target}, 60 s", ours >= target and seconds < 60)
+                verdict(
+                    f"50,000 spectra, {what} model, {masked:.0%} masked",
+                    figure,
+                    f"{target}, 60 s",
+                    ours >= target and seconds < 60,
+                )
 
 
 def memory():

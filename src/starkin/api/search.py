@@ -10,10 +10,17 @@ from astropy.table import Table, hstack
 
 from starkin.api.results import Result, plural, shown
 from starkin.api.significance import count_listed, significance_columns
-from starkin.astrometry.describe import describe_chunks, describe_objects, describe_seeds, describe_stars
+from starkin.astrometry.chunk_search import FEWEST_STARS, Plan
+from starkin.astrometry.describe import (
+    describe_chunks,
+    describe_objects,
+    describe_seeds,
+    describe_stars,
+    describe_tracks,
+)
 from starkin.astrometry.identify import identify
 from starkin.astrometry.members import LISTED
-from starkin.astrometry.pipeline import FEWEST_STARS, search_sky
+from starkin.astrometry.pipeline import InMemory, search_sky
 from starkin.astrometry.significance import log_expected_false
 from starkin.astrometry.sky import Sky, sort_stars
 from starkin.astrometry.target import fit_target, resolve
@@ -23,7 +30,7 @@ from starkin.tables.catalogues import read_catalogues
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
-from starkin.tables.read import Source, as_list, label
+from starkin.tables.read import Source, as_list, files_in, is_folder, label
 from starkin.tables.stars import Stars, read_stars
 from starkin.tables.write import input_rows
 
@@ -43,6 +50,7 @@ class Found(Result):
     objects: Table
     members: Table
     comoving: Table
+    tracks: Table
     seeds: Table
     matches: Table
     chunks: Table
@@ -86,6 +94,7 @@ class Found(Result):
 def load_sky(
     sources: Sequence[Source], record: Record, column: Mapping[str, str] | None, where: str | None, workers: int | None
 ) -> tuple[Sky, list[Columns]]:
+    sources = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
     require(0 < len(sources) < 2**15, "Give between 1 and 32,767 inputs.")
     with record.stage("read"):
         inputs = map_threads(lambda source: Columns.read(source, column), sources, 1, "Reading")
@@ -106,6 +115,7 @@ def search(
     method: str = "likelihood",
     known: Source | Sequence[Source] = (),
     target: str | Sequence[float] | None = None,
+    streams: bool = True,
     fdr: float = 0.05,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
@@ -131,24 +141,26 @@ def search(
     log.info(record.ledger.summary())
 
     with record.stage("search"):
-        findings = fit_target(sky, wanted) if wanted else search_sky(sky, method, seed, workers)
+        findings = (
+            fit_target(sky, wanted) if wanted else search_sky(InMemory.of(sky, workers), Plan(method, streams, seed))
+        )
     with record.stage("describe"):
         chance = log_expected_false(np.array([found.evidence for found in findings.candidates]), len(sky))
         listed = findings.candidates[: 1 if wanted else count_listed(chance, fdr)]
         objects = describe_objects(listed)
         objects.update(significance_columns(chance[: len(listed)]))
-        names, matches = identify(objects, catalogue, sky)
+        names, matches = identify(objects, describe_tracks(listed), catalogue, sky)
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
         ours, stars = describe_stars(listed)
         theirs = input_rows([columns.table for columns in tables], stars["file"], stars["row"], ours.colnames)
-        ours["file"] = np.array([label(source) for source in sources])[stars["file"]]
-        if len(sources) == 1:
+        ours["file"] = np.array([columns.label for columns in tables])[stars["file"]]
+        if len(tables) == 1:
             del ours["file"]
         rows, member = hstack([annotated(ours), theirs]), ours["probability"] >= LISTED
         seeds = describe_seeds(findings.seeds, listed)
         chunks = describe_chunks(findings.chunks, seeds)
     return Found(
-        record, annotated(objects), rows[member], rows[~member], annotated(seeds), annotated(matches),
+        record, annotated(objects), rows[member], rows[~member], annotated(describe_tracks(listed)), annotated(seeds), annotated(matches),
         annotated(chunks), tables, sky, stars[member],
     )  # fmt: skip

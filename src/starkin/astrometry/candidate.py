@@ -9,6 +9,7 @@ from starkin.kernels.compiled import Array
 from starkin.tables.stars import Stars
 
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
+TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
 _ASSOCIATION_PC = 25.0  # no bound cluster is this wide
 _GALAXY_DEG = 2.5  # of the satellites, only Sagittarius and the Large Magellanic Cloud are wider
 
@@ -32,6 +33,7 @@ class Body:
     dispersion: float  # mas/yr
     depth: float  # the spread in parallax
     errors: Array  # statistical: east and north (degrees), two motions, parallax, the log of the dispersion
+    track: Array | None = None  # a stream's, whose radius_deg is its Gaussian width
 
     @property
     def motion(self) -> Array:
@@ -44,6 +46,8 @@ class Body:
 
     @property
     def kind(self) -> str:
+        if self.track is not None:
+            return "stream"
         too_wide = self.radius_pc > _ASSOCIATION_PC if self.parallax > 0.3 else self.radius_deg > _GALAXY_DEG
         return "extended" if self.fills_patch or too_wide else "compact"
 
@@ -76,6 +80,8 @@ class Candidate:
     stars: Stars  # members, and stars further out that move like them
     probability: Array
     motion_probability: Array
+    is_dense: bool = False
+    parent: "Candidate | None" = None  # the cluster whose tails a stream is
 
     @property
     def evidence(self) -> float:

@@ -22,7 +22,7 @@ class Chunk:
     radius_deg: float
     halo: bool
     corners: Array  # of its HEALPix cell; none for a chunk that is the whole input or is itself shifted
-    set: str = "first"
+    tier: int = 0  # of nearby stars, or 0 for all
     nearest: int = 0  # a shifted chunk is this many of the spans' stars, those nearest its centre
 
     def __len__(self) -> int:
@@ -60,7 +60,7 @@ def _corners(cell: int, depth: int) -> Array:
     return pixel_directions(pixels, order, np.array([0.0, 0, 1, 1]), np.array([0.0, 1, 0, 1]))
 
 
-def plan_chunks(sky: Sky, set: str = "first") -> list[Chunk]:
+def plan_chunks(sky: Sky, tier: int = 0) -> list[Chunk]:
     """Halve HEALPix cells until each holds about CHUNK_STARS, disc and halo apart. A small field is one chunk."""
     chunks: list[Chunk] = []
 
@@ -74,7 +74,7 @@ def plan_chunks(sky: Sky, set: str = "first") -> list[Chunk]:
             return False
         corners = _corners(cell, depth) if depth >= 0 else np.empty((0, 3))
         halo = np.average(_in_halo(vectors), weights=sizes) > 0.5
-        chunks.append(Chunk(sky.spans(pixels), centre, radius, bool(halo), corners, set))
+        chunks.append(Chunk(sky.spans(pixels), centre, radius, bool(halo), corners, tier))
         return True
 
     def split(pixels: Array, sizes: Array, cell: int, depth: int) -> None:
@@ -107,7 +107,5 @@ def shifted_chunks(sky: Sky, chunks: list[Chunk]) -> list[Chunk]:
                     ):
                         radius *= 1.2
                     size = min(CHUNK_STARS, count(spans))
-                    shifted[key] = Chunk(
-                        spans, corner, radius, bool(_in_halo(corner)), np.empty((0, 3)), "shifted", size
-                    )
+                    shifted[key] = Chunk(spans, corner, radius, bool(_in_halo(corner)), np.empty((0, 3)), nearest=size)
     return [chunk for chunk in shifted.values() if chunk is not None]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, Candidate, Seed
+from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, TRACK, Candidate, Seed
 from starkin.astrometry.chunks import Chunk
 from starkin.astrometry.merge import seed_owners
 from starkin.astrometry.sky import directions
@@ -16,7 +16,7 @@ from starkin.tables.stars import STAR
 _NUMBERS = (
     "ra dec pmra pmdec parallax radius_deg ra_error dec_error pmra_error pmdec_error parallax_error distance_pc "
     "distance_error_pc radius_pc dispersion_km_s radial_velocity radial_velocity_error astrometric_evidence "
-    "photometric_evidence"
+    "photometric_evidence length_deg width_deg"
 )
 _COLUMNS = [("kind", "U8"), *((name, "f8") for name in _NUMBERS.split())]
 _COLUMNS += [(name, "i8") for name in ("n_members", "n_radial_velocities", "n_velocity_outliers")]
@@ -49,9 +49,10 @@ def _row(found: Candidate) -> dict[str, object]:
     measured = body.errors[5] < _DISPERSION_ERROR and internal2 > 0 and not found.stars["errors_guessed"].any()
     velocity, velocity_error, velocities, outlier = _radial_velocity(found)
     compact = 1 if body.kind == "compact" else np.nan
+    length, width = (np.nan, np.nan) if body.track is None else (body.track["along_deg"][-1], body.radius_deg)
     return {
         "kind": body.kind, "ra": ra, "dec": dec, "pmra": pmra, "pmdec": pmdec, "parallax": body.parallax,
-        "radius_deg": radius, "ra_error": body.errors[0], "dec_error": body.errors[1],
+        "length_deg": length, "width_deg": width, "radius_deg": radius, "ra_error": body.errors[0], "dec_error": body.errors[1],
         "pmra_error": errors[0], "pmdec_error": errors[1], "parallax_error": errors[2] + 0 * body.parallax,
         "distance_pc": 1000 * kpc, "distance_error_pc": 1000 * errors[2] * kpc**2,
         "radius_pc": 1000 * kpc * np.radians(radius) * compact,
@@ -67,6 +68,16 @@ def describe_objects(objects: Sequence[Candidate]) -> Table:
     rows = [tuple(row[name] for name, _ in _COLUMNS) for row in map(_row, objects)]
     table = Table(np.array(rows, _COLUMNS))
     table.add_column(np.arange(len(table)), 0, "object_id")
+    places = {id(found): index for index, found in enumerate(objects)}
+    parents = np.array([places.get(id(found.parent), -1) for found in objects], int)
+    table["parent_id"] = MaskedColumn(parents, mask=parents < 0)
+    return table
+
+
+def describe_tracks(objects: Sequence[Candidate]) -> Table:
+    tracks = [np.empty(0, TRACK) if found.body.track is None else found.body.track for found in objects]
+    table = Table(np.concatenate([np.empty(0, TRACK), *tracks]))
+    table.add_column(np.repeat(np.arange(len(objects)), [len(track) for track in tracks]), 0, "object_id")
     return table
 
 
@@ -101,7 +112,9 @@ def describe_chunks(chunks: Sequence[Chunk], seeds: Table) -> Table:
     return Table(
         {
             "chunk_id": np.arange(len(chunks)),
-            "set": np.array([chunk.set for chunk in chunks], str),
+            "set": np.array(
+                ["shifted" if chunk.nearest else "nearby" if chunk.tier else "first" for chunk in chunks], str
+            ),
             "region": np.array(["halo" if chunk.halo else "disc" for chunk in chunks], str),
             **dict(zip(("ra", "dec"), sphere.ra_dec(np.array([chunk.centre for chunk in chunks]).reshape(-1, 3)))),
             "n_stars": np.array([len(chunk) for chunk in chunks], int),

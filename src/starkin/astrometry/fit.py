@@ -57,6 +57,11 @@ class Fit:
         return float(np.exp(self.theta[o.LOG_COUNT]) / (np.pi * self.radius_deg**2))
 
     @property
+    def is_dense(self) -> bool:
+        """Too small or too crowded to be a stretch of a stream or a ripple in a sheet."""
+        return self.shape != "even" and (self.radius_deg < 0.1 or (self.peak > 3 and self.radius_deg < 1))
+
+    @property
     def dispersion(self) -> float:
         return float(np.exp(self.theta[o.LOG_DISPERSION]))
 

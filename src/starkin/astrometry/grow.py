@@ -13,6 +13,7 @@ from starkin.kernels import object_likelihood as o
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
+from starkin.kernels.device import CPU, Device
 
 _FEWEST = 5  # expected members
 _SURE = 25.0  # the evidence that an even sheet or a warm patch needs, since the field's model is never exact
@@ -32,8 +33,8 @@ class Part:
 class Scene:
     """A patch, its field, and the populations found in it so far."""
 
-    def __init__(self, patch: Patch) -> None:
-        self.patch = patch
+    def __init__(self, patch: Patch, device: Device = CPU) -> None:
+        self.patch, self.device = patch, device
         self.parts: list[Part] = []
         # Fits are forgotten below this evidence, which chance gives twice a patch; photometry can still lift weak ones.
         self.floor = evidence_for(2, len(patch.stars)) - 2 * patch.has_photometry
@@ -42,9 +43,9 @@ class Scene:
     def _refit_field(self, weights: Array | None) -> None:
         self.field = fit_field(self.patch, weights)
         self.field_density = self.field.density(self.patch)
-        self._lay(self.parts)
+        self.lay(self.parts)
 
-    def _lay(self, parts: list[Part]) -> None:
+    def lay(self, parts: list[Part]) -> None:
         """Make the background from the field and these parts."""
         self.patch.data[m.DENSITY], self.patch.data[m.TOTAL] = self.field_density, 1
         for part in parts:
@@ -110,7 +111,8 @@ class Scene:
     def _is_cold(self, fit: Fit) -> bool:
         parallax = fit.theta[o.P] if self.patch.has_parallax else 0.5
         if fit.shape == "even":  # the young disc is nearly this cold, so a sheet must be colder, or lie beyond it
-            return fit.dispersion < (0.2 if parallax < 0.09 else np.hypot(0.04, 2 / sphere.KM_S * parallax))
+            far = 0.45 if abs(self.patch.frame[2] @ sphere.GALACTIC[2]) > 0.34 else 0.2
+            return fit.dispersion < (far if parallax < 0.09 else np.hypot(0.04, 2 / sphere.KM_S * parallax))
         return fit.dispersion < max(warm_dispersion(parallax), _MOST_DISPERSION * (fit.peak > 3))
 
     def _judge(self, fit: Fit, members: Array) -> tuple[Fit, float | None]:
@@ -178,7 +180,7 @@ class Scene:
         if not ((fit.evidence > _SURE and hidden is None) if evidence is None else evidence > self.floor):
             if self.field is not kept[0]:
                 self.field, self.field_density = kept
-                self._lay(self.parts)
+                self.lay(self.parts)
             return members, -np.inf
         self.parts.append(Part(fit, self._owner(fit, members, evidence is not None), evidence or 0))
         self._add(fit)

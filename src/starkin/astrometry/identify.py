@@ -9,6 +9,7 @@ from starkin.kernels.compiled import Array
 from starkin.tables.healpix import ORDER, pixels_at
 
 _UNKNOWN_RADIUS_DEG = 0.05
+_SHEET_DEG, _TRACK_MOTION = 8.0, 1.2  # how far from a track a sheet may lie, and how differently either may move
 _NEAR = 4.0  # tolerances within which an object is still a catalogued one's nearest
 # Between Gaia's releases, and between selections of members, a distant object's mean moves by about this much.
 _MOTION_TOLERANCE, _PARALLAX_TOLERANCE = 0.35, 0.15
@@ -50,20 +51,49 @@ def compare(found: Table, known: dict[str, Array]) -> tuple[Array, Array, Array]
     return offsets, np.nan_to_num(scaled), (np.nan_to_num(scaled, nan=0.7) ** 2).sum(axis=0)
 
 
-def identify(objects: Table, known: Table, sky: Sky) -> tuple[list[str], Table]:
+def compare_tracks(found: Table, track: Table, known: dict[str, Array], names: Array) -> tuple[Array, Array, Array]:
+    """As `compare`, for points of catalogued tracks: each gets the figures of the stretch that its stream shares."""
+    ours = track if len(track) else Table(found)
+    axes, theirs = sphere.axes(np.array(ours["ra"]), np.array(ours["dec"])), sphere.axes(known["ra"], known["dec"])
+    apart = sphere.separation(theirs[:, None, 2], axes[:, 2])
+    at = apart.argmin(axis=1)
+    velocity = known["pmra"][:, None] * theirs[:, 0] + known["pmdec"][:, None] * theirs[:, 1]
+    motion = np.linalg.norm(np.vecdot(axes[at, :2], velocity[:, None]) - np.c_[ours["pmra"], ours["pmdec"]][at], axis=1)
+    offsets = np.array([apart.min(axis=1), motion, np.array(ours["parallax"])[at] - known["parallax"]])
+    reach = 1 + 3 * found["width_deg"] if len(track) else _SHEET_DEG
+    scaled = np.nan_to_num(np.abs(offsets) / np.array([[reach], [_TRACK_MOTION], [2 * _PARALLAX_TOLERANCE]]))
+    # A crossing is no match: the two must run together for a third of the shorter, and a compact object never does.
+    _, which, lengths = np.unique(names, return_inverse=True, return_counts=True)
+    shared = np.bincount(which, scaled.max(axis=0) <= 1)
+    scaled[2] = np.maximum(
+        scaled[2], (found["kind"] == "compact") * 2 + (shared < np.minimum(lengths, len(ours)) / 3)[which] * 2
+    )
+    return offsets, scaled, (scaled**2).sum(axis=0)
+
+
+def identify(objects: Table, tracks: Table, known: Table, sky: Sky) -> tuple[list[str], Table]:
     """Each object's name ('' if new), and a row for each catalogued object in the area."""
     columns = {name: np.array(known[name]) for name in ("ra", "dec", "pmra", "pmdec", "parallax", "radius_deg")}
     places, radii = sphere.direction(columns["ra"], columns["dec"]), np.nan_to_num(columns["radius_deg"])
     # Of equally good entries, trusted ones and those of the catalogue given first win.
     rank = np.cumsum(np.r_[0, known["catalogue"][1:] != known["catalogue"][:-1]])[: len(known)]
     handicap = 0.15 * np.minimum(rank, 4) + np.array(known["doubtful"])
-    pairs = []
+    pairs, is_track, labels = [], np.array(known["is_track"]), np.array(known["name"])
     for index, found in enumerate(objects):
         apart = sphere.separation(places, sphere.direction(found["ra"], found["dec"]))
-        near = np.flatnonzero(apart < _NEAR * (radii + found["radius_deg"] + _UNKNOWN_RADIUS_DEG))
-        offsets, scaled, mismatch = compare(found, {name: values[near] for name, values in columns.items()})
-        for at in np.flatnonzero(scaled[0] < _NEAR):
-            pairs.append((scaled[:, at].max() > 1, mismatch[at] + handicap[near[at]], index, near[at], offsets[:, at]))
+        track = tracks[tracks["object_id"] == index] if found["kind"] == "stream" else tracks[:0]
+        reach = _NEAR * (radii + found["radius_deg"] + _UNKNOWN_RADIUS_DEG)
+        for along in False, True:
+            near = np.flatnonzero((is_track == along) & (apart < reach + along * _SHEET_DEG))
+            if len(near) and (along or not len(track)):
+                entries = {name: values[near] for name, values in columns.items()}
+                offsets, scaled, mismatch = (
+                    compare_tracks(found, track, entries, labels[near]) if along else compare(found, entries)
+                )
+                for at in np.flatnonzero(scaled[0] < _NEAR):
+                    pairs.append(
+                        (scaled[:, at].max() > 1, mismatch[at] + handicap[near[at]], index, near[at], offsets[:, at])
+                    )
 
     names, given = [""] * len(objects), set()
     nearest, matched, offsets = np.full(len(known), -1), np.zeros(len(known), bool), np.full((3, len(known)), np.nan)
@@ -77,4 +107,9 @@ def identify(objects: Table, known: Table, sky: Sky) -> tuple[list[str], Table]:
     matches = known["catalogue", "name", "ra", "dec", "pmra", "pmdec", "parallax", "radius_deg"].copy()
     matches["object_id"], matches["matched"] = MaskedColumn(nearest, mask=nearest < 0), matched
     matches["offset_deg"], matches["motion_offset"], matches["parallax_offset"] = offsets
-    return names, matches[_in_footprint(sky, known) | matched]
+    # Of a track's points, the one that agrees best stands for it.
+    listed = _in_footprint(sky, known) | matched
+    points = np.flatnonzero(listed & is_track)
+    points = points[np.lexsort([offsets[0, points], ~matched[points]])]
+    listed[np.delete(points, np.unique(labels[points], return_index=True)[1])] = False
+    return names, matches[listed]

@@ -11,7 +11,8 @@ from starkin.astrometry.sky import directions, identities
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
-from starkin.kernels.lloyd import lloyd, random_start
+from starkin.kernels.device import CPU, Device
+from starkin.kernels.lloyd import random_start
 from starkin.tables.stars import Stars
 
 CENTRES = (250, 600)
@@ -32,13 +33,17 @@ class Cells:
     counts: Array
 
     @classmethod
-    def of(cls, stars: Stars, k: int, rng: np.random.Generator) -> "Cells":
-        """`k` is for a full chunk. A small one gets fewer cells, of the same number of stars, down to a sixth."""
-        k = min(max(round(k * min(len(stars) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(stars) // 4, 1))
-        motions = np.column_stack([stars["pmra"], stars["pmdec"]]).astype(float)
-        centres = random_start(motions, k, rng)
-        labels = lloyd(motions[:, 0].copy(), motions[:, 1].copy(), centres, ITERATIONS)
-        return cls(centres, labels, np.bincount(labels, minlength=k))
+    def of(cls, chunks: list[Stars], rngs: list[np.random.Generator], device: Device = CPU) -> list[list["Cells"]]:
+        """Both passes over each chunk. A small chunk gets fewer cells of the same size, down to a sixth of them."""
+        problems = []
+        for stars, rng in zip(chunks, rngs):
+            x, y = stars["pmra"].astype(float), stars["pmdec"].astype(float)
+            for k in CENTRES:
+                k = min(max(round(k * min(len(stars) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(stars) // 4, 1))
+                problems.append((x, y, random_start(np.column_stack([x, y]), k, rng)))
+        results = zip(problems, device.lloyd(problems, ITERATIONS))
+        cells = [cls(centres, labels, np.bincount(labels, minlength=len(centres))) for (*_, centres), labels in results]
+        return [cells[first : first + len(CENTRES)] for first in range(0, len(cells), len(CENTRES))]
 
     def has_gap(self, bins: int = BINS) -> bool:
         """The gap test: is there an empty bin above the bulk of the cells, with much fuller cells beyond it?"""
@@ -76,9 +81,8 @@ def _is_gathered(marked: Array, crowding: Array, cells: Array) -> bool:
     return bool(chi2 > 24 + _GATHERED * np.sqrt(48))
 
 
-def find_seeds(stars: Stars, centre: Array, halo: bool, rng: np.random.Generator) -> list[tuple[str, Array]]:
+def find_seeds(stars: Stars, passes: list[Cells], centre: Array, halo: bool) -> list[tuple[str, Array]]:
     """For each seed of one chunk: the test that it passed, and a mask of its stars."""
-    passes = [Cells.of(stars, k, rng) for k in CENTRES]
     seeds, places, crowding = [], _sky_cells(stars, centre), passes[0].crowding(stars)
     for k, cells in zip(CENTRES, passes):
         for cell in cells.fullest() if cells.has_gap() else []:

@@ -8,7 +8,6 @@ from starkin.astrometry.fit import start_at, typical_dispersion, typical_radius_
 from starkin.astrometry.grow import Scene
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import star_matrix as m
-from starkin.kernels.anchor_scan import scan
 from starkin.kernels.compiled import Array
 from starkin.tables.stars import Stars
 
@@ -25,24 +24,34 @@ class Anchors:
     """Scores stars as the centres of clusters, against the scene's present background."""
 
     def __init__(self, scene: Scene) -> None:
-        self.patch, data = scene.patch, scene.patch.data
+        self.patch, self.device, data = scene.patch, scene.device, scene.patch.data
         self._parallax = np.where(data[m.HAS_PARALLAX] > 0, np.maximum(data[m.P] - np.sqrt(data[m.C_PP]) / 2, 0), 0.5)
         spread2 = typical_dispersion(self._parallax) ** 2
         volume = np.sqrt((data[m.C_UU] + spread2) * (data[m.C_VV] + spread2) * (data[m.C_PP] + 2e-4))
         self.power = data[m.WEIGHT] * data[m.TOTAL] / (volume * data[m.DENSITY])
 
-    def score(self, anchors: Array, telling: float = _TELLING) -> tuple[Array, Array]:
-        """Each anchor's best score, and the radius that gave it."""
+    def scan(self, anchors: Array, forms: Array, spreads: Array, members: float, telling: float) -> tuple[Array, Array]:
+        """The score of each trial shape on each anchor, and the central share that gives it so many members."""
         scanned = self.power > telling
         scanned[anchors] = True
         data = m.gather(self.patch.data, np.flatnonzero(scanned))
         data[m.DENSITY] /= data[m.TOTAL]
+        area = np.pi / np.sqrt(forms[..., 0] * forms[..., 1] - forms[..., 2] ** 2 / 4)
+        field = area * self.patch.density(*self.patch.data[:2, anchors])[:, None] * scanned.mean()
+        peaks = np.minimum(members / field, 2)
+        scores = self.device.scan(
+            data,
+            np.cumsum(scanned)[anchors] - 1,
+            *(np.ascontiguousarray(v, np.float32) for v in (forms, peaks, spreads)),
+        )
+        return scores - peaks * field, peaks
+
+    def score(self, anchors: Array, telling: float = _TELLING) -> tuple[Array, Array]:
+        """Each anchor's best score as a cluster, and the radius that gave it."""
         radii = np.minimum(typical_radius_deg(self._parallax[anchors])[:, None] * _SIZES, self.patch.radius_deg / 2)
-        field = np.pi * radii**2 * self.patch.density(*self.patch.data[:2, anchors])[:, None] * scanned.mean()
-        peaks = np.minimum(_MEMBERS / field, 2)
-        spreads = typical_dispersion(self._parallax[anchors])
-        scores = scan(data, np.cumsum(scanned)[anchors] - 1, *(v.astype(np.float32) for v in (radii, peaks, spreads)))
-        scores -= peaks * field
+        scores = self.scan(
+            anchors, radii[..., None] ** -2 * [1, 1, 0], typical_dispersion(self._parallax[anchors]), _MEMBERS, telling
+        )[0]
         return scores.max(axis=1), radii[np.arange(len(radii)), scores.argmax(axis=1)]
 
     def shortlist(self, core: Array) -> Array:

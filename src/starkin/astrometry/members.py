@@ -64,5 +64,5 @@ def candidates(scene: Scene, only: int | None = None) -> list[Candidate]:
         listed = listed[np.argsort(patch.source[listed])]
         evidence = max(part.evidence for part in own), _photometric_evidence(patch, fit, probability)
         stars = patch.stars.take(patch.source[listed])
-        found.append(Candidate(body, *evidence, stars, probability[listed], by_motion[listed]))
+        found.append(Candidate(body, *evidence, stars, probability[listed], by_motion[listed], fit.is_dense))
     return found

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from starkin.astrometry.photometry import magnitudes
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
@@ -24,14 +25,15 @@ class Patch:
     """
 
     stars: Stars
-    frame: Array  # east, north and outwards at the centre
+    frame: Array  # the map's x, its y and outwards, at the centre
     data: Array
     source: Array  # the star in each column
     classes: Array  # of each vector of columns
     real: Array  # False for padding
 
     @classmethod
-    def of(cls, stars: Stars, centre: Array) -> "Patch":
+    def of(cls, stars: Stars, frame: Array) -> "Patch":
+        """`frame` is the map's axes, or just its centre if north is to be up."""
         error = stars["pmra_error"] * stars["pmdec_error"]
         edges = np.quantile(error[:: len(stars) // 4000 + 1], _CLASS_EDGES[:: 1 if len(stars) > 2000 else 2])
         kind = np.searchsorted(edges, error).astype(np.uint8)
@@ -42,7 +44,7 @@ class Patch:
         padded, ends = -(-sizes // SINGLES) * SINGLES, np.cumsum(sizes)
         place = np.concatenate([np.arange(width) + end - size for width, size, end in zip(padded, sizes, ends)])
         last = np.repeat(ends - 1, padded)
-        source, frame = order[np.minimum(place, last)], sphere.axes(*sphere.ra_dec(centre))
+        source, frame = order[np.minimum(place, last)], frame if frame.ndim == 2 else sphere.axes(*sphere.ra_dec(frame))
         data = np.ones((m.ROWS, len(source)), np.float32)
         m.fill(data, stars, source, frame)
         data[m.FAINTNESS], data[m.WEIGHT] = np.repeat((2 * ends - sizes) / len(stars) - 1, padded), place <= last
@@ -58,11 +60,7 @@ class Patch:
 
     @cached_property
     def photometry(self) -> tuple[Array, Array]:
-        """Each column's magnitude and colour. Without magnitudes the errors stand in, which double every 1.1 mag or so."""
-        mag = self.stars["mag"]
-        if np.isnan(mag).all():
-            mag = 3.7 * np.log10(self.stars["parallax_error"])
-        return mag[self.source], self.stars["color"][self.source]
+        return magnitudes(self.stars)[self.source], self.stars["color"][self.source]
 
     @cached_property
     def has_photometry(self) -> bool:

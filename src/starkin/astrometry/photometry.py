@@ -12,6 +12,11 @@ _BEND_MAG = 6.0  # the span of magnitude over which a sequence may cross the fie
 _ON_SEQUENCE = 0.85  # the rest are binaries, blue stragglers and bad colours
 
 
+def magnitudes(stars: Array) -> Array:
+    """Without magnitudes the errors stand in, which double every 1.1 mag or so."""
+    return 3.7 * np.log10(stars["parallax_error"]) if np.isnan(stars["mag"]).all() else stars["mag"]
+
+
 def _ranks(mag: Array, color: Array, members: Array, reference: Array, weights: Array) -> Array:
     """Each member's colour as a standard normal deviate, by its rank among field stars of its magnitude."""
     apart = np.abs(mag[members, None] - mag[reference])

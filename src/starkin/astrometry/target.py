@@ -6,11 +6,11 @@ import numpy as np
 from astropy.table import Table
 
 from starkin.astrometry.candidate import Seed
+from starkin.astrometry.chunk_search import FEWEST_STARS, Findings, scene_around
 from starkin.astrometry.describe import describe_objects
 from starkin.astrometry.identify import compare
 from starkin.astrometry.likelihood_seeds import Anchors, grow_likelihood_seeds
 from starkin.astrometry.members import candidates
-from starkin.astrometry.pipeline import FEWEST_STARS, Findings, scene_around
 from starkin.astrometry.sky import Sky, count
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import sphere
@@ -59,7 +59,7 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     scaled = [compare(row, entry)[1][:, 0] for row in describe_objects(found)]
     matching = [candidate for candidate, misses in zip(found, scaled) if misses.max() <= 1]
     if matching:
-        return Findings([max(matching, key=lambda candidate: candidate.evidence)], [], [])
+        return Findings([max(matching, key=lambda candidate: candidate.evidence)])
 
     anchors, apart2 = Anchors(scene), patch.distance2(0, 0) / radius**2
     if np.isfinite(target["pmra"]):
@@ -73,5 +73,5 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     start[[o.X, o.Y]], start[o.U : o.P + 1] = 0, np.where(np.isfinite(given), given, start[o.U : o.P + 1])
     scene.force(start)
     return Findings(
-        candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])], []
+        candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])]
     )

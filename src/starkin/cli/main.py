@@ -102,7 +102,7 @@ def inject(
     members: Annotated[str | None, Option(help="Numbers of members, as in 10,20,40.")] = None,
     distances: Annotated[str | None, Option(help="In kpc.", show_default="0.7,1.5,3,6")] = None,
     radii: Annotated[str | None, Option(help="Half-number radii in pc.", show_default="1.5,3,6")] = None,
-    shape: Annotated[str, Option(help="plummer, king, elongated or tails.")] = "plummer",
+    shape: Annotated[str, Option(help="plummer, king, elongated, tails, or stream.")] = "plummer",
     trials: Annotated[int | None, Option(help="Objects of each kind.", show_default="5; 20 in a survey")] = None,
     elements: o.Elements = None, calibrators: o.Calibrators = None, all_stars: o.AllStars = False,
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,

@@ -11,6 +11,7 @@ from astropy.table import Table
 from starkin.api.results import Result, shown
 from starkin.api.search import load_sky
 from starkin.api.survey import Survey, element_list, read_survey
+from starkin.astrometry.chunk_search import Plan
 from starkin.experiments.inject_sky import Plant, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey
 from starkin.runs.record import Record
@@ -24,6 +25,10 @@ from starkin.tables.spellings import ELEMENTS, ratio_spellings
 
 if TYPE_CHECKING:
     from starkin.report.page import Page
+
+# Members, distances in kpc, and radii or widths in pc.
+_CLUSTERS = (8, 12, 18, 27, 40, 60), (0.7, 1.5, 3, 6), (1.5, 3, 6)
+_STREAMS = (30, 60, 120, 240), (8, 16), (30,)
 
 
 @dataclass(repr=False, eq=False)
@@ -77,14 +82,17 @@ def _in_sky(sources: list[Source], record: Record, workers: int | None) -> Table
     method, seed = settings["method"] or "likelihood", settings["seed"]
     require(method in ("likelihood", "kmeans"), "Astrometry takes --method likelihood or kmeans.")
     sky = load_sky(sources, record, settings["column"], settings["where"], workers)[0]
-    grid = product(settings["members"] or (8, 12, 18, 27, 40, 60), settings["distances"], settings["radii"])
+    usual = _STREAMS if settings["shape"] == "stream" else _CLUSTERS
+    grid = product(*(settings[name] or values for name, values in zip(("members", "distances", "radii"), usual)))
     plants = [Plant(int(members), kpc, pc, settings["shape"]) for members, kpc, pc in grid] * (settings["trials"] or 5)
     record.ledger.note(
         f"Planted objects have no colours, and are found if their expected_false is at most {settings['fdr']}."
     )
 
+    plan = Plan(method, settings["shape"] == "stream", seed)
+
     def trial(index: int) -> float:
-        return recover(plant(sky, plants[index], np.random.default_rng([seed, index])), len(sky), method, seed)[0]
+        return recover(plant(sky, plants[index], np.random.default_rng([seed, index])), len(sky), plan)[0]
 
     with record.stage("inject"):
         false = np.array(map_threads(trial, range(len(plants)), workers, "Planting"))
@@ -118,8 +126,8 @@ def inject(
     *,
     method: str | None = None,
     members: Sequence[int] | None = None,
-    distances: Sequence[float] = (0.7, 1.5, 3, 6),
-    radii: Sequence[float] = (1.5, 3, 6),
+    distances: Sequence[float] | None = None,
+    radii: Sequence[float] | None = None,
     shape: str = "plummer",
     trials: int | None = None,
     elements: str | Sequence[str] | None = None,
@@ -134,11 +142,12 @@ def inject(
     """The chance that `search` or `tag` finds an object in these data, by its number of `members`. Writes nothing.
 
     A table with abundances is taken as a survey, unless `method` is one of a search. In astrometry, clusters of each
-    of `distances` (kpc) and half-number `radii` (pc) are planted one at a time, `trials` times each.
+    of `distances` (kpc) and half-number `radii` (pc) are planted one at a time, `trials` times each. The `shape`
+    "stream" plants streams of those widths.
     """
-    numbers = [*(members or [9]), *distances, *radii, 1 if trials is None else trials]
+    numbers = [*(members or [9]), *(distances or []), *(radii or []), 1 if trials is None else trials]
     require(
-        distances and radii and all(0 < number <= 1e5 for number in numbers),
+        all(0 < number <= 1e5 for number in numbers),
         "Members, distances, radii and trials must be above 0, and at most 100,000.",
     )
     settings = {

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from starkin.astrometry.candidate import Candidate
+from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.chunks import CHUNK_STARS
-from starkin.astrometry.pipeline import search_sky
+from starkin.astrometry.pipeline import InMemory, search_sky
 from starkin.astrometry.significance import log_expected_false
 from starkin.astrometry.sky import Sky, directions, sort_stars
 from starkin.kernels import sphere
@@ -17,6 +18,7 @@ from starkin.tables.ledger import Ledger
 from starkin.tables.stars import CORRELATIONS, ERRORS, Stars
 
 PLANTED = -1  # the `file` of planted stars
+_STREAM_DEG = 20.0
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,18 @@ def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
     """
     at = rng.integers(len(sky))
     centre, reach = directions(sky.stars[at : at + 1])[0], 6 * np.degrees(what.radius_pc / 1000 / what.kpc)
+    reach = _STREAM_DEG / 2 if what.shape == "stream" else reach
     field = sky.stars[:] if len(sky) < 2 * CHUNK_STARS else sky.surroundings(centre, reach, CHUNK_STARS)
     velocity = _velocity_like_a_star(field, centre, what.kpc, rng)
-    stars = planted.cluster(
-        centre, what.kpc, velocity, 6 * what.members, rng, radius_pc=what.radius_pc, shape=what.shape
-    )
+    if what.shape == "stream":
+        velocity = planted.stream_velocity(centre, what.kpc, rng)
+        km_s = what.radius_pc / 30  # which gives about that width
+        stars = planted.stream(centre, what.kpc, velocity, 20 * what.members, rng, length_deg=_STREAM_DEG, km_s=km_s)
+        stars = rng.permutation(stars)
+    else:
+        stars = planted.cluster(
+            centre, what.kpc, velocity, 6 * what.members, rng, radius_pc=what.radius_pc, shape=what.shape
+        )
     tree = KDTree(directions(field), balanced_tree=False, compact_nodes=False)
     spacing = np.median(tree.query(tree.data[:: len(field) // 100 + 1], 2)[0][:, 1])
     stars = stars[tree.query(directions(stars))[0] < 3 * spacing][: what.members]
@@ -58,9 +67,9 @@ def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
     return np.concatenate([field, add_noise(stars, rng)])
 
 
-def recover(stars: Stars, searched: int, method: str, seed: int) -> tuple[float, Candidate | None]:
+def recover(stars: Stars, searched: int, plan: Plan) -> tuple[float, Candidate | None]:
     """The strongest find that is mostly the planted object, and its expected_false in a search of so many stars."""
-    for found in search_sky(Sky.of(*sort_stars(stars, Ledger())), method, seed, 1).candidates:
+    for found in search_sky(InMemory.of(Sky.of(*sort_stars(stars, Ledger())), 1), plan).candidates:
         true, likely = found.stars["file"] == PLANTED, found.probability >= 0.5
         if (true & likely).sum() >= max(3, likely.sum() / 3):
             return float(np.exp(log_expected_false(np.array(found.evidence), searched))), found

@@ -1,56 +1,71 @@
-"""A quick likelihood ratio for "a cluster lies around this star and moves like it", for many stars."""
+"""A quick likelihood ratio for "an object lies around this star and moves like it", for many stars."""
 
 import numpy as np
 
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array, kernel
-from starkin.kernels.lanes import SINGLES, bits, filled, load, log, lowest_bit, store, total
+from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load, log, lowest_bit, store, total, where
 
-_REACH = 3.0  # in standard deviations
+FARTHEST = 10.0  # chi squared beyond which a star does not count
 _MOST = 300.0  # the cap on one star's odds, so that a wide binary is not a seed
 
 
+@inline
+def spread_of(anchor: Array, dispersion: float) -> m.Six:
+    """The covariance of members about the anchor, before their own errors."""
+    depth = (anchor[m.C_PP] + 2e-4 + (0.02 * anchor[m.P]) ** 2) * anchor[m.HAS_PARALLAX]
+    uu, vv = anchor[m.C_UU] + dispersion**2, anchor[m.C_VV] + dispersion**2
+    return uu, vv, depth, anchor[m.C_UV], anchor[m.C_UP], anchor[m.C_VP]
+
+
+@inline
+def trial_odds(ratio: Vector, dx: Vector, dy: Vector, forms: Array, peaks: Array, j: int, trial: int) -> Vector:
+    """The odds of membership at an offset from the anchor, which is no evidence for itself."""
+    q = dx * dx * forms[j, trial, 0] + dy * dy * forms[j, trial, 1] + dx * dy * forms[j, trial, 2]
+    return min(min(ratio * peaks[j, trial] / ((1 + q) * (1 + q)), _MOST), q * 1e15)
+
+
 @kernel
-def scan(data: Array, anchors: Array, radii: Array, peaks: Array, spreads: Array) -> Array:
-    """Scores (anchors, trials). Trial j of anchor i has Plummer radius radii[i, j] and central share peaks[i, j].
+def scan(data: Array, anchors: Array, forms: Array, peaks: Array, spreads: Array) -> Array:
+    """Scores (anchors, trials). Trial j of anchor i has the central share peaks[i, j], which falls as (1 + q) ** -2
+    with q = forms[i, j] · (x², y², xy).
 
     Each run of 16 stars should be close in motion: it is skipped when its box is out of the anchor's reach.
     """
     runs = data.shape[1] // SINGLES
-    boxes = np.full((4, runs + SINGLES), 1e9, np.float32)  # low U, low V, minus high U, minus high V
+    boxes = np.full(
+        (6, runs + SINGLES), 1e9, np.float32
+    )  # for U and V: the least value, and minus the most and variance
     for i in range(data.shape[1]):
         for axis in range(2):
-            value, reach = data[m.U + axis, i], _REACH * np.sqrt(data[m.C_UU + axis, i])
-            boxes[axis, i // SINGLES] = min(boxes[axis, i // SINGLES], value - reach)
-            boxes[2 + axis, i // SINGLES] = min(boxes[2 + axis, i // SINGLES], -value - reach)
-    scores, products = np.empty(radii.shape, np.float32), np.empty((radii.shape[1], SINGLES), np.float32)
+            for row, value in enumerate((data[m.U + axis, i], -data[m.U + axis, i], -data[m.C_UU + axis, i])):
+                boxes[3 * axis + row, i // SINGLES] = min(boxes[3 * axis + row, i // SINGLES], value)
+    scores, products = np.empty(peaks.shape, np.float32), np.empty((peaks.shape[1], SINGLES), np.float32)
     for j in range(len(anchors)):
-        anchor, spread = data[:, anchors[j]], spreads[j] ** 2
-        depth = (anchor[m.C_PP] + 2e-4 + (0.02 * anchor[m.P]) ** 2) * anchor[m.HAS_PARALLAX]
-        own = anchor[m.C_UU] + spread, anchor[m.C_VV] + spread, depth, anchor[m.C_UV], anchor[m.C_UP], anchor[m.C_VP]
-        reach = 0.5 * _REACH * np.sqrt(max(own[0], own[1]))
+        anchor = data[:, anchors[j]]
+        own = spread_of(anchor, spreads[j])
         for trial in range(len(products)):
             store(products, (trial, 0), filled(data, 1))
         for first in range(0, runs, SINGLES):
-            gap = max(load(boxes, (0, first)) - anchor[m.U], load(boxes, (2, first)) + anchor[m.U])
-            gap = max(gap, max(load(boxes, (1, first)) - anchor[m.V], load(boxes, (3, first)) + anchor[m.V]))
-            near = bits(gap < reach)
+            near = (1 << SINGLES) - 1
+            for axis in range(2):
+                value = anchor[m.U + axis]
+                gap = max(max(load(boxes, (3 * axis, first)) - value, load(boxes, (3 * axis + 1, first)) + value), 0)
+                near &= bits(gap * gap < FARTHEST * ((own[1] if axis else own[0]) - load(boxes, (3 * axis + 2, first))))
             while near:
                 i = (first + lowest_bit(near)) * SINGLES
                 near &= near - 1
                 (u, v, p), errors = m.kinematics(data, i)
                 offset = u - anchor[m.U], v - anchor[m.V], (p - anchor[m.P]) * anchor[m.HAS_PARALLAX]
                 chi2, height, _, _ = m.mismatch(offset, m.plus(errors, own))
-                if bits(chi2 < 14) == 0:
+                if bits(chi2 < FARTHEST) == 0:
                     continue
                 ratio = height * m.student(chi2)[0] * load(data, (m.WEIGHT, i)) / load(data, (m.DENSITY, i))
+                ratio = where(chi2 > FARTHEST, 0, ratio)
                 dx, dy = load(data, (m.X, i)) - anchor[m.X], load(data, (m.Y, i)) - anchor[m.Y]
-                distance2 = dx * dx + dy * dy
-                ratio = min(ratio, distance2 * 1e20)  # the anchor is no evidence for itself
                 for trial in range(len(products)):
-                    fall = radii[j, trial] ** 2 / (radii[j, trial] ** 2 + distance2)
-                    odds = min(ratio * peaks[j, trial] * fall * fall, _MOST)
-                    store(products, (trial, 0), min(load(products, (trial, 0)) * (1 + odds), 1e30))
+                    odds = trial_odds(ratio, dx, dy, forms, peaks, j, trial)
+                    store(products, (trial, 0), min(load(products, (trial, 0)) * (1 + odds), 1e35))
         for trial in range(len(products)):
             scores[j, trial] = total(log(load(products, (trial, 0))))
     return scores

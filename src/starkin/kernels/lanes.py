@@ -4,6 +4,7 @@ LLVM will not vectorise short loops that carry several results, so kernels say i
 whatever the processor has (AVX-512, AVX2, NEON). Arithmetic and comparisons mix vectors and scalars freely.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -125,9 +126,9 @@ def lowest_bit(typing: Any, value: Any) -> Any:
     return types.int64(types.int64), lambda c, b, s, v: b.cttz(v[0], ir.IntType(1)(0))
 
 
-@intrinsic
-def sqrt(typing: Any, vector: Any) -> Any:
-    return vector(vector), lambda c, b, s, v: _call(b, "sqrt", v[0].type, v[0])
+# As math.sqrt, so that code which takes a root serves plain numbers too.
+type_callable(math.sqrt)(lambda context: lambda vector: vector if isinstance(vector, Lanes) else None)
+lower_builtin(math.sqrt, Lanes)(lambda c, b, s, v: _call(b, "sqrt", v[0].type, v[0]))
 
 
 @intrinsic

@@ -1,9 +1,11 @@
 """A patch's stars as a float32 matrix with one column a star, and the density of a star under one population."""
 
+import math
+
 import numpy as np
 
 from starkin.kernels.compiled import Array, inline, kernel
-from starkin.kernels.lanes import SINGLES, Vector, load, sqrt
+from starkin.kernels.lanes import SINGLES, Vector, load, store
 
 # Rows. Position (degrees) and motion lie along the patch's map. The background is everything but the object at hand:
 # at a star it amounts to TOTAL times the field, and has a density DENSITY / TOTAL in motion and parallax.
@@ -40,7 +42,7 @@ def mismatch(offset: Three, covariance: Six) -> tuple[Vector, Vector, Three, Six
     d, e, f = d * scale, e * scale, (uv * up - uu * vp) * scale
     pull = a * u + d * v + e * p, d * u + b * v + f * p, e * u + f * v + c * p
     chi2 = min(max(pull[0] * u + pull[1] * v + pull[2] * p, 0), 2000)  # the cap keeps float32 from underflowing
-    return chi2, sqrt(scale), pull, (a, b, c, d, e, f)
+    return chi2, math.sqrt(scale), pull, (a, b, c, d, e, f)
 
 
 @inline
@@ -90,3 +92,19 @@ def gather(data: Array, columns: Array) -> Array:
         for i in range(size, len(target)):
             target[i] = 0 if row == WEIGHT else target[size - 1]
     return chosen
+
+
+@kernel
+def odds_about(data: Array, means: Array, dispersion2: float, error_scale2: float) -> Array:
+    """Each star's density about a mean of its own (3, stars), over the background's."""
+    odds = np.empty(data.shape[1], np.float32)
+    for i in range(0, data.shape[1], SINGLES):
+        (u, v, p), c = kinematics(data, i)
+        has, k = load(data, (HAS_PARALLAX, i)), error_scale2
+        offset = u - load(means, (0, i)), v - load(means, (1, i)), (p - load(means, (2, i))) * has
+        pp = c[2] * (1 + has * (k - 1)) + 3e-4
+        chi2, height, _, _ = mismatch(
+            offset, (c[0] * k + dispersion2, c[1] * k + dispersion2, pp, c[3] * k, c[4] * k, c[5] * k)
+        )
+        store(odds, (i,), height * student(chi2)[0] * load(data, (WEIGHT, i)) / load(data, (DENSITY, i)))
+    return odds

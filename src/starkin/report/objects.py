@@ -88,6 +88,39 @@ def object_panels(row: Any, members: Stars, probability: Array, field: Stars, po
     return panels
 
 
+def stream_panels(row: Any, track: Table, members: Stars, probability: Array, points: int) -> list[Panel]:
+    """On the sky, then along its own length: offset, both motions, density, and colour against magnitude."""
+    shown, along, path = thinned(len(members), points)[::-1], np.array(track["along_deg"]), places(track)
+    members, shade, frame = members[shown], probability[shown], sphere.axes(row["ra"], row["dec"])
+    at, forwards = (places(members) @ path.T).argmax(axis=1), np.gradient(path, along, axis=0)
+    offsets = (places(members) - path[at]) * np.degrees(1) ** 2
+    x, y = along[at] + np.vecdot(offsets, forwards[at]), np.vecdot(offsets, np.cross(path, forwards)[at])
+    on_sky = [
+        Layer("points", *sphere.to_map(frame, places(members)), "blue", shade=shade),
+        Layer("line", *sphere.to_map(frame, path), "red"),
+    ]
+    panels = [Panel("degrees east", "degrees north", on_sky, x_limits=padded(on_sky[0].x, 0.05)[::-1], wide=2)]
+    for label, values, curve in (
+        ("offset (deg)", y, 0 * along),
+        *((label, members[name], track[name]) for label, name in zip(PM_LABELS, ("pmra", "pmdec"))),
+    ):
+        layers = [Layer("points", x, values, "blue", shade=shade), Layer("line", along, curve, "red")]
+        panels.append(Panel("degrees along", label, layers, wide=1 + (values is y)))
+    density = track["members_per_deg"]
+    panels.append(
+        Panel(
+            "degrees along",
+            "members per degree",
+            [Layer("line", along, density, "blue")],
+            y_limits=(0, 1.1 * density.max()),
+        )
+    )
+    if np.isfinite(members["mag"] + members["color"]).any():
+        layers = [Layer("points", members["color"], members["mag"], "blue", shade=shade)]
+        panels.append(Panel("colour", "magnitude", layers, y_limits=padded(members["mag"], 0.05)[::-1]))
+    return panels
+
+
 def _catalogued(matches: Table) -> list[Section]:
     columns = ["catalogue", "name", "ra", "dec", "pmra", "pmdec", "parallax", "radius_deg"]
     missed = matches[~np.isin(matches["name"], matches["name"][matches["matched"]])]
@@ -115,6 +148,10 @@ def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
 
     def details(index: int, points: int) -> list[Panel]:
         row, own = objects[index], slice(edges[index], edges[index + 1])
+        if row["kind"] == "stream":
+            return stream_panels(
+                row, found.tracks[found.tracks["object_id"] == index], member_stars[own], probability[own], points
+            )
         field = sky.sample(places(row), 6 * row["radius_deg"], 20 * points)
         field = field[~np.isin(field["ra"], member_stars["ra"][own][probability[own] >= 0.5])]
         return object_panels(row, member_stars[own], probability[own], field, points)
@@ -125,6 +162,7 @@ def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
         ("rings", places(objects[~new]), "blue", "catalogued"),
         ("rings", places(objects[new]), "red", "new" if named else "object"),
     ]
+    marks.append(("points", places(found.tracks), "red", "streams"))
     motions = [Layer("points", sample["pmra"], sample["pmdec"])]
     motions += [
         Layer("rings", part["pmra"], part["pmdec"], colour)

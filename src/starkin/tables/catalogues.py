@@ -1,17 +1,41 @@
 """Catalogues of known objects, to one table."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Table, vstack
 
+from starkin.kernels import sphere
 from starkin.tables.columns import Columns
-from starkin.tables.read import Source
+from starkin.tables.read import Source, files_in, is_folder
+
+_TRACK_FILE = re.compile(r"track\.\w+\.(.+?)\.[^.]+(\.summary)?\.ecsv(\.gz)?")  # as galstreams names them
+
+
+def _track_points(columns: Columns, name: str) -> Columns:
+    """About one entry a degree along a track, or the three points of its summary."""
+    prefixes = ("end_o.", "mid.", "end_f.") if columns.find("mid.ra") else ("",)
+    theirs = {"ra": "ra", "dec": "dec", "pmra": "pm_ra_cosdec", "pmdec": "pm_dec", "parallax": "distance"}
+    table = Table(
+        {ours: np.concatenate([columns.numbers(prefix + one) for prefix in prefixes]) for ours, one in theirs.items()}
+    )
+    places = sphere.direction(table["ra"].value, table["dec"].value)
+    table = table[
+        np.unique(np.r_[0, np.cumsum(sphere.separation(places[1:], places[:-1]))].round(), return_index=True)[1]
+    ]
+    # galstreams writes 0 for a motion, and 1 kpc for a distance, that is not known.
+    table["pmra"][(table["pmra"] == 0) & (table["pmdec"] == 0)] = np.nan
+    table["parallax"] = 1 / np.where((table["parallax"] > 0) & (table["parallax"] != 1), table["parallax"], np.nan)
+    table["name"] = name
+    return Columns(table, columns.label)
 
 
 def _read_catalogue(source: Source) -> Table:
     columns = Columns.read(source)
+    if track := _TRACK_FILE.fullmatch(Path(columns.label).name):
+        columns = _track_points(columns, track[1])
     columns.need("name")
     columns.need_position()
     ra, dec = columns.position()
@@ -29,7 +53,7 @@ def _read_catalogue(source: Source) -> Table:
             "pmdec": columns.numbers("pmdec"),
             "parallax": np.where(np.isfinite(parallax), parallax, from_modulus),
             "radius_deg": np.fmax(columns.numbers("radius_deg"), columns.numbers("radius_arcmin") / 60),
-            "fe_h": columns.numbers("fe_h", "metallicity", valid=(-9, 9)),
+            "is_track": np.full(len(columns), bool(track)),
             "doubtful": (columns.text("bad_oc") == "y") | (columns.numbers("p_dup") > 0.5),
         }
     )
@@ -38,6 +62,7 @@ def _read_catalogue(source: Source) -> Table:
 
 
 def read_catalogues(sources: Sequence[Source]) -> Table:
-    """One row per entry, in the order given: catalogue, name, aliases, position, motion, parallax, radius_deg."""
+    """One row per entry, in the order given (a folder gives its files): catalogue, name, aliases, position, motion, parallax, radius_deg."""
+    sources = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
     nothing = {"name": [""], "ra": [np.nan], "dec": [np.nan]}
     return vstack([_read_catalogue(source) for source in sources or [nothing]])

@@ -1,6 +1,7 @@
 """Any file or in-memory table to an Astropy table."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from starkin.tables.errors import InputError, require
 from starkin.tables.spellings import count_known
 from starkin.tables.text import read_text
 
+_TABLE_NAME = re.compile(r"(?i)\.(parquet|pq|fits?|vot|xml|ecsv|csv|tsv|dat|(?<!readme\.)(?<!md5sum\.)txt)(\.gz)?$")
 Source = Any  # a path, an Astropy or Arrow table, a DataFrame, a structured array, or a dict of columns
 
 
@@ -28,6 +30,18 @@ def is_path(source: Source) -> bool:
 
 def is_folder(source: Source) -> bool:
     return is_path(source) and Path(source).expanduser().is_dir()
+
+
+def files_in(folder: Source) -> list[Path]:
+    """The tables in a folder and below it. Hidden files, and a HATS catalogue's own records, are passed over."""
+    root = Path(folder).expanduser()
+    root = root / "dataset" if (root / "dataset").is_dir() else root
+    paths = (
+        path for path in sorted(root.rglob("*")) if not any(part[0] in "._" for part in path.relative_to(root).parts)
+    )
+    files = [path for path in paths if path.is_file() and _TABLE_NAME.search(path.name)]
+    require(files, f"{label(folder)} has no tables: no Parquet, FITS, VOTable, ECSV or CSV files.")
+    return files
 
 
 def label(source: Source) -> str:

@@ -34,7 +34,7 @@ def find_header(lines: Sequence[bytes], named: Iterable[str] = ()) -> tuple[int,
         fields = _fields(lines[index], separator)
         below = next((i for i in plain if i > index), index)
         fits = len(fields) > 1 and len(fields) == len(_fields(lines[below], separator))
-        return count_known(fields, named), fits, index in plain, -index
+        return count_known(fields, named) * (fits or index in plain), fits, index in plain, -index
 
     return max(((i, s) for i in candidates for s in _SEPARATORS), key=lambda pair: merit(*pair))
 

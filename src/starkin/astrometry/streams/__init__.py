@@ -1,0 +1,1 @@
+"""Streams: seed short pieces, follow each across the sky, then fit and merge the tracks."""

@@ -1,0 +1,127 @@
+"""The global step for streams: follow each once, merge its tracks, and sort out the objects that lie on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.streams.follow import STEP_DEG, Step
+from starkin.astrometry.streams.pieces import Piece
+from starkin.astrometry.streams.track import fit_track
+from starkin.kernels import sphere
+from starkin.kernels.compiled import Array
+
+Track = tuple[list[Step], float]
+_ROUNDS = 5
+_LEAST_EVIDENCE = 4.0
+_LONGEST_GAP_DEG = 20.0
+# Few seeds are followed for each star searched. This puts a track's evidence on the scale of a cluster's.
+_SEED_CREDIT = 3.0
+
+
+def _phases(items: Sequence[Piece | Step]) -> tuple[Array, Array]:
+    frames = np.array([item.frame for item in items]).reshape(-1, 3, 3)
+    return frames, np.vecdot(np.array([item.kinematics[:2] for item in items]).reshape(-1, 2, 1), frames[:, :2], axis=1)
+
+
+def _in_line(frame: Array, velocity: Array, frames: Array, velocities: Array, reach: float) -> Array:
+    """Which of the others could be the same stream further on, given how much a stream bends and changes its motion."""
+    apart = sphere.separation(frames[:, 2], frame[2])
+    aside = np.degrees(np.abs((frames[:, 2] - frame[2]) @ frame[1]))
+    change = np.linalg.norm(velocities - velocity, axis=1)
+    return (
+        (apart < reach)
+        & (aside < 0.7 + 0.15 * apart)
+        & (change < 0.5 + apart * (0.04 + 0.02 * np.linalg.norm(velocity)))
+    )
+
+
+def _joined(first: Track, second: Track) -> Track | None:
+    """One track, if the second overlaps the first or goes on from one of its ends."""
+    steps, (frames, velocities), others = list(first[0]), _phases(first[0]), _phases(second[0])
+    overlap = np.array(
+        [_in_line(frame, velocity, frames, velocities, STEP_DEG).any() for frame, velocity in zip(*others)]
+    )
+    meets, evidence = overlap.sum() >= 2, first[1]
+    for end, inner in (0, 1), (-1, -2):
+        ahead = np.degrees((others[0][:, 2] - frames[end, 2]) @ frames[end, 0]) * np.sign(
+            (frames[end, 2] - frames[inner, 2]) @ frames[end, 0]
+        )
+        nearest = int(
+            np.argmin(np.where(ahead > STEP_DEG / 2, sphere.separation(others[0][:, 2], frames[end, 2]), np.inf))
+        )
+        onward = [
+            at
+            for at in np.argsort(np.abs(np.arange(len(ahead)) - nearest), kind="stable")
+            if ahead[at] >= ahead[nearest] and not (overlap[at] and at != nearest)
+        ]
+        mutual = _in_line(frames[end], velocities[end], others[0][[nearest]], others[1][[nearest]], _LONGEST_GAP_DEG)[0]
+        mutual &= _in_line(others[0][nearest], others[1][nearest], frames[[end]], velocities[[end]], _LONGEST_GAP_DEG)[
+            0
+        ]
+        onward = [at for at in onward if (at - nearest) * (onward[-1] - nearest) >= 0]
+        if mutual and ahead[nearest] > STEP_DEG / 2:
+            more = [second[0][at] for at in onward]
+            steps, meets = more[::-1] + steps if end == 0 else steps + more, True
+            evidence += max(min(sum(step.evidence for step in more), second[1]), 0)
+    return (steps, evidence) if meets else None
+
+
+def link_streams(pieces: Sequence[Piece], follow_all: Callable[[list[Piece]], list[Track]]) -> list[Track]:
+    """Pieces in line with a better one wait, and are followed only if its track does not take them in."""
+    waiting, tracks = sorted(pieces, key=lambda piece: -piece.score), list[Track]()
+    for _ in range(_ROUNDS):
+        frames, velocities = _phases(waiting)
+        later = [
+            _in_line(frames[at], velocities[at], frames[:at], velocities[:at], 30).any() for at in range(len(waiting))
+        ]
+        found = follow_all([piece for piece, waits in zip(waiting, later) if not waits])
+        merged: list[Track] = []
+        for track in sorted((*tracks, *(one for one in found if one[1] > _LEAST_EVIDENCE)), key=lambda one: -one[1]):
+            for at, other in enumerate(merged):
+                close = (
+                    sphere.separation(other[0][0].frame[2], track[0][0].frame[2])
+                    < STEP_DEG * (len(other[0]) + len(track[0])) + _LONGEST_GAP_DEG
+                )
+                if close and (joined := _joined(other, track)):
+                    merged[at] = joined
+                    break
+            else:
+                merged.append(track)
+        tracks, covered = merged, _phases([step for steps, _ in merged for step in steps])
+        waiting = [
+            piece for piece, frame, velocity, waits in zip(waiting, frames, velocities, later)
+            if waits and not _in_line(frame, velocity, *covered, STEP_DEG).any()
+        ]  # fmt: skip
+    return tracks
+
+
+def stream_of(skies: object, track: Track) -> Candidate | None:
+    return fit_track(track[0], track[1] + _SEED_CREDIT)
+
+
+def _lies_on(body: Body, stream: Body) -> bool:
+    assert stream.track is not None
+    axes = sphere.axes(stream.track["ra"], stream.track["dec"])
+    at = int(np.argmin(apart := sphere.separation(axes[:, 2], body.centre)))
+    change = np.linalg.norm([stream.track["pmra"][at], stream.track["pmdec"][at]] @ axes[at, :2] - body.velocity)
+    errors = np.linalg.norm([0.3, 2 * stream.dispersion, 2 * body.dispersion, *3 * body.errors[2:4], 0.1 * apart[at]])
+    return bool(
+        apart[at] < 1.5 + 3 * stream.radius_deg + body.radius_deg and change < errors and not body.parallax > 0.4
+    )
+
+
+def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Candidate]:
+    """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails."""
+    kept, streams = [], list(streams)
+    for found in objects:
+        at = next((at for at, stream in enumerate(streams) if _lies_on(found.body, stream.body)), None)
+        if at is None:
+            kept.append(found)
+        elif found.is_dense and found.body.radius_deg < 0.6 * streams[at].body.radius_deg + 0.05 * (
+            found.evidence > 100
+        ):
+            kept.append(found)
+            streams[at] = replace(streams[at], parent=streams[at].parent or found)
+    return kept + streams

@@ -1,0 +1,34 @@
+"""The two steps that can run on either a CPU or a GPU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from starkin.kernels.anchor_scan import scan
+from starkin.kernels.compiled import Array
+from starkin.kernels.lloyd import lloyd
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+
+    def batch(self, chunks: int) -> int:
+        """Chunks to a task: enough to fill a GPU, or to hide a scheduler's overhead."""
+        return 64 if self.name == "cuda" else min(chunks // 64 + 1, 8)
+
+    def _gpu(self) -> Any:
+        from starkin.kernels import gpu
+
+        return gpu
+
+    def lloyd(self, problems: list[tuple[Array, Array, Array]], iterations: int) -> list[Array]:
+        """For each (x, y, centres): move the centres in place, and give the labels."""
+        if self.name == "cuda":
+            return list(self._gpu().lloyd_many(problems, iterations))
+        return [lloyd(*problem, iterations) for problem in problems]
+
+    def scan(self, *arguments: Array) -> Array:
+        return (self._gpu().scan if self.name == "cuda" else scan)(*arguments)
+
+
+CPU = Device("cpu")
