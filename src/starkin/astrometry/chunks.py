@@ -12,7 +12,8 @@ from starkin.tables.stars import Stars
 
 CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
 DISC_LATITUDE = 20.0
-_FEWEST = 10_000  # a sliver's margin widens until the field can be modelled
+_WIDE_DEG = 10.0  # across a wider chunk the field changes too much, unless its stars are too few to show it
+_FEWEST = 4000  # a sliver's margin widens until the field can be modelled
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def plan_chunks(sky: Sky, tier: int = 0) -> list[Chunk]:
         vectors = pixel_directions(pixels)
         centre = sphere.mean_direction(vectors, sizes)
         radius = float(sphere.separation(vectors, centre).max()) + pixel_size_deg(ORDER) / 2
-        if radius > WIDEST_DEG:
+        if radius > (WIDEST_DEG if tier or sizes.sum() < _FEWEST else _WIDE_DEG):
             return False
         corners = _corners(cell, depth) if depth >= 0 else np.empty((0, 3))
         halo = np.average(_in_halo(vectors), weights=sizes) > 0.5

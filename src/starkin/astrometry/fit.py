@@ -14,7 +14,7 @@ from starkin.kernels.sphere import KM_S
 
 # cold: a cluster or galaxy. mixed: the same, on an even sheet of stars that move like it. even: that sheet alone.
 # warm: a local change in the field's mix, as dust makes.
-Shape = Literal["cold", "mixed", "even", "warm"]
+Shape = Literal["cold", "mixed", "even", "warm", "warm even"]
 
 _TYPICAL_RADIUS_PC, _TYPICAL_KM_S = 3.0, 0.7  # of open clusters; the priors about them are wide
 _ABSENT = -25.0
@@ -103,10 +103,10 @@ def _prior(
     )
     if shape in ("cold", "warm"):
         rows[o.LOG_EVEN, 2:] = _ABSENT
-    if shape == "even":
+    if "even" in shape:
         rows[: o.TILT, 2:] = theta[: o.TILT, None]
         rows[o.LOG_COUNT, 2:], rows[o.TILT, 2:], rows[o.LOG_DISPERSION, 1] = _ABSENT, 0, 1.5
-    if shape == "warm":
+    if "warm" in shape:
         least = np.log(2 * warm_dispersion(parallax))
         rows[o.LOG_DISPERSION], rows[o.LOG_DEPTH, :2] = (least + 0.5, 1, least, 5), (np.log(0.1 + parallax / 4), 1)
         rows[o.LOG_RADIUS, :2], rows[o.LOG_COUNT, :2] = (np.log(patch.radius_deg / 4), 1.2), (np.log(100 / density), 2)
@@ -117,7 +117,7 @@ def _prior(
 
 
 def _window(patch: Patch, theta: Array, shape: Shape) -> Array:
-    if shape in ("even", "mixed"):
+    if shape in ("even", "warm even", "mixed"):
         return patch.data
     # An object that outnumbers the field still matters where its profile has fallen far.
     peak = np.exp(theta[o.LOG_COUNT] - 2 * theta[o.LOG_RADIUS]) / np.pi
@@ -171,7 +171,7 @@ def fit_object(
     evidence += np.linalg.slogdet(covariance / width / width[:, None])[1] / 2
     block = covariance[o.U : o.P + 1, o.U : o.P + 1]
     evidence += np.log(field.prior_mass(theta[o.U : o.P + 1], block) * 9 / np.sqrt(np.linalg.det(block)))
-    if shape != "even":
+    if "even" not in shape:
         evidence += np.log(density * 2 * np.pi * width[o.X] * width[o.Y])
     return Fit(shape, theta, covariance, value, float(evidence))
 

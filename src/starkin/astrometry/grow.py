@@ -67,7 +67,7 @@ class Scene:
     def _refit_as(self, fit: Fit, shape: Shape, hopeless: float = -np.inf) -> Fit:
         theta = fit.theta.copy()
         share = self.membership(fit).sum() / len(self.patch.stars)
-        theta[o.LOG_EVEN] = np.log((share + 1e-6) / (1.01 - share) / (2 if shape == "even" else 5))
+        theta[o.LOG_EVEN] = np.log((share + 1e-6) / (1.01 - share) / (2 if "even" in shape else 5))
         theta[o.LOG_RADIUS] += {"warm": 0.5, "mixed": -0.3}.get(shape, 0)
         return self._fit(theta, shape, hopeless)
 
@@ -110,10 +110,9 @@ class Scene:
 
     def _is_cold(self, fit: Fit) -> bool:
         parallax = fit.theta[o.P] if self.patch.has_parallax else 0.5
-        if fit.shape == "even":  # the young disc is nearly this cold, so a sheet must be colder, or lie beyond it
-            far = 0.45 if abs(self.patch.frame[2] @ sphere.GALACTIC[2]) > 0.34 else 0.2
-            return fit.dispersion < (far if parallax < 0.09 else np.hypot(0.04, 2 / sphere.KM_S * parallax))
-        return fit.dispersion < max(warm_dispersion(parallax), _MOST_DISPERSION * (fit.peak > 3))
+        if self.body(fit).kind == "extended":  # the young disc is nearly this cold, so a sheet must be colder, or beyond it
+            return fit.dispersion < (0.33 if parallax < 0.09 else np.hypot(0.04, 2 / sphere.KM_S * parallax))
+        return fit.dispersion < max(warm_dispersion(parallax), _MOST_DISPERSION * (fit.peak > 3 and fit.radius_deg < 0.6))
 
     def _judge(self, fit: Fit, members: Array) -> tuple[Fit, float | None]:
         """Weigh a fit against its rivals. Gives the winner and its evidence as an object, None if it is background."""
@@ -126,8 +125,11 @@ class Scene:
             if members.sum() > len(self.patch.stars) / 2 and central > 0.3 * members.sum() and self._is_cold(even):
                 return fit, even.evidence - _SURE
             quasars = np.hypot(even.theta[o.U], even.theta[o.V]) < 0.1 + 3 * even.covariance[o.U, o.U] ** 0.5
-            sheet = self._is_cold(even) and not quasars and even.evidence > 2 * _SURE
-            return even, even.evidence - _SURE if sheet else None
+            if quasars or not self._is_cold(even):
+                return even, None
+            # The field may have been fitted without these stars, so the sheet must beat a warm one in its place.
+            evidence = even.evidence - max(self._refit_as(even, "warm even").evidence, 0) - _SURE
+            return even, evidence if evidence > _SURE else None
         if not self._is_cold(fit):
             return fit, None
         warm = self._refit_as(fit, "warm", fit.log_ratio - 2)

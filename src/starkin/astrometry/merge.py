@@ -10,7 +10,7 @@ from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
 
 
-def _shared(a: Candidate, b: Candidate) -> float:
+def shared(a: Candidate, b: Candidate) -> float:
     """The share of a's members that b holds too."""
     _, i, j = np.intersect1d(identities(a.stars), identities(b.stars), assume_unique=True, return_indices=True)
     return float(np.minimum(a.probability[i], b.probability[j]).sum() / max(a.probability.sum(), 1e-9))
@@ -25,7 +25,7 @@ def without_repeats(candidates: Sequence[Candidate]) -> list[Candidate]:
         near = sphere.separation(centres[: len(kept)], body.centre) < 4 * (radii[: len(kept)] + body.radius_deg)
         rivals = [kept[index] for index in np.flatnonzero(near)]
         rivals = [r for r in rivals if not (body.stands_out_from(r.body) or r.body.stands_out_from(body))]
-        if not any(rival.body.is_same(body) or _shared(candidate, rival) > 0.5 for rival in rivals):
+        if not any(rival.body.is_same(body) or shared(candidate, rival) > 0.5 for rival in rivals):
             centres[len(kept)], radii[len(kept)] = body.centre, body.radius_deg
             kept.append(candidate)
     return kept

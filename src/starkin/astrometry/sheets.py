@@ -27,7 +27,7 @@ def _as_one(parts: list[Candidate]) -> Candidate:
     central = min(parts, key=lambda part: float(sphere.separation(part.body.centre, centre)))
     reach = max(sphere.separation(part.body.centre, central.body.centre) + part.body.radius_deg for part in parts)
     return replace(
-        max(parts, key=lambda part: part.evidence), body=replace(central.body, fills_patch=True, radius_deg=reach),
+        max(parts, key=lambda part: part.evidence), body=replace(central.body, fills_patch=True, track=None, radius_deg=reach),
         stars=stars[once], probability=probability[once], is_dense=False,
         motion_probability=np.concatenate([part.motion_probability for part in parts])[once],
     )  # fmt: skip
@@ -44,7 +44,7 @@ def join_sheets(objects: list[Candidate]) -> list[Candidate]:
     for at in sheets:
         for other in np.flatnonzero(sphere.separation(centres, centres[at]) < _GAP_DEG + radii + radii[at]):
             links[at, other] = _touch(loose[at], loose[other]) and not (
-                loose[other].body.stands_out_from(loose[at].body) and loose[other].body.radius_deg < 0.25
+                loose[other].body.stands_out_from(loose[at].body) and loose[other].body.radius_deg < 0.35
             )
     labels = connected_components(links, directed=False)[1]
     groups = [[loose[at] for at in np.flatnonzero(labels == label)] for label in np.unique(labels)]

@@ -10,7 +10,7 @@ from starkin.tables.stars import Stars
 
 SHAPES = ("plummer", "king", "elongated", "tails")
 _CIRCULAR_KM_S, _FLATTENING = 230.0, 0.9  # of a logarithmic potential
-_STEPS = 600
+_STEPS, _OLDEST = 600, 10.0
 
 
 def _on_sphere(size: int, rng: np.random.Generator) -> Array:
@@ -61,16 +61,22 @@ def stream(
     """Stars released from both tidal radii of a progenitor all along its orbit, then followed in the Galaxy.
 
     The progenitor, now dissolved, would be at `centre`. Its dispersion `km_s` sets the width, and the stream is given
-    the age at which it spans about `length_deg`.
+    the age at which nine in ten of its stars span about `length_deg`.
     """
-    now = centre @ sphere.GALACTIC.T * kpc + sphere.SUN
-    age = min(np.radians(length_deg) * kpc / (9 * km_s), 8)
-    orbit = np.empty((_STEPS, 2, 3))
-    position, moving = now.copy(), velocity.astype(float)
+    now, age = centre @ sphere.GALACTIC.T * kpc + sphere.SUN, np.radians(length_deg) * kpc / (9 * km_s)
+    for _ in range(3):
+        trial = _debris(now, velocity, min(age, _OLDEST), km_s, 100, rng)
+        apart = sphere.separation(sphere.direction(trial["ra"], trial["dec"]), centre)
+        age = min(age, _OLDEST) * np.clip(length_deg / (2 * np.quantile(apart, 0.9)), 0.4, 2.5)
+    return _debris(now, velocity, min(age, _OLDEST), km_s, members, rng)
+
+
+def _debris(now: Array, velocity: Array, age: float, km_s: float, members: int, rng: np.random.Generator) -> Stars:
+    orbit, position, moving = np.empty((_STEPS, 2, 3)), now.copy(), velocity.astype(float)
     for index in range(_STEPS - 1, -1, -1):
         _advance(position, moving, -age / _STEPS)
         orbit[index] = position, moving
-    released = np.sort(rng.integers(0, _STEPS, members))
+    released = np.sort(rng.integers(0, int(0.9 * _STEPS), members))
     position, moving = orbit[released, 0], orbit[released, 1]
     # The tidal radius, as a share of the distance from the Galactic centre, is about dispersion / circular speed.
     outwards = rng.choice([-1, 1], (members, 1)) * rng.normal(1.5, 0.3, (members, 1)) * km_s / _CIRCULAR_KM_S

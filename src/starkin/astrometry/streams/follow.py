@@ -25,7 +25,7 @@ _FIELD_STARS, _CROWDED = 3000, 800_000
 _BLOCKS = (slice(0, 3), slice(3, 5), slice(5, 7), slice(7, 9))
 _LEVELS = [0, 3, 5, 7]
 # A step's density relative to those before it, and the chances of each: the first is a gap.
-_DENSITIES, _CHANCES = np.array([0, 0.4, 1, 2.5]), np.array([0.2, 0.25, 0.4, 0.15])
+_DENSITIES, _CHANCES = np.array([0, 0.15, 0.4, 1, 2.5, 6]), np.array([0.15, 0.1, 0.25, 0.3, 0.15, 0.05])
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,11 @@ class Step:
     data: Array  # their columns, in the frame of the prediction
 
 
-def _stretch(sky: Sky, frame: Array, holes: Array) -> tuple[Stars, Array] | None:
+def _aside(width: float) -> float:
+    return min(2.5 * width + 0.1, 0.8)
+
+
+def _stretch(sky: Sky, frame: Array, holes: Array, width: float) -> tuple[Stars, Array] | None:
     """The far stars of one step, with the field's density at each; nothing if the data end or are too crowded."""
     radius = np.hypot(STEP_DEG / 2, REACH_DEG)
     if not 0 < count(sky.spans_near(frame[2], radius)) < _CROWDED:
@@ -52,7 +56,8 @@ def _stretch(sky: Sky, frame: Array, holes: Array) -> tuple[Stars, Array] | None
     if len(stars) < 50:
         return None
     patch = Patch.of(stars, frame)
-    patch.data[m.DENSITY] = fit_field(patch, rounds=10).density(patch)
+    aside = np.abs(patch.data[m.Y]) > _aside(width)  # so that the field cannot absorb a rich stream
+    patch.data[m.DENSITY] = fit_field(patch, aside if aside.mean() > 0.25 else None, rounds=12).density(patch)
     inside = np.flatnonzero(
         patch.real & (np.abs(patch.data[m.X]) < STEP_DEG / 2) & (np.abs(patch.data[m.Y]) < REACH_DEG)
     )
@@ -97,9 +102,11 @@ class Filter:
             0 * prior,
         )
         design = np.array([data[m.X] ** 0, data[m.X], data[m.X] ** 2 / 2], float)
+        share, room = self.share, np.exp(-((everyone[m.Y] - state[0]) ** 2) / (2 * self.width**2)).sum()
         for turn in range(10):
             profile, odds = self._odds(data, design, state, unsure * max(1 - turn / 4, 0))
-            member = 1 - 1 / (1 + self.share * profile * odds)
+            member = 1 - 1 / (1 + share * profile * odds)
+            share = np.clip((member.sum() + 5 * self.share / share) / (room * share / (1 + share) + 5) * share, self.share / 6, 6 * self.share)
             variances = [self.width**2, *(data[m.C_UU : m.C_PP] + self.dispersion**2), data[m.C_PP] + 3e-4]
             for block, values, variance in zip(_BLOCKS, data[[m.Y, m.U, m.V, m.P]], variances):
                 rows = design[: block.stop - block.start]
@@ -111,15 +118,16 @@ class Filter:
         profile, odds = self._odds(data, design, state, 0 * unsure)
         across = everyone[m.Y] - state[0] - state[1] * everyone[m.X]
         field = np.exp(-(across**2) / (2 * self.width**2))
+        # Stars beside the track that move like it are a sheet, or a fault of the field's model: they are background.
+        beside, sheets = np.abs(data[m.Y] - state[:3] @ design) > _aside(self.width), share * field.mean() * 2.0 ** np.arange(-4, 5)
+        gains = [np.log1p(b * odds[beside]).sum() - (np.abs(across) > _aside(self.width)).sum() * np.log1p(b) for b in sheets]
+        sheet = sheets[np.argmax(gains)] * (max(gains) > 0)
+        odds = odds * (1 + sheet) / (1 + sheet * odds)
         fits = [np.log1p(a * profile * odds).sum() - np.log1p(a * field).sum() for a in self.share * _DENSITIES]
         price = (state - self.state) @ prior @ (state - self.state) + np.linalg.slogdet(
             np.eye(9) + self.covariance @ information
         )[1]
         found = logsumexp(fits[1:], b=_CHANCES[1:]) - price / 2
-        # Stars that move like it across the whole stretch are a sheet, or a fault of the field's model.
-        sheets = self.share * field.mean() * np.array([0.5, 1, 2, 4, 8, 16])
-        sheet = max(np.log1p(b * odds).sum() - len(across) * np.log1p(b) for b in sheets) - price / 2
-        found -= np.logaddexp(0, sheet - 3)
         if found > -1:
             self._learn(state, np.linalg.inv(prior + information), data, design, member, field)
         evidence = float(np.logaddexp(found, np.log(_CHANCES[0])))
@@ -140,7 +148,7 @@ class Filter:
         offsets2 = (data[m.U] - state[3:5] @ design[:2]) ** 2 + (data[m.V] - state[5:7] @ design[:2]) ** 2
         precision = member / (data[m.C_UU] + self.dispersion**2) ** 2 + 1e-12
         dispersion2 = np.average(offsets2 - data[m.C_UU] - data[m.C_VV], weights=precision) / 2
-        self.share *= (members / max((self.share * field / (1 + self.share * field)).sum(), 1e-9) + 0.1) ** 0.6
+        self.share *= (members / max((self.share * field / (1 + self.share * field)).sum(), 1e-9) + 0.1) ** 0.8
         self.width = float(np.clip(np.sqrt(self.width**2 + weight * (1.2 * width2 - self.width**2)), *WIDTHS))
         self.dispersion = float(
             np.sqrt(np.clip(self.dispersion**2 + weight * (dispersion2 - self.dispersion**2), 0.03**2, 0.3**2))
@@ -154,8 +162,13 @@ def follow(holes: Array, skies: list[Sky], piece: Piece) -> tuple[list[Step], fl
     `holes` are the centres and radii of dense objects, whose stars are left out.
     """
     start = Filter(piece)
-    if (stretch := _stretch(skies[0], start.frame, holes)) is None:
+    if (stretch := _stretch(skies[0], start.frame, holes, start.width)) is None:
         return [], 0
+    trial = deepcopy(start)
+    for _ in range(2):  # the piece's density and width are only guesses
+        trial.update(*stretch)
+        start.share, start.width, start.dispersion = trial.share, trial.width, trial.dispersion
+        trial = deepcopy(start)
     seed = start.update(*stretch)
     sides, total = [], 0.0
     for sign in (1, -1) if seed.evidence > 1.5 else ():
@@ -165,7 +178,7 @@ def follow(holes: Array, skies: list[Sky], piece: Piece) -> tuple[list[Step], fl
             and gained[-1] > gained[best] - 3 - min(seed.evidence + total + gained[best], 30) / 10
         ):
             tracker.predict(sign * STEP_DEG)
-            if (stretch := _stretch(skies[0], tracker.frame, holes)) is None:
+            if (stretch := _stretch(skies[0], tracker.frame, holes, tracker.width)) is None:
                 break
             steps.append(tracker.update(*stretch))
             gained.append(gained[-1] + steps[-1].evidence)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.merge import shared
 from starkin.astrometry.streams.follow import STEP_DEG, Step
 from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.track import fit_track
@@ -106,7 +107,7 @@ def _lies_on(body: Body, stream: Body) -> bool:
     axes = sphere.axes(stream.track["ra"], stream.track["dec"])
     at = int(np.argmin(apart := sphere.separation(axes[:, 2], body.centre)))
     change = np.linalg.norm([stream.track["pmra"][at], stream.track["pmdec"][at]] @ axes[at, :2] - body.velocity)
-    errors = np.linalg.norm([0.3, 2 * stream.dispersion, 2 * body.dispersion, *3 * body.errors[2:4], 0.1 * apart[at]])
+    errors = np.linalg.norm([0.3, 2 * stream.dispersion, 2 * body.dispersion, *3 * body.errors[2:4], 0.1 * (apart[at] + body.radius_deg)])
     return bool(
         apart[at] < 1.5 + 3 * stream.radius_deg + body.radius_deg and change < errors and not body.parallax > 0.4
     )
@@ -116,7 +117,7 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
     """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails."""
     kept, streams = [], list(streams)
     for found in objects:
-        at = next((at for at, stream in enumerate(streams) if _lies_on(found.body, stream.body)), None)
+        at = next((at for at, stream in enumerate(streams) if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > 0.05)), None)
         if at is None:
             kept.append(found)
         elif found.is_dense and found.body.radius_deg < 0.6 * streams[at].body.radius_deg + 0.05 * (
