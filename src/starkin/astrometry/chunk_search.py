@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate, Seed
-from starkin.astrometry.chunks import CHUNK_STARS, Chunk
+from starkin.astrometry.chunks import CHUNK_STARS, FAR_TIER, Chunk
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.kmeans_seeds import Cells, find_seeds, grow_kmeans_seeds
 from starkin.astrometry.likelihood_seeds import grow_likelihood_seeds
@@ -48,9 +48,10 @@ def _scene_of(sky: Sky, chunk: Chunk, device: Device) -> tuple[Scene, Array] | N
 def _by_likelihood(plan: Plan, skies: list[Sky], jobs: list[tuple[int, Chunk]], found: Findings) -> None:
     for number, chunk in jobs:
         if made := _scene_of(skies[chunk.tier], chunk, plan.device):
-            found.seeds += [Seed(number, plan.method, stars) for stars in grow_likelihood_seeds(*made)]
-            found.candidates += candidates(made[0])
-            pieces = find_pieces(*made) if plan.streams and not chunk.tier else []
+            if chunk.tier != FAR_TIER:
+                found.seeds += [Seed(number, plan.method, stars) for stars in grow_likelihood_seeds(*made)]
+                found.candidates += candidates(made[0])
+            pieces = find_pieces(*made) if plan.streams and chunk.tier in (0, FAR_TIER) else []
             found.seeds += [Seed(number, "stream", piece.anchor) for piece in pieces]
             found.pieces += pieces
 

@@ -12,6 +12,7 @@ from starkin.tables.stars import Stars
 
 CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
 DISC_LATITUDE = 20.0
+FAR_TIER = 3
 _WIDE_DEG = 10.0  # across a wider chunk the field changes too much, unless its stars are too few to show it
 _FEWEST = 4000  # a sliver's margin widens until the field can be modelled
 
@@ -23,7 +24,7 @@ class Chunk:
     radius_deg: float
     halo: bool
     corners: Array  # of its HEALPix cell; none for a chunk that is the whole input or is itself shifted
-    tier: int = 0  # of nearby stars, or 0 for all
+    tier: int = 0  # 0 for all stars, then those of nearby stars, then FAR_TIER
     nearest: int = 0  # a shifted chunk is this many of the spans' stars, those nearest its centre
 
     def __len__(self) -> int:
@@ -71,7 +72,7 @@ def plan_chunks(sky: Sky, tier: int = 0) -> list[Chunk]:
         vectors = pixel_directions(pixels)
         centre = sphere.mean_direction(vectors, sizes)
         radius = float(sphere.separation(vectors, centre).max()) + pixel_size_deg(ORDER) / 2
-        if radius > (WIDEST_DEG if tier or sizes.sum() < _FEWEST else _WIDE_DEG):
+        if radius > (WIDEST_DEG if 0 < tier < FAR_TIER or sizes.sum() < _FEWEST else _WIDE_DEG):
             return False
         corners = _corners(cell, depth) if depth >= 0 else np.empty((0, 3))
         halo = np.average(_in_halo(vectors), weights=sizes) > 0.5

@@ -113,7 +113,8 @@ def describe_chunks(chunks: Sequence[Chunk], seeds: Table) -> Table:
         {
             "chunk_id": np.arange(len(chunks)),
             "set": np.array(
-                ["shifted" if chunk.nearest else "nearby" if chunk.tier else "first" for chunk in chunks], str
+                ["shifted" if chunk.nearest else ("first", "nearby", "nearby", "far")[chunk.tier] for chunk in chunks],
+                str,
             ),
             "region": np.array(["halo" if chunk.halo else "disc" for chunk in chunks], str),
             **dict(zip(("ra", "dec"), sphere.ra_dec(np.array([chunk.centre for chunk in chunks]).reshape(-1, 3)))),

@@ -110,9 +110,13 @@ class Scene:
 
     def _is_cold(self, fit: Fit) -> bool:
         parallax = fit.theta[o.P] if self.patch.has_parallax else 0.5
-        if self.body(fit).kind == "extended":  # the young disc is nearly this cold, so a sheet must be colder, or beyond it
+        if (
+            self.body(fit).kind == "extended"
+        ):  # the young disc is nearly this cold, so a sheet must be colder, or beyond it
             return fit.dispersion < (0.33 if parallax < 0.09 else np.hypot(0.04, 2 / sphere.KM_S * parallax))
-        return fit.dispersion < max(warm_dispersion(parallax), _MOST_DISPERSION * (fit.peak > 3 and fit.radius_deg < 0.6))
+        return fit.dispersion < max(
+            warm_dispersion(parallax), _MOST_DISPERSION * (fit.peak > 3 and fit.radius_deg < 0.6)
+        )
 
     def _judge(self, fit: Fit, members: Array) -> tuple[Fit, float | None]:
         """Weigh a fit against its rivals. Gives the winner and its evidence as an object, None if it is background."""
@@ -124,7 +128,10 @@ class Scene:
             central = members @ (self.patch.distance2(*fit.theta[:2]) < (self.patch.radius_deg / 3) ** 2)
             if members.sum() > len(self.patch.stars) / 2 and central > 0.3 * members.sum() and self._is_cold(even):
                 return fit, even.evidence - _SURE
-            quasars = np.hypot(even.theta[o.U], even.theta[o.V]) < 0.1 + 3 * even.covariance[o.U, o.U] ** 0.5
+            quasars = (
+                np.hypot(even.theta[o.U], even.theta[o.V])
+                < 0.2 + even.dispersion + 3 * even.covariance[o.U, o.U] ** 0.5
+            )
             if quasars or not self._is_cold(even):
                 return even, None
             # The field may have been fitted without these stars, so the sheet must beat a warm one in its place.

@@ -9,14 +9,15 @@ import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.chunk_search import Findings, Plan, regrow, search_chunks
-from starkin.astrometry.chunks import CHUNK_STARS, plan_chunks, shifted_chunks
+from starkin.astrometry.chunks import CHUNK_STARS, FAR_TIER, plan_chunks, shifted_chunks
 from starkin.astrometry.merge import distinct_seeds, without_repeats
 from starkin.astrometry.sheets import join_sheets
 from starkin.astrometry.significance import evidence_for
 from starkin.astrometry.sky import Sky
 from starkin.astrometry.streams.follow import follow
+from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
-from starkin.astrometry.streams.pieces import FARTHER_THAN
+from starkin.astrometry.streams.pieces import FARTHER_THAN, PRECISE, are_far
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
 from starkin.runs.threads import map_threads
@@ -27,16 +28,17 @@ NEARBY_PARALLAXES = (1.0, 3.0)
 _NEIGHBOURS = 8
 
 
-def nearby_tiers(stars: Stars) -> list[Array]:
-    return [
-        (stars["parallax"] > least) & (stars["parallax"] > 5 * stars["parallax_error"]) for least in NEARBY_PARALLAXES
-    ]
+def tiers(stars: Stars) -> list[Array]:
+    """The subsets that are chunked again, and so in wider chunks: two of nearby stars, and one for streams."""
+    parallax, error = stars["parallax"], stars["parallax_error"]
+    nearby = [(parallax > least) & (parallax > 5 * error) for least in NEARBY_PARALLAXES]
+    return [*nearby, are_far(parallax, error) & (stars["pmra_error"] < PRECISE)]
 
 
 class Executor(Protocol):
     @property
     def skies(self) -> list[Sky]:
-        """All stars, then the nearby tiers."""
+        """All stars, then the tiers."""
 
     def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]: ...
 
@@ -48,7 +50,7 @@ class InMemory:
 
     @classmethod
     def of(cls, sky: Sky, workers: int | None) -> "InMemory":
-        return cls([sky, *map(sky.subset, nearby_tiers(sky.stars))], workers)
+        return cls([sky, *map(sky.subset, tiers(sky.stars))], workers)
 
     def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)
@@ -79,9 +81,11 @@ def search_sky(executor: Executor, plan: Plan) -> Findings:
     several = len(chunks) > 1
     if plan.method == "kmeans":
         chunks = chunks + shifted_chunks(skies[0], chunks)
-    for tier in range(1, len(skies)) if plan.method == "likelihood" else ():
+    for tier in range(1, FAR_TIER) if plan.method == "likelihood" else ():
         latest = plan_chunks(skies[tier], tier) if len(latest) > 1 else []
         chunks = chunks + latest
+    if several and plan.streams and plan.method == "likelihood":
+        chunks = chunks + [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER) if chunk.radius_deg > STEP_DEG / 2]
     size, numbered = plan.device.batch(len(chunks)), list(enumerate(chunks))
     batches = [numbered[first : first + size] for first in range(0, len(chunks), size)]
     results: list[Findings] = executor.map(partial(search_chunks, plan), batches, "Searching chunks")

@@ -29,7 +29,7 @@ def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
     stars, later = stars.take(order), np.flatnonzero(same)
     same[later] = np.logical_and(*(stars[name][later] == stars[name][later - 1] for name in ("pmra", "pmdec")))
     kept = ledger.keep(np.ones(len(stars), bool), ~same, "repeats of another row")
-    return stars if kept.all() else stars[kept], keys[kept] >> 2 * (_FINEST - ORDER)
+    return stars if kept.all() else stars.compress(kept), keys[kept] >> 2 * (_FINEST - ORDER)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Sky:
         return int(self.starts[-1])
 
     def subset(self, kept: Array) -> "Sky":
-        return Sky.of(self.stars[kept], np.repeat(self.pixels, np.diff(self.starts))[kept])
+        return Sky.of(self.stars.compress(kept), np.repeat(self.pixels, np.diff(self.starts))[kept])
 
     def spans(self, pixels: Array, order: int = ORDER) -> Array:
         """(first, last + 1) for each run of stars in these sorted pixels."""
@@ -58,11 +58,10 @@ class Sky:
         return np.column_stack([np.r_[first[:1], first[breaks + 1]], np.r_[last[breaks], last[-1:]]])
 
     def read(self, spans: Array) -> Stars:
-        stars, at = np.empty(count(spans), STAR), 0
-        for first, last in spans:
-            stars[at : at + last - first] = self.stars[first:last]
-            at += last - first
-        return stars
+        # As plain bytes, which NumPy copies several times faster than records.
+        return np.concatenate(
+            [np.empty(0, np.uint8), *(self.stars[first:last].view(np.uint8) for first, last in spans)]
+        ).view(STAR)
 
     def spans_near(self, centre: Array, radius_deg: float) -> Array:
         order = order_for(radius_deg / 6)
@@ -70,7 +69,7 @@ class Sky:
 
     def cone(self, centre: Array, radius_deg: float) -> Stars:
         stars = self.read(self.spans_near(centre, radius_deg))
-        return stars[directions(stars) @ centre > np.cos(np.radians(radius_deg))]
+        return stars.compress(directions(stars) @ centre > np.cos(np.radians(radius_deg)))
 
     def sample(self, centre: Array | None, radius_deg: float, most: int) -> Stars:
         """For pictures: about `most` stars or fewer from a cone, or from everywhere."""

@@ -65,4 +65,5 @@ def to_arrow(table: Table) -> pa.Table:
         else:
             arrays.append(pa.array(data, mask=np.ma.getmaskarray(column) if np.ma.is_masked(column) else None))
     header = "\n".join(meta.get_yaml_from_table(table[:0]))
-    return pa.table(arrays, names=table.colnames, metadata={_HEADER: header})
+    widths = {f"table::len::{c.name}": str(max(c.itemsize // 4, 1)) for c in table.itercols() if c.dtype.kind == "U"}
+    return pa.table(arrays, names=table.colnames, metadata={_HEADER: header, **widths})

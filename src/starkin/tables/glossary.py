@@ -47,7 +47,10 @@ GLOSSARY = {
     "method": ("", "The test that gave the seed"),
     "n_stars": ("", "Number of stars"),
     "region": ("", "disc (within 20 degrees of the plane) or halo"),
-    "set": ("", "first, shifted (centred on the first set's corners) or nearby (stars of large parallax)"),
+    "set": (
+        "",
+        "first, shifted (centred on the first set's corners), nearby (stars of large parallax) or far (for streams)",
+    ),
     "n_seed_stars": ("", "Stars in the chunk's seeds"),
     "catalogue": ("", "The catalogue's file"),
     "name": ("", "Name in the catalogue"),

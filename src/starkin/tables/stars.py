@@ -15,7 +15,7 @@ _OPTIONAL = ("mag", "color", "radial_velocity", "radial_velocity_error")
 # One record a star, so that a patch of sky is one slice, in memory or on disk. Position, motion, errors and
 # correlations are always finite; the rest is NaN where missing.
 STAR = np.dtype(
-    [("ra", "f8"), ("dec", "f8"), ("row", "i8"), ("file", "i2"), ("errors_guessed", "i2")]
+    [("ra", "f8"), ("dec", "f8"), ("source_id", "i8"), ("row", "i8"), ("file", "i2"), ("errors_guessed", "i2")]
     + [(name, "f4") for name in (*KINEMATICS, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
 )
 Stars = Array
@@ -91,6 +91,8 @@ def read_stars(columns: Columns, ledger: Ledger, *, where: str | None = None, fi
     stars = np.empty(len(columns), STAR)
     stars["row"], stars["file"] = np.arange(len(stars)), file
     stars["ra"], stars["dec"] = columns.position()
+    name = columns.find("source_id")
+    stars["source_id"] = np.ma.filled(columns.table[name], -1) if name and columns.table[name].dtype.kind == "i" else -1
     for name in (*KINEMATICS, "radial_velocity", "radial_velocity_error"):
         stars[name] = columns.numbers(name, valid=(-2e4, 2e4))
     stars["mag"] = columns.numbers("mag", valid=(-5, 40))
@@ -112,4 +114,4 @@ def read_stars(columns: Columns, ledger: Ledger, *, where: str | None = None, fi
     for name, values in zip(ERRORS + CORRELATIONS, (*errors.T, a * possible, b * possible, c * possible)):
         stars[name] = values
     stars["parallax"] -= _zero_point(columns, stars, ledger)
-    return stars[kept]
+    return stars if kept.all() else stars.compress(kept)

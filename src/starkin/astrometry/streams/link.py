@@ -7,14 +7,14 @@ import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.merge import shared
-from starkin.astrometry.streams.follow import STEP_DEG, Step
+from starkin.astrometry.streams.kalman import STEP_DEG, Step
 from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.track import fit_track
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
 
 Track = tuple[list[Step], float]
-_ROUNDS = 5
+_ROUNDS = 8
 _LEAST_EVIDENCE = 4.0
 _LONGEST_GAP_DEG = 20.0
 # Few seeds are followed for each star searched. This puts a track's evidence on the scale of a cluster's.
@@ -39,34 +39,28 @@ def _in_line(frame: Array, velocity: Array, frames: Array, velocities: Array, re
 
 
 def _joined(first: Track, second: Track) -> Track | None:
-    """One track, if the second overlaps the first or goes on from one of its ends."""
-    steps, (frames, velocities), others = list(first[0]), _phases(first[0]), _phases(second[0])
-    overlap = np.array(
-        [_in_line(frame, velocity, frames, velocities, STEP_DEG).any() for frame, velocity in zip(*others)]
-    )
-    meets, evidence = overlap.sum() >= 2, first[1]
-    for end, inner in (0, 1), (-1, -2):
-        ahead = np.degrees((others[0][:, 2] - frames[end, 2]) @ frames[end, 0]) * np.sign(
-            (frames[end, 2] - frames[inner, 2]) @ frames[end, 0]
-        )
-        nearest = int(
-            np.argmin(np.where(ahead > STEP_DEG / 2, sphere.separation(others[0][:, 2], frames[end, 2]), np.inf))
-        )
-        onward = [
-            at
-            for at in np.argsort(np.abs(np.arange(len(ahead)) - nearest), kind="stable")
-            if ahead[at] >= ahead[nearest] and not (overlap[at] and at != nearest)
-        ]
-        mutual = _in_line(frames[end], velocities[end], others[0][[nearest]], others[1][[nearest]], _LONGEST_GAP_DEG)[0]
-        mutual &= _in_line(others[0][nearest], others[1][nearest], frames[[end]], velocities[[end]], _LONGEST_GAP_DEG)[
-            0
-        ]
-        onward = [at for at in onward if (at - nearest) * (onward[-1] - nearest) >= 0]
-        if mutual and ahead[nearest] > STEP_DEG / 2:
-            more = [second[0][at] for at in onward]
-            steps, meets = more[::-1] + steps if end == 0 else steps + more, True
-            evidence += max(min(sum(step.evidence for step in more), second[1]), 0)
-    return (steps, evidence) if meets else None
+    """One track, if the two are in line where they come nearest."""
+    good = [[step for step in steps if step.evidence > 0] or steps for steps, _ in (first, second)]
+    (frames, velocities), (others, theirs) = map(_phases, good)
+    apart = sphere.separation(frames[:, None, 2], others[:, 2])
+    pairs = zip(*np.unravel_index(np.argsort(apart, axis=None, kind="stable")[:3], apart.shape))
+    if not any(
+        _in_line(frames[i], velocities[i], others[[j]], theirs[[j]], _LONGEST_GAP_DEG)[0]
+        and _in_line(others[j], theirs[j], frames[[i]], velocities[[i]], _LONGEST_GAP_DEG)[0]
+        for i, j in pairs
+    ):
+        return None
+    more = [step for step, gap in zip(good[1], apart.min(axis=0)) if gap > 0.6 * STEP_DEG]
+    steps = good[0] + more
+    for step in first[0] + second[0]:
+        if sphere.separation(np.array([one.frame[2] for one in steps]), step.frame[2]).min() > 0.8 * STEP_DEG:
+            steps.append(step)
+    # In order along the great circle that fits them, starting after the widest gap.
+    places = np.array([step.frame[2] for step in steps])
+    angles = np.arctan2(*(places @ np.linalg.eigh(places.T @ places)[1][:, 1:]).T)
+    order = np.argsort(angles)
+    order = np.roll(order, -1 - int(np.diff(angles[order], append=angles.min() + 2 * np.pi).argmax()))
+    return [steps[at] for at in order], first[1] + min(sum(step.evidence for step in more), second[1])
 
 
 def link_streams(pieces: Sequence[Piece], follow_all: Callable[[list[Piece]], list[Track]]) -> list[Track]:
@@ -107,7 +101,9 @@ def _lies_on(body: Body, stream: Body) -> bool:
     axes = sphere.axes(stream.track["ra"], stream.track["dec"])
     at = int(np.argmin(apart := sphere.separation(axes[:, 2], body.centre)))
     change = np.linalg.norm([stream.track["pmra"][at], stream.track["pmdec"][at]] @ axes[at, :2] - body.velocity)
-    errors = np.linalg.norm([0.3, 2 * stream.dispersion, 2 * body.dispersion, *3 * body.errors[2:4], 0.1 * (apart[at] + body.radius_deg)])
+    errors = np.linalg.norm(
+        [0.3, 2 * stream.dispersion, 2 * body.dispersion, *3 * body.errors[2:4], 0.1 * (apart[at] + body.radius_deg)]
+    )
     return bool(
         apart[at] < 1.5 + 3 * stream.radius_deg + body.radius_deg and change < errors and not body.parallax > 0.4
     )
@@ -117,7 +113,14 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
     """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails."""
     kept, streams = [], list(streams)
     for found in objects:
-        at = next((at for at, stream in enumerate(streams) if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > 0.05)), None)
+        at = next(
+            (
+                at
+                for at, stream in enumerate(streams)
+                if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > 0.05)
+            ),
+            None,
+        )
         if at is None:
             kept.append(found)
         elif found.is_dense and found.body.radius_deg < 0.6 * streams[at].body.radius_deg + 0.05 * (

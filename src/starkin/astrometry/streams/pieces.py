@@ -1,11 +1,13 @@
 """Seeds of streams: short, thin pieces that move along their own length."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.likelihood_seeds import Anchors
+from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, Filter, Step
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
@@ -14,9 +16,11 @@ from starkin.tables.stars import Stars
 FARTHER_THAN = 0.3  # mas: streams are looked for beyond about 3 kpc
 # Parallaxes cannot place a halo star, so the Sun's own motion is taken out for each of these inverse distances.
 _PARALLAXES = np.linspace(0.01, 0.25, 13)
-_HALF_LENGTH, _WIDTH = 2.5, 0.3  # degrees; the profile falls to a quarter there
+_HALF_LENGTHS, _WIDTH = (2.5, 6.0), 0.3  # degrees; the profile falls to a quarter there
+PRECISE = 0.25  # mas/yr. Far stars this precise are chunked again, so that sparse streams get longer pieces.
 _DISPERSION, _MEMBERS = 0.12, 10
-_LEAST_SCORE, _MOST = 6.5, 5
+_LEAST_SCORE, _MOST = 4.0, 8  # of the scan, and of the pieces that are then weighed in full
+_LEAST_EVIDENCE = 3.0
 _SMALLEST_DEG = 0.9  # a patch with a smaller radius cannot show a piece
 
 
@@ -24,7 +28,7 @@ _SMALLEST_DEG = 0.9  # a patch with a smaller radius cannot show a piece
 class Piece:
     frame: Array  # along the piece, across it, and outwards
     kinematics: Array  # motion along and across, and parallax
-    share: float  # members per field star on its ridge
+    start: Filter
     score: float
     anchor: Stars
 
@@ -41,6 +45,31 @@ def _headings(scene: Scene, anchors: Array) -> Array:
     return motion / (np.linalg.norm(motion, axis=2, keepdims=True) + 1e-9)
 
 
+def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
+    """Run the filter on the scene's own stars, with a step to each side if it is `long`. The evidence is that of them all."""
+
+    def stretch(frame: Array) -> tuple[Stars, Array] | None:
+        x, y = sphere.to_map(patch.frame, frame[2])
+        turn = (frame[:2] @ sphere.map_axes(patch.frame, x, y)[:2].T).astype(np.float32)
+        along, across = np.abs(turn @ (patch.data[:2] - np.array([[x], [y]], np.float32)))
+        inside = np.flatnonzero(far & (along < STEP_DEG / 2) & (across < REACH_DEG))
+        data = np.ascontiguousarray(patch.data.take(inside, axis=1))
+        m.fill(data, patch.stars, patch.source[inside], frame)
+        data[m.DENSITY] /= data[m.TOTAL]
+        return (patch.stars[:0], data) if len(inside) >= 10 else None
+
+    patch = scene.patch
+    if (stars := stretch(start.frame)) is None:
+        return None
+    seed = start.begin(*stars)
+    evidence = seed.evidence
+    for sign in (1, -1) * (long and seed.evidence > 0):
+        tracker = deepcopy(start)
+        tracker.predict(sign * STEP_DEG)
+        evidence += tracker.update(*stars).evidence if (stars := stretch(tracker.frame)) else 0
+    return replace(seed, evidence=evidence)
+
+
 def find_pieces(scene: Scene, core: Array) -> list[Piece]:
     """The best few. Anything but dense objects is taken out of the background first, since it may be such a piece."""
     patch, data = scene.patch, scene.patch.data
@@ -48,30 +77,39 @@ def find_pieces(scene: Scene, core: Array) -> list[Piece]:
         return []
     scene.lay([part for part in scene.parts if part.owner >= 0 and scene.parts[part.owner].fit.is_dense])
     anchors = Anchors(scene)
-    anchors.power *= are_far(data[m.P], np.sqrt(data[m.C_PP])) * (data[m.TOTAL] < 1.3)
+    far = are_far(data[m.P], np.sqrt(data[m.C_PP])) & (data[m.TOTAL] < 1.3) & patch.real
+    anchors.power *= far
     # In data that were cut to a stream's motion no star is very telling, but then there are few.
-    telling = float(np.clip(np.sort(anchors.power)[-min(len(anchors.power), 6000 + len(core) // 8)], 1, 25))
-    best = np.argsort(-anchors.power * core * (data[m.FAINTNESS] < 0.2))[: 500 + core.sum() // 40]
-    queue = np.sort(best[core[best] & (anchors.power[best] > telling)])
+    telling = float(np.clip(np.sort(anchors.power)[-min(len(anchors.power), 6000 + len(core) // 8)], 1, 15))
+    able = np.flatnonzero(core & (anchors.power > telling))
+    queue = np.sort(able[np.argsort(data[m.C_UU, able] + data[m.C_PP, able], kind="stable")[: 800 + core.sum() // 15]])
     if not len(queue):
         return []
     heading = _headings(scene, queue)
     x, y = heading[..., 0], heading[..., 1]
-    along, across = _HALF_LENGTH**-2, _WIDTH**-2
+    half_length = float(np.clip(0.8 * patch.radius_deg, *_HALF_LENGTHS))
+    along, across = half_length**-2, _WIDTH**-2
     forms = np.stack(
         [along * x * x + across * y * y, along * y * y + across * x * x, 2 * (along - across) * x * y], axis=-1
     )
-    spreads = np.hypot(_DISPERSION, 0.015 * np.hypot(*data[m.U : m.P, queue]))
+    spreads = np.hypot(_DISPERSION, 0.006 * half_length * np.hypot(*data[m.U : m.P, queue]))
     scores, shares = anchors.scan(queue, forms, spreads, _MEMBERS, telling)
     trial, scores, pieces = scores.argmax(axis=1), scores.max(axis=1), []
-    while scores.max() > _LEAST_SCORE and len(pieces) < _MOST * (1 + patch.radius_deg / 10):
-        at = scores.argmax()
+    for _ in range(int(_MOST * max(1, patch.radius_deg / 5))):
+        if scores[at := scores.argmax()] < _LEAST_SCORE:
+            break
         star, (x, y) = data[:, queue[at]].astype(float), heading[at, trial[at]]
         turn = np.array([[x, y, 0], [-y, x, 0], [0, 0, 1]])
         frame = turn @ sphere.map_axes(patch.frame, star[m.X], star[m.Y])
         anchor = patch.stars[patch.source[queue[[at]]]]
         kinematics = np.r_[turn[:2, :2] @ star[m.U : m.P], _PARALLAXES[trial[at]]]
-        pieces.append(Piece(frame, kinematics, float(shares[at, trial[at]]), float(scores[at]), anchor))
+        step = _weigh(scene, far, Filter(frame, kinematics, float(shares[at, trial[at]])), half_length > STEP_DEG)
+        if step and step.evidence > _LEAST_EVIDENCE:
+            pieces.append(
+                Piece(
+                    step.frame, step.kinematics, Filter(step.frame, step.kinematics, step.share), step.evidence, anchor
+                )
+            )
         offsets = data[: m.P, queue] - star[: m.P, None]
-        scores[(np.hypot(*offsets[:2]) < 2 * _HALF_LENGTH) & (np.hypot(*offsets[2:]) < 1)] = -np.inf
+        scores[(np.hypot(*offsets[:2]) < 1.5 * half_length) & (np.hypot(*offsets[2:]) < 1)] = -np.inf
     return pieces

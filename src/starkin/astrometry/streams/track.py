@@ -9,7 +9,7 @@ from starkin.astrometry.candidate import TRACK, Body, Candidate
 from starkin.astrometry.members import LISTED
 from starkin.astrometry.photometry import magnitudes, sequence_evidence
 from starkin.astrometry.sky import identities
-from starkin.astrometry.streams.follow import STEP_DEG, WIDTHS, Step
+from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
