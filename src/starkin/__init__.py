@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from starkin.api.fetch import fetch as fetch
     from starkin.api.kernels import dbscan as dbscan
     from starkin.api.kernels import kmeans as kmeans
     from starkin.api.score import score as score
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
     from starkin.api.simulate import simulate as simulate
     from starkin.api.tag import tag as tag
     from starkin.experiments.demo import demo as demo
+    from starkin.experiments.forecast import forecast as forecast
     from starkin.experiments.inject import inject as inject
+    from starkin.experiments.reproduce import reproduce as reproduce
     from starkin.tables.errors import InputError as InputError
 
 # Imported on first use, so that `starkin --help` loads no science.
@@ -20,6 +23,9 @@ _HOMES = {
     "InputError": "tables.errors",
     "dbscan": "api.kernels",
     "demo": "experiments.demo",
+    "fetch": "api.fetch",
+    "forecast": "experiments.forecast",
+    "reproduce": "experiments.reproduce",
     "inject": "experiments.inject",
     "kmeans": "api.kernels",
     "score": "api.score",

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.table import Table
 
+from starkin.runs.cache import fetched_catalogues
 from starkin.runs.folder import publishing, read_record
 from starkin.runs.record import Record
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
-from starkin.tables.read import read_table
+from starkin.tables.read import Source, as_list, read_table
 from starkin.tables.write import SUFFIXES, check_format, write_table
 
 if TYPE_CHECKING:
@@ -77,6 +78,15 @@ def shown(table: Table, **formats: str) -> Table:
     for name, format in formats.items():
         table[name].format = format or None
     return table
+
+
+def about(number: float) -> str:
+    return "under 0.01" if number < 0.01 else f"about {float(f'{number:.2g}'):,g}"
+
+
+def catalogues_for(known: Source) -> list[Source]:
+    """Those given, or else those that were fetched."""
+    return ([] if known is None else as_list(known)) or list(fetched_catalogues())
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,6 +1,7 @@
-"""Find clusters and dwarf galaxies in Gaia's astrometry."""
+"""Find clusters, dwarf galaxies and streams in Gaia's astrometry."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from astropy.table import Table, hstack
 
-from starkin.api.results import Result, plural, shown
+from starkin.api.astrometry import open_astrometry
+from starkin.api.results import Result, about, catalogues_for, plural, shown
 from starkin.api.significance import count_listed, significance_columns
-from starkin.astrometry.chunk_search import FEWEST_STARS, Plan
+from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.describe import (
     describe_chunks,
     describe_objects,
@@ -20,19 +22,18 @@ from starkin.astrometry.describe import (
 )
 from starkin.astrometry.identify import identify
 from starkin.astrometry.members import LISTED
-from starkin.astrometry.pipeline import InMemory, search_sky
+from starkin.astrometry.pipeline import search_sky
 from starkin.astrometry.significance import log_expected_false
-from starkin.astrometry.sky import Sky, sort_stars
+from starkin.astrometry.sky import Sky
 from starkin.astrometry.target import fit_target, resolve
+from starkin.kernels.device import Device
 from starkin.runs.record import Record
-from starkin.runs.threads import map_threads
 from starkin.tables.catalogues import read_catalogues
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
-from starkin.tables.read import Source, as_list, files_in, is_folder, label
-from starkin.tables.stars import Stars, read_stars
-from starkin.tables.write import input_rows
+from starkin.tables.read import Source, as_list
+from starkin.tables.stars import Stars
 
 if TYPE_CHECKING:
     from starkin.report.page import Page
@@ -72,7 +73,7 @@ class Found(Result):
         new = int((objects["known_name"] == "").sum())
         text = f"{plural(len(objects), 'object')} among {len(self._sky):,} stars"
         false = min(objects["expected_false"][objects["known_name"] == ""].max(initial=0), new)
-        false_text = f"about {false:.2g}" if false >= 0.01 else "under 0.01"
+        false_text = about(false)
         if not settings["known"]:
             return f"{text}, of which {false_text} would be chance. Give --known to name those already catalogued."
         return f"{text}: {len(objects) - new:,} catalogued, {new:,} new." + (
@@ -91,24 +92,6 @@ class Found(Result):
         return objects_page(self, self._sky, self._member_stars)
 
 
-def load_sky(
-    sources: Sequence[Source], record: Record, column: Mapping[str, str] | None, where: str | None, workers: int | None
-) -> tuple[Sky, list[Columns]]:
-    sources = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
-    require(0 < len(sources) < 2**15, "Give between 1 and 32,767 inputs.")
-    with record.stage("read"):
-        inputs = map_threads(lambda source: Columns.read(source, column), sources, 1, "Reading")
-        record.add_inputs(sources)
-        stars = [read_stars(columns, record.ledger, where=where, file=file) for file, columns in enumerate(inputs)]
-        sky = Sky.of(*sort_stars(np.concatenate(stars) if len(stars) > 1 else stars[0], record.ledger))
-    require(
-        len(sky) >= FEWEST_STARS,
-        f"{label(sources[0])} has {plural(len(sky), 'usable star')}, and a search needs {FEWEST_STARS} to model the "
-        f"field. {record.ledger.summary()}",
-    )
-    return sky, inputs
-
-
 def search(
     inputs: Source | Sequence[Source],
     *,
@@ -116,34 +99,46 @@ def search(
     known: Source | Sequence[Source] = (),
     target: str | Sequence[float] | None = None,
     streams: bool = True,
+    region: str | Sequence[float] | None = None,
     fdr: float = 0.05,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
+    work: str | os.PathLike[str] | None = None,
+    device: str = "cpu",
 ) -> Found:
-    """Search files or tables of Gaia-like astrometry, blind. Writes nothing.
+    """Search files, folders or tables of Gaia-like astrometry, blind. Writes no results.
 
     `method` is "likelihood" or "kmeans" (Gökçen et al. 2024). `known` are catalogues that name the objects. `target`
     is one object to fit however weak: a name in `known`, or (ra, dec[, pmra, pmdec]). The list is cut at the false
     discovery rate `fdr`. `column` maps our column names to the table's, and `where` filters its rows. `seed` starts
     k-means; the default method draws no random numbers. Time and memory are linear in the number of stars.
+
+    A large folder is partitioned under `work` (by default the cache), searched on Dask with `workers` processes or on
+    the cluster at `scheduler`, and resumed if it was interrupted. `region` limits the sky, `streams` can turn off the
+    search for those, and `device` "cuda" seeds on a GPU.
     """
     require(method in ("likelihood", "kmeans"), f"There is no method {method!r}. Choose likelihood or kmeans.")
-    sources, known = as_list(inputs), [] if known is None else as_list(known)
+    require(device in ("cpu", "cuda"), f"There is no device {device!r}. Choose cpu or cuda.")
+    problem = Device(device).problem()
+    require(not problem, f"--device cuda {problem}. Leave it out to use the CPU.")
+    known = catalogues_for(known)
     target = target if target is None or isinstance(target, str) else ",".join(map(str, target))
-    settings = {"method": method, "known": known, "target": target, "fdr": fdr, "column": dict(column or {})}
-    record = Record("search", {**settings, "where": where, "seed": seed})
+    settings = {"method": method, "known": known, "target": target, "streams": streams, "region": region, "fdr": fdr}
+    record = Record(
+        "search", {**settings, "column": dict(column or {}), "where": where, "device": device, "seed": seed}
+    )
     with record.stage("catalogues"):
         catalogue = read_catalogues(known)
         wanted = resolve(target, catalogue) if target else None
-    sky, tables = load_sky(sources, record, column, where, workers)
-    log.info(record.ledger.summary())
-
-    with record.stage("search"):
-        findings = (
-            fit_target(sky, wanted) if wanted else search_sky(InMemory.of(sky, workers), Plan(method, streams, seed))
-        )
+    plan = Plan(method, streams, seed, Device(device))
+    with open_astrometry(as_list(inputs), record, plan, workers, scheduler, work) as astrometry:
+        log.info(record.ledger.summary())
+        sky = astrometry.executor.skies[0]
+        with record.stage("search"):
+            findings = fit_target(sky, wanted) if wanted else search_sky(astrometry.executor, plan)
     with record.stage("describe"):
         chance = log_expected_false(np.array([found.evidence for found in findings.candidates]), len(sky))
         listed = findings.candidates[: 1 if wanted else count_listed(chance, fdr)]
@@ -153,14 +148,14 @@ def search(
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
         ours, stars = describe_stars(listed)
-        theirs = input_rows([columns.table for columns in tables], stars["file"], stars["row"], ours.colnames)
-        ours["file"] = np.array([columns.label for columns in tables])[stars["file"]]
-        if len(tables) == 1:
+        theirs = astrometry.rows_of(stars, ours.colnames)
+        ours["file"] = np.array(astrometry.labels)[stars["file"]]
+        if len(astrometry.labels) == 1:
             del ours["file"]
         rows, member = hstack([annotated(ours), theirs]), ours["probability"] >= LISTED
         seeds = describe_seeds(findings.seeds, listed)
         chunks = describe_chunks(findings.chunks, seeds)
     return Found(
         record, annotated(objects), rows[member], rows[~member], annotated(describe_tracks(listed)), annotated(seeds), annotated(matches),
-        annotated(chunks), tables, sky, stars[member],
+        annotated(chunks), astrometry.tables, sky, stars[member],
     )  # fmt: skip

@@ -11,9 +11,9 @@ from starkin.kernels import sphere
 from starkin.mocks.sky import MockSky, radius_holding, stars_within
 from starkin.mocks.spectra import MockSpectra, SpectralModel
 from starkin.mocks.survey import Design, Giants, Population, draw_population, measure, spreads_of
-from starkin.runs.folder import publishing_file
+from starkin.runs.folder import publishing, publishing_file
 from starkin.runs.record import one_blas_thread
-from starkin.runs.threads import stream_threads
+from starkin.runs.threads import map_threads, stream_threads
 from starkin.tables.abundances import read_abundances
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
@@ -21,7 +21,7 @@ from starkin.tables.glossary import annotated
 from starkin.tables.ledger import Ledger
 from starkin.tables.read import Source
 from starkin.tables.spectra import BLOCK
-from starkin.tables.write import SUFFIXES, check_format, write_blocks, write_table
+from starkin.tables.write import format_of, write_blocks, write_table
 
 _CENTRE, _STARS = (100.0, -35.0), 40_000  # 17 degrees from the plane
 _MOST_IN_MEMORY = {"sky": 50_000_000, "survey": 20_000_000, "spectra": 100_000}
@@ -110,15 +110,22 @@ def simulate(kind: str, *, workers: int | None = None, **options: Any) -> Table:
         return annotated(vstack(list(pieces)))
 
 
+def _write_folder(folder: Path, overwrite: bool, workers: int | None, sky: MockSky) -> int:
+    """A name without a suffix is a folder of Parquet files, which a search partitions."""
+
+    def write(index: int) -> None:
+        write_table(annotated(sky.piece(index)), scratch / f"piece_{index:05}.parquet", "parquet")
+
+    with one_blas_thread(), publishing(folder, {"command": "simulate"}, overwrite) as scratch:
+        map_threads(write, range(sky.pieces), workers, "Simulating")
+    return sky.stars
+
+
 def write_mock(kind: str, output: Path, format: str | None, overwrite: bool, **options: Any) -> int:
     """Simulate and write, in the format that the name implies unless one is given. Returns the number of stars."""
-    implied = {suffix: name for name, suffix in SUFFIXES.items()} | {".fit": "fits", ".xml": "votable", "": "parquet"}
-    format = format or implied.get(output.suffix.lower(), "")
-    require(
-        format,
-        f"{output}: the name does not say the format. End it in {', '.join(SUFFIXES.values())}, or give --format.",
-    )
-    check_format(format)
+    if kind == "sky" and not output.suffix and not format:
+        return _write_folder(output, overwrite, options.pop("workers", None), mock_sky(**options))
+    format = format_of(output, format)
     in_blocks = format in ("parquet", "fits")
     require(in_blocks or kind != "spectra", "Spectra can be written as parquet or fits only.")
     with one_blas_thread(), publishing_file(output, overwrite) as path:

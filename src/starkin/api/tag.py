@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from astropy.table import Table, hstack
 
-from starkin.api.results import Result, plural, shown
+from starkin.api.results import Result, about, catalogues_for, plural, shown
 from starkin.api.significance import count_listed, significance_columns
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.checks import known_names, shared_instruments
@@ -26,7 +26,7 @@ from starkin.tables.catalogues import read_catalogues
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
-from starkin.tables.read import Source, as_list
+from starkin.tables.read import Source
 from starkin.tables.spectra import Spectra
 from starkin.tables.spellings import ELEMENTS
 from starkin.tables.write import input_rows
@@ -61,12 +61,10 @@ class Tagged(Result):
             return f"The data support no group {among}: chance explains the strongest, at a false discovery rate of {settings['fdr']}."
         new = groups["expected_false"][groups["known_name"] == ""]
         false = min(new.max(initial=0), len(new))
-        text = f"{plural(len(groups), 'group')} {among}, {len(new):,} of them new; about {false:.2g} of those would be chance."
+        text = f"{plural(len(groups), 'group')} {among}, {len(new):,} of them in no catalogue given; {about(false)} of those would be chance."
         if checked := int(np.isfinite(groups["held_out_chance"]).sum()):
             passed = (groups["held_out_chance"] <= 0.05).sum()
-            text += (
-                f" Held-out elements confirm {passed:,} of {checked:,} checked, where chance gives {checked / 20:.2g}."
-            )
+            text += f" Held-out elements confirm {passed:,} of {checked:,} checked, where chance gives {about(checked / 20)}."
         return text
 
     def overview(self) -> Table:
@@ -195,7 +193,7 @@ def tag(
     require(min_samples >= 2, "--min-samples must be 2 or more.")
     require(masks in MASKS, f"--masks must be one of {', '.join(MASKS)}.")
     require(components == 0 or 2 <= components <= 100, "--components must be 0, or between 2 and 100.")
-    known = [] if known is None else as_list(known)
+    known = catalogues_for(known)
     settings = {"method": method, "elements": element_list(elements), "known": known, "calibrators": calibrators}
     settings |= {"all_stars": all_stars, "epsilon": epsilon, "min_samples": min_samples, "fdr": fdr}
     settings |= {"catalogue": catalogue, "components": components, "masks": masks, "fit_metallicity": fit_metallicity}

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+import starkin
 from starkin.cli import options as o
 from starkin.cli.simulate import app as simulate
 from starkin.tables.errors import InputError
@@ -36,15 +37,20 @@ def demo(
 
 @app.command()
 def search(
-    inputs: Annotated[list[Path], Argument(help="Tables of Gaia-like astrometry.")],
+    inputs: Annotated[list[Path], Argument(help="Tables of Gaia-like astrometry, or folders of them.")],
     output: o.Output,
     method: Annotated[str, Option(help="likelihood, or kmeans (Gökçen et al. 2024).")] = "likelihood",
     known: o.Known = None,
     target: Annotated[str | None, Option(help="Fit one object, however weak: NAME or RA,DEC[,PMRA,PMDEC].")] = None,
+    streams: Annotated[bool, Option(help="Look for streams too.")] = True,
+    region: o.Region = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to run on.")] = None,
+    work: Annotated[Path | None, Option(help="Where to keep partitions.", show_default="the cache")] = None,
+    device: Annotated[str, Option(help="cpu, or cuda for a GPU.")] = "cpu",
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:
-    """Find clusters and dwarf galaxies in Gaia's astrometry."""
+    """Find clusters, dwarf galaxies and streams in Gaia's astrometry."""
     o.run("search", locals())
 
 
@@ -104,6 +110,7 @@ def inject(
     radii: Annotated[str | None, Option(help="Half-number radii in pc.", show_default="1.5,3,6")] = None,
     shape: Annotated[str, Option(help="plummer, king, elongated, tails, or stream.")] = "plummer",
     trials: Annotated[int | None, Option(help="Objects of each kind.", show_default="5; 20 in a survey")] = None,
+    region: o.Region = None,
     elements: o.Elements = None, calibrators: o.Calibrators = None, all_stars: o.AllStars = False,
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
@@ -111,6 +118,48 @@ def inject(
     """Plant objects in real data, and measure what search or tag would have found."""
     o.run("inject", locals() | {"members": o.numbers(members, "--members", int),
           "distances": o.numbers(distances, "--distances"), "radii": o.numbers(radii, "--radii")})
+
+
+@app.command()
+def fetch(
+    what: Annotated[str, Argument(help="cone, box, polygon, bulk, apogee, galah or catalogues.")],
+    place: Annotated[str | None, Argument(help="cone: NAME or RA,DEC. box: RA1,RA2,DEC1,DEC2. polygon: RA,DEC of each "
+                                          "corner. bulk: a region, or none for all of Gaia.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="A file for a region; otherwise a folder.")] = None,
+    radius: Annotated[float, Option(help="Of a cone, in degrees.")] = 0.5,
+    url: Annotated[str | None, Option(help="A mirror: a TAP service, or a folder of the files.")] = None,
+    overwrite: o.Overwrite = False, quiet: o.Quiet = False,
+) -> None:
+    """Download a region of Gaia, a survey's table, or the catalogues of known objects."""
+    print(*starkin.fetch(**o.keywords(locals()), output=output, overwrite=overwrite), sep="\n")
+
+
+@app.command()
+def forecast(
+    survey: Annotated[str, Argument(help="A preset: apogee, galah or mwm.")] = "apogee",
+    stars: Annotated[int | None, Option(help="How many stars.", show_default="the preset's")] = None,
+    volume: Annotated[float | None, Option(help="In kpc³.", show_default="the preset's")] = None,
+    errors: Annotated[str | None, Option(help="In dex, as in fe=0.02,mg=0.03; or conservative, optimistic or "
+                                         "theoretical.", show_default="the preset's")] = None,
+    slope: Annotated[float, Option(help="Of the cluster mass function.")] = 2.1,
+    output: o.MaybeOutput = None, seed: o.Seed = 0, workers: o.Workers = None,
+    format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
+) -> None:
+    """How many birth clusters a planned survey would hold and recover."""
+    o.run("forecast", locals())
+
+
+@app.command()
+def reproduce(
+    output: o.Output,
+    full: Annotated[bool, Option("--full", help="The papers' own sizes. Takes hours, and resumes.")] = False,
+    gaia: Annotated[list[Path] | None, Option(help="Your Gaia data. Repeatable.", show_default="a mock")] = None,
+    occam: Annotated[Path | None, Option(help="Open clusters' members with their abundances.")] = None,
+    seed: o.Seed = 0, workers: o.Workers = None, format: o.Format = "parquet", overwrite: o.Overwrite = False,
+    no_report: o.NoReport = False, quiet: o.Quiet = False,
+) -> None:
+    """Both papers' figures and tables, with ours beside theirs."""
+    o.run("reproduce", locals())
 # fmt: on
 
 

@@ -23,7 +23,10 @@ Where = Annotated[str | None, Option(help='Keep only these rows, as in "ruwe < 1
 Fdr = Annotated[float, Option(help="The false discovery rate at which the list is cut.")]
 NoReport = Annotated[bool, Option("--no-report", help="Skip report.html.")]
 Quiet = Annotated[bool, Option("--quiet", help="No progress or notes.")]
-Known = Annotated[list[Path] | None, Option(help="A catalogue of known objects. Repeatable.")]
+Known = Annotated[
+    list[Path] | None, Option(help="A catalogue of known objects. Repeatable.", show_default="those fetched")
+]
+Region = Annotated[str | None, Option(help="Limit the sky: RA,DEC,RADIUS or RA1,RA2,DEC1,DEC2 or a polygon's corners.")]
 Elements = Annotated[str | None, Option(help="The elements to fit, as in mg,si,fe.", show_default="all")]
 Calibrators = Annotated[Path | None, Option(help="Members of known clusters, to measure errors on.")]
 AllStars = Annotated[bool, Option("--all-stars", help="Keep every evolutionary phase and signal-to-noise.")]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.table import Table
 
+from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, shown
-from starkin.api.search import load_sky
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.astrometry.chunk_search import Plan
 from starkin.experiments.inject_sky import Plant, plant, recover
@@ -81,15 +81,15 @@ def _in_sky(sources: list[Source], record: Record, workers: int | None) -> Table
     settings = record.settings
     method, seed = settings["method"] or "likelihood", settings["seed"]
     require(method in ("likelihood", "kmeans"), "Astrometry takes --method likelihood or kmeans.")
-    sky = load_sky(sources, record, settings["column"], settings["where"], workers)[0]
+    plan = Plan(method, settings["shape"] == "stream", seed)
+    with open_astrometry(sources, record, plan, workers) as astrometry:
+        sky = astrometry.executor.skies[0]
     usual = _STREAMS if settings["shape"] == "stream" else _CLUSTERS
     grid = product(*(settings[name] or values for name, values in zip(("members", "distances", "radii"), usual)))
     plants = [Plant(int(members), kpc, pc, settings["shape"]) for members, kpc, pc in grid] * (settings["trials"] or 5)
     record.ledger.note(
         f"Planted objects have no colours, and are found if their expected_false is at most {settings['fdr']}."
     )
-
-    plan = Plan(method, settings["shape"] == "stream", seed)
 
     def trial(index: int) -> float:
         return recover(plant(sky, plants[index], np.random.default_rng([seed, index])), len(sky), plan)[0]
@@ -133,6 +133,7 @@ def inject(
     elements: str | Sequence[str] | None = None,
     calibrators: Source | None = None,
     all_stars: bool = False,
+    region: str | Sequence[float] | None = None,
     fdr: float = 0.05,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
@@ -158,7 +159,13 @@ def inject(
         "shape": shape,
         "trials": trials,
     }
-    settings |= {"elements": element_list(elements), "calibrators": calibrators, "all_stars": all_stars, "fdr": fdr}
+    settings |= {
+        "elements": element_list(elements),
+        "calibrators": calibrators,
+        "all_stars": all_stars,
+        "region": region,
+        "fdr": fdr,
+    }
     record, sources = (
         Record("inject", settings | {"column": dict(column or {}), "where": where, "seed": seed}),
         as_list(inputs),

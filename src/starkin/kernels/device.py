@@ -16,6 +16,17 @@ class Device:
         """Chunks to a task: enough to fill a GPU, or to hide a scheduler's overhead."""
         return 64 if self.name == "cuda" else min(chunks // 64 + 1, 8)
 
+    def problem(self) -> str:
+        """Why it cannot be used, if it cannot."""
+        if self.name != "cuda":
+            return ""
+        try:
+            from numba import cuda
+
+            return "" if cuda.is_available() else "found no NVIDIA GPU with a driver and starkin's extra 'cuda'"
+        except (ImportError, AttributeError) as error:
+            return f"cannot load its compiler ({error}); install starkin's extra 'cuda'"
+
     def _gpu(self) -> Any:
         from starkin.kernels import gpu
 

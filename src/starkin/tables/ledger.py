@@ -24,6 +24,12 @@ class Ledger:
         if text not in self.notes:
             self.notes.append(text)
 
+    def add(self, other: "Ledger") -> None:
+        self.rows_read += other.rows_read
+        self.dropped.update(other.dropped)
+        for text in other.notes:
+            self.note(text)
+
     def summary(self) -> str:
         reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
         return f"Read {self.rows_read:,} rows" + (f" and dropped {reasons}." if reasons else ".")

@@ -6,6 +6,7 @@ import numpy as np
 from starkin.kernels.compiled import Array
 from starkin.tables.columns import Columns
 from starkin.tables.ledger import Ledger
+from starkin.tables.region import Region
 from starkin.tables.where import passes
 
 KINEMATICS = ("pmra", "pmdec", "parallax")
@@ -83,7 +84,9 @@ def _zero_point(columns: Columns, stars: Stars, ledger: Ledger) -> Array:
     return np.nan_to_num(bias)
 
 
-def read_stars(columns: Columns, ledger: Ledger, *, where: str | None = None, file: int = 0) -> Stars:
+def read_stars(
+    columns: Columns, ledger: Ledger, *, where: str | None = None, region: Region | None = None, file: int = 0
+) -> Stars:
     """The table's usable stars, in its own order."""
     columns.need_position()
     columns.need("pmra")
@@ -105,6 +108,8 @@ def read_stars(columns: Columns, ledger: Ledger, *, where: str | None = None, fi
     ledger.rows_read += len(stars)
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
     kept = ledger.keep(kept, np.isfinite(stars["ra"] + stars["dec"]), "without a position")
+    if region:
+        kept = ledger.keep(kept, region.contains(stars["ra"], stars["dec"]), "outside --region")
     kept = ledger.keep(kept, np.isfinite(stars["pmra"] + stars["pmdec"]), "without a proper motion")
 
     stars["errors_guessed"] = np.isnan(columns.numbers("pmra_error"))

@@ -21,6 +21,15 @@ def check_format(format: str) -> None:
     require(format in SUFFIXES, f"There is no format {format!r}. Choose one of {', '.join(SUFFIXES)}.")
 
 
+def format_of(path: Path, format: str | None) -> str:
+    """The one given, or else the one that the file's name implies."""
+    implied = {suffix: name for name, suffix in SUFFIXES.items()} | {".fit": "fits", ".xml": "votable", "": "parquet"}
+    format = format or implied.get(path.suffix.lower(), "")
+    require(format, f"{path}: the name does not say the format. End it in {', '.join(SUFFIXES.values())}.")
+    check_format(format)
+    return format
+
+
 def _retext(table: Table, format: str) -> Table:
     """Make text fit the format. It must also stay text in a spreadsheet, which would run =1+1 as a formula."""
 

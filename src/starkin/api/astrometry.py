@@ -1,0 +1,109 @@
+"""A user's astrometry, in memory or partitioned on disk: the start of search and inject."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+
+from starkin.api.results import plural
+from starkin.astrometry.chunk_search import FEWEST_STARS, Plan
+from starkin.astrometry.pipeline import Executor, InMemory
+from starkin.astrometry.sky import Sky, sort_stars
+from starkin.runs.cache import cache_folder, key_of
+from starkin.runs.folder import locked
+from starkin.runs.record import Record
+from starkin.runs.threads import map_threads
+from starkin.tables.bulk import BULK_NAME, may_hold
+from starkin.tables.columns import Columns
+from starkin.tables.errors import require
+from starkin.tables.read import Source, files_in, is_folder, is_path, label
+from starkin.tables.region import Region
+from starkin.tables.stars import STAR, Stars, read_stars
+from starkin.tables.write import input_rows
+
+LARGE_BYTES = 150_000_000  # a folder with more than this is partitioned; so is a Parquet file ten times as large
+
+
+@dataclass(frozen=True)
+class Astrometry:
+    executor: Executor
+    labels: list[str]
+    tables: list[Columns]  # none if the stars are on disk
+
+    def rows_of(self, stars: Stars, taken: Sequence[str]) -> Table:
+        """The input's own columns; or, from partitions, the values that the search used."""
+        if self.tables:
+            return input_rows([columns.table for columns in self.tables], stars["file"], stars["row"], taken)
+        return Table(stars)[[name for name in STAR.names or () if name not in ("row", "file", "errors_guessed")]]
+
+
+def _is_large(sources: list[Source], files: list[Source]) -> bool:
+    if not all(is_path(file) and Path(file).expanduser().is_file() for file in files):
+        return False
+    size = sum(Path(file).expanduser().stat().st_size for file in files)
+    several = len(files) > 1 or any(map(is_folder, sources))
+    return any(BULK_NAME.search(label(file)) for file in files) or size > LARGE_BYTES * (1 if several else 10)
+
+
+@contextmanager
+def open_astrometry(
+    sources: list[Source], record: Record, plan: Plan, workers: int | None, scheduler: str | None = None,
+    work: str | os.PathLike[str] | None = None,
+) -> Iterator[Astrometry]:  # fmt: skip
+    """Read as the record's settings ask: column, where and region."""
+    settings, ledger = record.settings, record.ledger
+    region = Region.of(settings["region"]) if settings["region"] is not None else None
+    files = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
+    require(0 < len(files) < 2**15, "Give between 1 and 32,767 files.")
+    large = scheduler or work or _is_large(sources, files)
+    files = [file for file in files if may_hold(label(file), region)]
+    require(files, f"No file of {label(sources[0])} covers the region. Check --region.")
+
+    def checked(executor: Executor, tables: list[Columns]) -> Astrometry:
+        size = len(executor.skies[0])
+        require(
+            size >= FEWEST_STARS,
+            f"{label(sources[0])} has {plural(size, 'usable star')}, and a search needs {FEWEST_STARS} to model the "
+            f"field. {ledger.summary()}",
+        )
+        return Astrometry(executor, list(map(label, files)), tables)
+
+    if not large:
+        with record.stage("read"):
+            tables = map_threads(lambda file: Columns.read(file, settings["column"]), files, 1, "Reading")
+            record.add_inputs(files)
+            stars = [
+                read_stars(one, ledger, where=settings["where"], region=region, file=file)
+                for file, one in enumerate(tables)
+            ]
+            memory = InMemory.of(
+                Sky.of(*sort_stars(np.concatenate(stars) if len(stars) > 1 else stars[0], ledger)), workers
+            )
+            del stars
+        yield checked(memory, tables)
+        return
+
+    from starkin.astrometry.store import OnDisk, Selection
+    from starkin.runs.cluster import Cluster
+
+    for file in files:
+        require(
+            is_path(file) and Path(file).expanduser().is_file(),
+            f"{label(file)}: --work and --scheduler need files that exist.",
+        )
+    selection, paths = (
+        Selection(settings["column"], settings["where"], region),
+        [Path(file).expanduser().absolute() for file in files],
+    )
+    names = [Path(source).expanduser().absolute() for source in sources]
+    slot = Path(work or cache_folder()).expanduser().absolute() / f".partitions-{key_of(names, selection)}"
+    with locked(slot), Cluster(workers, scheduler) as cluster:
+        with record.stage("read"):
+            disk = OnDisk.of(slot, paths, selection, plan, cluster, ledger)
+        record.inputs += disk.inputs
+        ledger.note("The stars were read from partitions, so members have only the values that the search used.")
+        yield checked(disk, [])

@@ -1,0 +1,69 @@
+"""Map a function over parts of the work on Dask, and keep each result as it comes, so that a run can resume."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from starkin.runs.cache import keep, kept
+from starkin.runs.record import one_blas_thread
+from starkin.runs.threads import count_workers, with_progress
+from starkin.tables.errors import InputError
+
+log = logging.getLogger("starkin")
+
+
+def _work(function: Callable[[Any], Any], index: int, part: Any) -> tuple[int, Any]:
+    with one_blas_thread():
+        return index, function(part)
+
+
+class Cluster(ExitStack):
+    """Dask starts when there is first work for it, and never for one worker."""
+
+    def __init__(self, workers: int | None, scheduler: str | None) -> None:
+        super().__init__()
+        self.workers, self.scheduler = count_workers(workers), scheduler
+        self._client: Any = None
+
+    def _connect(self) -> Any:
+        from distributed import Client, LocalCluster
+
+        if self.scheduler:
+            try:
+                return self.enter_context(Client(self.scheduler, timeout=20, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise InputError(f"No Dask scheduler answers at {self.scheduler}. Check --scheduler.") from error
+        local = LocalCluster(
+            n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )  # fmt: skip
+        return self.enter_context(Client(self.enter_context(local), set_as_default=False))
+
+    def _results(self, function: Callable[[Any], Any], jobs: list[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        if not jobs or not (self.scheduler or (self.workers > 1 and len(jobs) > 1)):
+            yield from (_work(function, *job) for job in jobs)
+            return
+        from distributed import as_completed
+
+        self._client = self._client or self._connect()
+        futures = as_completed(
+            [self._client.submit(_work, function, *job, pure=False) for job in jobs], loop=self._client.loop
+        )
+        yield from (future.result() for future in futures)
+
+    def map(
+        self, function: Callable[[Any], Any], parts: Sequence[Any], places: Sequence[Path], doing: str
+    ) -> list[Any]:
+        """Each part's result is kept at its place, and one that is there is not made again. An InputError that the
+        function returns is passed on without being kept."""
+        jobs = [(index, part) for index, (part, place) in enumerate(zip(parts, places)) if not place.exists()]
+        if len(jobs) < len(parts):
+            log.info(f"{doing}: {len(parts) - len(jobs):,} of {len(parts):,} were already done.")
+        results = {}
+        for index, result in with_progress(self._results(function, jobs), len(jobs), doing):
+            results[index] = result
+            if not isinstance(result, InputError):
+                keep(places[index], result)
+        return [results[index] if index in results else kept(place) for index, place in enumerate(places)]
