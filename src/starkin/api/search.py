@@ -58,6 +58,7 @@ class Found(Result):
     _inputs: list[Columns]
     _sky: Sky
     _member_stars: Stars
+    _seed_stars: Stars
 
     def summary(self) -> str:
         settings, objects = self.record.settings, self.objects
@@ -157,5 +158,5 @@ def search(
         chunks = describe_chunks(findings.chunks, seeds)
     return Found(
         record, annotated(objects), rows[member], rows[~member], annotated(describe_tracks(listed)), annotated(seeds), annotated(matches),
-        annotated(chunks), astrometry.tables, sky, stars[member],
+        annotated(chunks), astrometry.tables, sky, stars[member], np.concatenate([stars[:0], *(seed.stars for seed in findings.seeds)]),
     )  # fmt: skip

@@ -5,10 +5,17 @@ from scipy.special import ndtri_exp
 
 from starkin.kernels.compiled import Array
 
+_BEYOND_DOUBT = 1e-3  # expected_false
+
 
 def count_listed(log_expected_false: Array, fdr: float) -> int:
-    """How many of the strongest finds to list (Benjamini & Hochberg 1995). They come sorted, strongest first."""
-    passing = np.flatnonzero(log_expected_false <= np.log(fdr * np.arange(1, len(log_expected_false) + 1)))
+    """How many of the strongest finds to list. They come sorted, strongest first.
+
+    This is Benjamini & Hochberg's (1995) cut, made among the finds that are not beyond doubt. Counting those too would
+    let each famous cluster in a field pay for a false one.
+    """
+    ranks = np.maximum(np.cumsum(log_expected_false > np.log(_BEYOND_DOUBT)), 1)
+    passing = np.flatnonzero(log_expected_false <= np.log(fdr * ranks))
     return int(passing[-1]) + 1 if len(passing) else 0
 
 

@@ -57,13 +57,13 @@ def _population(
 
 def mock_spectra(
     *, noise: float = 0.01, masked: float = 0, same_photosphere: bool = False, model: Any = None, **options: Any
-) -> MockSpectra:
+) -> tuple[MockSpectra, Population]:
     _, population, rng = _population(**options)
     if same_photosphere:
         population.photospheres[:] = population.photospheres.mean(axis=0)
     if not isinstance(model, SpectralModel):
         model = SpectralModel.built_in() if model is None else SpectralModel.load(Path(model))
-    return MockSpectra.of(population, model, noise, masked, int(rng.integers(2**31)))
+    return MockSpectra.of(population, model, noise, masked, int(rng.integers(2**31))), population
 
 
 _CLUSTERS = ("stars", "volume", "slope", "sampling", "centres", "giants", "seed")
@@ -87,7 +87,7 @@ def _pieces(kind: str, workers: int | None = None, **options: Any) -> tuple[int,
     if kind == "sky":
         sky = mock_sky(**options)
         return sky.stars, stream_threads(sky.piece, range(sky.pieces), workers, "Simulating")
-    spectra = mock_spectra(**options)
+    spectra = mock_spectra(**options)[0]
     blocks = [slice(first, first + BLOCK) for first in range(0, len(spectra.truth), BLOCK)]
     return len(spectra.truth), stream_threads(spectra.block, blocks, workers, "Simulating")
 

@@ -11,7 +11,7 @@ from starkin.tables.stars import Stars
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
 _ASSOCIATION_PC = 25.0  # no bound cluster is this wide
-_GALAXY_DEG = 2.5  # of the satellites, only Sagittarius and the Large Magellanic Cloud are wider
+_GALAXY_DEG = 1.0  # only a few diffuse galaxies are wider
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from starkin.astrometry.candidate import Body, Candidate, Seed
 from starkin.astrometry.chunks import CHUNK_STARS, FAR_TIER, Chunk
 from starkin.astrometry.grow import Scene
-from starkin.astrometry.kmeans_seeds import Cells, find_seeds, grow_kmeans_seeds
+from starkin.astrometry.kmeans_seeds import Cells, find_seeds, grow_kmeans_seeds, on_map
 from starkin.astrometry.likelihood_seeds import grow_likelihood_seeds
 from starkin.astrometry.members import candidates
 from starkin.astrometry.patch import Patch
@@ -59,11 +59,10 @@ def _by_likelihood(plan: Plan, skies: list[Sky], jobs: list[tuple[int, Chunk]], 
 def _by_kmeans(plan: Plan, sky: Sky, jobs: list[tuple[int, Chunk]], found: Findings) -> None:
     jobs = [(number, chunk) for number, chunk in jobs if len(chunk) >= FEWEST_STARS]
     samples = [chunk.stars(sky) for _, chunk in jobs]
-    passes = Cells.of(samples, [np.random.default_rng([plan.seed, number]) for number, _ in jobs], plan.device)
-    for (number, chunk), stars, cells in zip(jobs, samples, passes):
-        seeds = [
-            Seed(number, test, stars[marked]) for test, marked in find_seeds(stars, cells, chunk.centre, chunk.halo)
-        ]
+    maps = [on_map(stars, chunk.centre) for stars, (_, chunk) in zip(samples, jobs)]
+    passes = Cells.of(maps, [np.random.default_rng([plan.seed, number]) for number, _ in jobs], plan.device)
+    for (number, chunk), stars, flat, cells in zip(jobs, samples, maps, passes):
+        seeds = [Seed(number, test, stars[marked]) for test, marked in find_seeds(flat, cells, chunk.halo)]
         if seeds and (made := _scene_of(sky, chunk, plan.device)):
             grow_kmeans_seeds(made[0], [seed.stars for seed in seeds])
             found.seeds += seeds

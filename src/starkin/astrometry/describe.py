@@ -94,14 +94,20 @@ def describe_stars(objects: Sequence[Candidate]) -> tuple[Table, Array]:
 
 
 def describe_seeds(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Table:
-    centres = np.array([sphere.mean_direction(directions(seed.stars)) for seed in seeds]).reshape(-1, 3)
+    centres, motions = np.empty((len(seeds), 3)), np.empty((len(seeds), 2))
+    for at, stars in enumerate(seed.stars for seed in seeds):
+        east, north, out = np.moveaxis(sphere.axes(stars["ra"], stars["dec"]), 1, 0)
+        centres[at] = sphere.mean_direction(out)
+        motions[at] = (
+            sphere.axes(*sphere.ra_dec(centres[at]))[:2] @ (stars["pmra"] @ east + stars["pmdec"] @ north) / len(stars)
+        )
     owners = seed_owners(seeds, objects)
     return Table(
         {
             "chunk_id": np.array([seed.chunk_id for seed in seeds], int),
             "method": np.array([seed.method for seed in seeds], str),
             **dict(zip(("ra", "dec"), sphere.ra_dec(centres))),
-            **{name: np.array([seed.stars[name].mean() for seed in seeds], float) for name in ("pmra", "pmdec")},
+            **dict(zip(("pmra", "pmdec"), motions.T)),
             "n_stars": np.array([len(seed.stars) for seed in seeds], int),
             "object_id": MaskedColumn(owners, mask=owners < 0),
         }

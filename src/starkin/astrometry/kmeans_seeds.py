@@ -7,7 +7,7 @@ import numpy as np
 from starkin.astrometry.chunks import CHUNK_STARS
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.likelihood_seeds import Anchors, start_from
-from starkin.astrometry.sky import directions, identities
+from starkin.astrometry.sky import identities
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
@@ -33,13 +33,13 @@ class Cells:
     counts: Array
 
     @classmethod
-    def of(cls, chunks: list[Stars], rngs: list[np.random.Generator], device: Device = CPU) -> list[list["Cells"]]:
-        """Both passes over each chunk. A small chunk gets fewer cells of the same size, down to a sixth of them."""
+    def of(cls, chunks: list[Array], rngs: list[np.random.Generator], device: Device = CPU) -> list[list["Cells"]]:
+        """Both passes over each chunk from `on_map`. A small chunk gets fewer cells of the same size, down to a sixth of them."""
         problems = []
-        for stars, rng in zip(chunks, rngs):
-            x, y = stars["pmra"].astype(float), stars["pmdec"].astype(float)
+        for chunk, rng in zip(chunks, rngs):
+            x, y = chunk[m.U : m.P].astype(float)
             for k in CENTRES:
-                k = min(max(round(k * min(len(stars) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(stars) // 4, 1))
+                k = min(max(round(k * min(len(x) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(x) // 4, 1))
                 problems.append((x, y, random_start(np.column_stack([x, y]), k, rng)))
         results = zip(problems, device.lloyd(problems, ITERATIONS))
         cells = [cls(centres, labels, np.bincount(labels, minlength=len(centres))) for (*_, centres), labels in results]
@@ -56,20 +56,26 @@ class Cells:
     def fullest(self) -> Array:
         return np.argsort(-self.counts, kind="stable")[:_SEED_CELLS]
 
-    def crowding(self, stars: Stars) -> Array:
+    def crowding(self, chunk: Array) -> Array:
         """For each star, the share of stars in cells that are more crowded in motion than its own."""
-        offsets = np.column_stack([stars["pmra"], stars["pmdec"]]) - self.centres.take(self.labels, axis=0)
+        offsets = chunk[m.U : m.P].T - self.centres.take(self.labels, axis=0)
         scatter = np.bincount(self.labels, np.vecdot(offsets, offsets), len(self.counts))
         order = np.argsort(-(np.maximum(self.counts - 5, 0) ** 2) / (scatter + 1e-9), kind="stable")
         before = np.cumsum(self.counts[order]) - self.counts[order]
-        return (before / len(stars))[np.argsort(order)][self.labels]
+        return (before / len(offsets))[np.argsort(order)][self.labels]
 
 
-def _sky_cells(stars: Stars, centre: Array) -> Array:
+def on_map(stars: Stars, centre: Array) -> Array:
+    """Places and motions on one flat map. Near a pole, pmra and pmdec would smear a cluster into a ring."""
+    data = np.empty((m.ROWS, len(stars)), np.float32)
+    m.fill(data, stars, np.arange(len(stars)), sphere.axes(*sphere.ra_dec(centre)))
+    return data[: m.P].copy()
+
+
+def _sky_cells(x: Array, y: Array) -> Array:
     """Five rings of five sectors about the chunk's centre, with about equal numbers of stars."""
-    x, y = sphere.to_map(sphere.axes(*sphere.ra_dec(centre)), directions(stars))
     radius2 = x * x + y * y
-    ring = np.searchsorted(np.quantile(radius2[:: len(stars) // 2000 + 1], [0.2, 0.4, 0.6, 0.8]), radius2)
+    ring = np.searchsorted(np.quantile(radius2[:: len(x) // 2000 + 1], [0.2, 0.4, 0.6, 0.8]), radius2)
     return 5 * ring + (np.arctan2(y, x) * (2.5 / np.pi) + 2.5).astype(int) % 5
 
 
@@ -81,9 +87,9 @@ def _is_gathered(marked: Array, crowding: Array, cells: Array) -> bool:
     return bool(chi2 > 24 + _GATHERED * np.sqrt(48))
 
 
-def find_seeds(stars: Stars, passes: list[Cells], centre: Array, halo: bool) -> list[tuple[str, Array]]:
+def find_seeds(chunk: Array, passes: list[Cells], halo: bool) -> list[tuple[str, Array]]:
     """For each seed of one chunk: the test that it passed, and a mask of its stars."""
-    seeds, places, crowding = [], _sky_cells(stars, centre), passes[0].crowding(stars)
+    seeds, places, crowding = [], _sky_cells(*chunk[:2]), passes[0].crowding(chunk)
     for k, cells in zip(CENTRES, passes):
         for cell in cells.fullest() if cells.has_gap() else []:
             marked = cells.labels == cell

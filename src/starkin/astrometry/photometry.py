@@ -39,8 +39,13 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
         return 0.0
     chosen = chosen[np.argsort(-probability[chosen], kind="stable")[:_MEMBERS]]
     chosen = chosen[np.argsort(mag[chosen], kind="stable")]
-    field = field[np.argsort(-likeness[field])[:_REFERENCE]]
-    ranks = _ranks(mag, color, chosen, field, likeness[field] / likeness[field].max() + 1e-6)
+    # An even sample of the weights. Taking the likest instead would favour stars with small or large errors.
+    field = field[np.argsort(mag[field], kind="stable")]
+    summed = np.cumsum(likeness[field], dtype=float)
+    drawn, weights = np.unique(
+        np.searchsorted(summed, (np.arange(_REFERENCE) + 0.5) / _REFERENCE * summed[-1]), return_counts=True
+    )
+    ranks = _ranks(mag, color, chosen, field[drawn], weights)
 
     # A rank is the state, shrunk, plus scatter, so that it stays a standard normal.
     scatter = (ranks[:, None, None] - np.sqrt(1 - _WIDTHS**2) * _STATES) / _WIDTHS

@@ -32,7 +32,7 @@ def tiers(stars: Stars) -> list[Array]:
     """The subsets that are chunked again, and so in wider chunks: two of nearby stars, and one for streams."""
     parallax, error = stars["parallax"], stars["parallax_error"]
     nearby = [(parallax > least) & (parallax > 5 * error) for least in NEARBY_PARALLAXES]
-    return [*nearby, are_far(parallax, error) & (stars["pmra_error"] < PRECISE)]
+    return [*nearby, are_far(stars) & (stars["pmra_error"] < PRECISE)]
 
 
 class Executor(Protocol):

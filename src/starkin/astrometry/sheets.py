@@ -19,7 +19,7 @@ def _touch(a: Candidate, b: Candidate) -> bool:
     return bool(apart < _GAP_DEG + a.body.radius_deg + b.body.radius_deg and change < allowed)
 
 
-def _as_one(parts: list[Candidate]) -> Candidate:
+def as_one(parts: list[Candidate]) -> Candidate:
     stars, probability = (np.concatenate([getattr(part, name) for part in parts]) for name in ("stars", "probability"))
     order = np.lexsort([-probability, stars["dec"], stars["ra"]])
     once = order[np.sort(np.unique(identities(stars[order]), return_index=True)[1])]
@@ -27,7 +27,7 @@ def _as_one(parts: list[Candidate]) -> Candidate:
     central = min(parts, key=lambda part: float(sphere.separation(part.body.centre, centre)))
     reach = max(sphere.separation(part.body.centre, central.body.centre) + part.body.radius_deg for part in parts)
     return replace(
-        max(parts, key=lambda part: part.evidence), body=replace(central.body, fills_patch=True, track=None, radius_deg=reach),
+        max(parts, key=lambda part: part.evidence), parent=None, body=replace(central.body, fills_patch=True, track=None, radius_deg=reach),
         stars=stars[once], probability=probability[once], is_dense=False,
         motion_probability=np.concatenate([part.motion_probability for part in parts])[once],
     )  # fmt: skip
@@ -50,5 +50,5 @@ def join_sheets(objects: list[Candidate]) -> list[Candidate]:
     groups = [[loose[at] for at in np.flatnonzero(labels == label)] for label in np.unique(labels)]
     taken = set(map(id, loose))
     return [found for found in objects if id(found) not in taken] + [
-        _as_one(parts) if len(parts) > 1 else parts[0] for parts in groups
+        as_one(parts) if len(parts) > 1 else parts[0] for parts in groups
     ]

@@ -11,9 +11,8 @@ from starkin.astrometry.chunks import CHUNK_STARS
 from starkin.astrometry.pipeline import InMemory, search_sky
 from starkin.astrometry.significance import log_expected_false
 from starkin.astrometry.sky import Sky, directions, sort_stars
-from starkin.kernels import sphere
 from starkin.mocks import planted
-from starkin.mocks.galaxy import add_noise
+from starkin.mocks.galaxy import add_noise, velocity_for
 from starkin.tables.ledger import Ledger
 from starkin.tables.stars import CORRELATIONS, ERRORS, Stars
 
@@ -33,8 +32,7 @@ def _velocity_like_a_star(field: Stars, centre: np.ndarray, kpc: float, rng: np.
     """The motion of one of the stars whose parallax puts them most surely at this distance."""
     doubt = np.nan_to_num((field["parallax"] - 1 / kpc) ** 2, nan=1e6) + field["parallax_error"] ** 2
     star = field[rng.choice(np.argsort(doubt, kind="stable")[: max(len(field) // 200, 20)])]
-    local = np.array([star["pmra"] * kpc * sphere.KM_S, star["pmdec"] * kpc * sphere.KM_S, rng.normal(0, 30)])
-    return sphere.GALACTIC @ (local @ sphere.axes(*sphere.ra_dec(centre))) + sphere.SUN_VELOCITY
+    return velocity_for(centre, kpc, star["pmra"], star["pmdec"], rng.normal(0, 30))
 
 
 def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:

@@ -93,6 +93,11 @@ def draw_velocities(position: Array, population: Array, rng: np.random.Generator
     return np.column_stack([outwards * x + forwards * y, outwards * y - forwards * x, up])
 
 
+def velocity_for(direction: Array, kpc: float, pmra: float, pmdec: float, radial_velocity: float) -> Array:
+    local = np.array([pmra * kpc * sphere.KM_S, pmdec * kpc * sphere.KM_S, radial_velocity])
+    return sphere.GALACTIC @ (local @ sphere.axes(*sphere.ra_dec(direction))) + sphere.SUN_VELOCITY
+
+
 def seen_from_sun(position: Array, velocity: Array) -> Stars:
     """True astrometry, without photometry or errors."""
     offset, relative = (position - sphere.SUN) @ sphere.GALACTIC, (velocity - sphere.SUN_VELOCITY) @ sphere.GALACTIC

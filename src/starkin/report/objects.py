@@ -189,21 +189,32 @@ def seeding_table(chunks: Table) -> Table:
     return Table(rows=rows, names=names)
 
 
+def chunk_panels(chunks: Table) -> list[Panel]:
+    edges, first = np.linspace(0, chunks["n_stars"].max() + 1, 40), chunks[chunks["set"] == "first"]
+    sizes = [
+        histogram(first["n_stars"][first["region"] == name], edges, colour, name)
+        for name, colour in (("disc", "orange"), ("halo", "blue"))
+    ]
+    marks = [
+        ("points", places(first[first["region"] == name]), colour, name)
+        for name, colour in (("disc", "orange"), ("halo", "blue"))
+    ]
+    seeded = chunks[chunks["n_seed_stars"] > 0]
+    marks += [("rings" if len(seeded) < 300 else "points", places(seeded), "black", "seeded")] * (
+        len(seeded) < len(chunks) / 2
+    )
+    return [sky_map(places(chunks), marks, "Centres of chunks"), Panel("stars in a chunk", "chunks", sizes)]
+
+
 def _seeding(found: Any) -> list[Section]:
-    chunks, seeds = found.chunks, found.seeds
-    if len(chunks) < 2:
+    if len(found.chunks) < 2:
         return []
-    seeded = places(chunks[chunks["n_seed_stars"] > 0])
-    edges = np.linspace(0, chunks["n_stars"].max() + 1, 40)
-    sizes = [histogram(chunks["n_stars"][(chunks["region"] == region) & (chunks["set"] == "first")], edges, colour, region)
-             for region, colour in (("disc", "orange"), ("halo", "blue"))]  # fmt: skip
-    shown = seeds[thinned(len(seeds), _MAP_STARS)]
+    shown = found.seeds[thinned(len(found.seeds), _MAP_STARS)]
     limits = [padded(shown[name], 0.2, 0.01) for name in ("pmra", "pmdec")]
     panels = [
-        sky_map(places(chunks), [("points", seeded, "black", "seeded")], "Centres of chunks"),
-        Panel("stars in a chunk", "chunks", sizes),
+        *chunk_panels(found.chunks),
         Panel(*PM_LABELS, [Layer("points", shown["pmra"], shown["pmdec"], "black")], "Seeds", *limits),
     ]
     return [
-        Section("Chunks and seeds", "Further chunks are the shifted or the nearby set.", panels, seeding_table(chunks))
+        Section("Chunks and seeds", "Further chunks are those of the other sets.", panels, seeding_table(found.chunks))
     ]

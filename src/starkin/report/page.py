@@ -22,6 +22,7 @@ COLOURS = {
 SERIES = ("blue", "orange", "green", "red", "purple", "sky", "black")
 RAMP = ("#a9d6f2", "#56b4e9", "#1f8fcf", "#0068a5", "#04365c")
 _BUDGET_POINTS = 700_000  # per panel of all items together, which keeps a page under 20 MB
+_FIRST = 25  # the strongest items, which are drawn in full whatever the budget
 _MOST_ITEMS, _MOST_ROWS = 10_000, 20_000
 
 
@@ -118,7 +119,10 @@ class Section:
             if self.details:
                 count = min(len(table), _MOST_ITEMS)
                 points, styles = int(np.clip(_BUDGET_POINTS / count - 25, 20, 3000)), dict[str, int]()
-                details = [[panel.encoded(count < 1000) for panel in self.details(row, points)] for row in range(count)]
+                details = [
+                    [panel.encoded(row < _FIRST) for panel in self.details(row, 3000 if row < _FIRST else points)]
+                    for row in range(count)
+                ]
                 for panel in (panel for panels in details for panel in panels):  # labels are stored once
                     panel[0] = styles.setdefault(json.dumps(panel[0]), len(styles))
                     for layer in panel[2]:

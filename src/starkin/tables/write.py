@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.parquet
 from astropy.io import fits
 from astropy.table import Column, MaskedColumn, Table, vstack
+from astropy.units import UnrecognizedUnit
 
 from starkin.kernels.compiled import Array
 from starkin.tables.arrow import to_arrow
@@ -46,15 +47,33 @@ def _retext(table: Table, format: str) -> Table:
     return table
 
 
+def _for_journals(table: Table) -> Table:
+    """The machine-readable format has blanks for what is missing, and no booleans. Empty columns are left out."""
+    result = Table()
+    for column in table.itercols():
+        data = np.array(column, int if column.dtype.kind == "b" else float if column.dtype.kind == "f" else None)
+        mask = np.ma.getmaskarray(column) | (data == "" if data.dtype.kind == "U" else ~np.isfinite(data))
+        unit = None if isinstance(column.unit, UnrecognizedUnit) or not str(column.unit).isascii() else column.unit
+        if not mask.all():
+            about = {"unit": unit, "description": column.description or column.name}
+            values = MaskedColumn(data, mask=mask, **about) if mask.any() else Column(data, **about)
+            result[column.name.replace(" ", "_")] = values
+    return result
+
+
 def write_table(table: Table, path: Path, format: str) -> None:
     if format == "parquet":
         pyarrow.parquet.write_table(to_arrow(table), path)
+        return
+    if format == "mrt" and not len(table):
+        path.write_text("Title: No rows\n")
         return
     with warnings.catch_warnings(action="ignore"):  # about names and units that the format only frowns on
         if format in ("fits", "votable"):
             _retext(table, format).write(path, format=format, overwrite=True)
         else:
             text = io.StringIO()
+            table = _for_journals(table) if format == "mrt" else table
             _retext(table, format).write(text, format=f"ascii.{format}")
             path.write_text(text.getvalue(), encoding="utf-8", newline="")
 

@@ -24,7 +24,7 @@ def _stretch(sky: Sky, frame: Array, holes: Array, width: float) -> tuple[Stars,
     if not 0 < count(sky.spans_near(frame[2], radius)) < _CROWDED:
         return None
     stars = sky.surroundings(frame[2], radius, _FIELD_STARS)
-    stars = stars.compress(are_far(stars["parallax"], stars["parallax_error"]))
+    stars = stars.compress(are_far(stars))
     for hole in holes[sphere.separation(holes[:, :3], frame[2]) < radius + holes[:, 3]]:
         stars = stars[sphere.separation(directions(stars), hole[:3]) > hole[3]]
     if len(stars) < 50:

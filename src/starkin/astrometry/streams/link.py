@@ -7,7 +7,8 @@ import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.merge import shared
-from starkin.astrometry.streams.kalman import STEP_DEG, Step
+from starkin.astrometry.sheets import as_one
+from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.track import fit_track
 from starkin.kernels import sphere
@@ -15,6 +16,7 @@ from starkin.kernels.compiled import Array
 
 Track = tuple[list[Step], float]
 _ROUNDS = 8
+_SURE, _KNOT = 30.0, 5.0  # a cluster on a stream needs this evidence, and this many times the stream's own density
 _LEAST_EVIDENCE = 4.0
 _LONGEST_GAP_DEG = 20.0
 # Few seeds are followed for each star searched. This puts a track's evidence on the scale of a cluster's.
@@ -109,23 +111,39 @@ def _lies_on(body: Body, stream: Body) -> bool:
     )
 
 
+def _within(stream: Candidate, found: Candidate) -> float:
+    """The members that the stream, at its mean density, has over the area of an object on it."""
+    assert stream.body.track is not None
+    across = min(2 * found.body.radius_deg / stream.body.radius_deg, 1)
+    return float(stream.probability.sum() / stream.body.track["along_deg"][-1] * 4 * found.body.radius_deg * across)
+
+
 def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Candidate]:
-    """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails."""
-    kept, streams = [], list(streams)
-    for found in objects:
-        at = next(
-            (
-                at
-                for at, stream in enumerate(streams)
-                if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > 0.05)
-            ),
-            None,
+    """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails.
+
+    A track whose parts hold more stars than itself is only the ridge of something broad.
+    """
+    kept, results = list(objects), []
+    for stream in streams:
+        on = [
+            found
+            for found in kept
+            if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > 0.05)
+        ]
+        dense = [
+            found
+            for found in on
+            if found.is_dense and found.evidence > _SURE and found.probability.sum() > _KNOT * _within(stream, found)
+        ]
+        parts = [found for found in on if all(found is not other for other in dense)]
+        kept = [found for found in kept if all(found is not part for part in parts)]
+        broad = (
+            stream.body.radius_deg > 0.8 * WIDTHS[1]
+            and sum(part.probability.sum() for part in parts) > stream.probability.sum()
         )
-        if at is None:
-            kept.append(found)
-        elif found.is_dense and found.body.radius_deg < 0.6 * streams[at].body.radius_deg + 0.05 * (
-            found.evidence > 100
-        ):
-            kept.append(found)
-            streams[at] = replace(streams[at], parent=streams[at].parent or found)
-    return kept + streams
+        results.append(
+            as_one([stream, *parts])
+            if broad
+            else replace(stream, parent=max(dense, key=lambda found: found.evidence, default=None))
+        )
+    return kept + results

@@ -33,8 +33,12 @@ class Piece:
     anchor: Stars
 
 
-def are_far(parallax: Array, error: Array) -> Array:
-    return ~(parallax - 2 * error > FARTHER_THAN)
+def are_far(stars: Stars) -> Array:
+    """Not placed nearby by a parallax, nor by being both faint and red, as only dwarfs are."""
+    return ~(
+        (stars["parallax"] - 2 * stars["parallax_error"] > FARTHER_THAN)
+        | ((stars["mag"] > 17) & (stars["color"] > 1.4))
+    )
 
 
 def _headings(scene: Scene, anchors: Array) -> Array:
@@ -77,7 +81,7 @@ def find_pieces(scene: Scene, core: Array) -> list[Piece]:
         return []
     scene.lay([part for part in scene.parts if part.owner >= 0 and scene.parts[part.owner].fit.is_dense])
     anchors = Anchors(scene)
-    far = are_far(data[m.P], np.sqrt(data[m.C_PP])) & (data[m.TOTAL] < 1.3) & patch.real
+    far = are_far(patch.stars)[patch.source] & (data[m.TOTAL] < 1.3) & patch.real
     anchors.power *= far
     # In data that were cut to a stream's motion no star is very telling, but then there are few.
     telling = float(np.clip(np.sort(anchors.power)[-min(len(anchors.power), 6000 + len(core) // 8)], 1, 15))

@@ -1,0 +1,190 @@
+"""Both papers' figures and numbers, with ours beside theirs."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.table import Table
+
+from starkin.api.results import Result, shown
+from starkin.experiments.gokcen import run_seeding, simulated_sky
+from starkin.experiments.price_jones import FIVE, PAPER_STARS, SPACES, Case, run_case, run_grid, run_open_clusters
+from starkin.mocks.survey import SPREAD_NAMES, Design, draw_clusters
+from starkin.report.objects import seeding_table
+from starkin.runs.cache import cache_folder, code_key, keep, kept, key_of
+from starkin.runs.record import Record
+from starkin.runs.threads import with_progress
+from starkin.tables.columns import Columns
+from starkin.tables.read import Source, as_list
+
+if TYPE_CHECKING:
+    from starkin.report.page import Page
+
+log = logging.getLogger("starkin")
+# Stars, and the published count of clusters with 10 members (Price-Jones & Bovy 2019, section 5.2).
+_SURVEYS = {
+    "the mock": (50_000, 535),
+    "APOGEE": (200_000, 1700),
+    "GALAH": (1_000_000, 14_000),
+    "Milky Way Mapper": (4_000_000, 54_000),
+}
+_RECOVERY = {
+    "conservative": "low",
+    "optimistic": "above 0.3",
+    "theoretical": "above 0.3",
+    "components": "about 0.1",
+    "unmodified": "0",
+}
+
+
+@dataclass(repr=False, eq=False)
+class Reproduction(Result):
+    """`comparison` has a row for each published number."""
+
+    comparison: Table
+    _results: dict[str, Any]
+
+    def summary(self) -> str:
+        settings = self.record.settings
+        size = "the papers' sizes" if settings["full"] else "reduced sizes (--full has the papers')"
+        return f"{len(self.comparison)} published figures beside ours, at {size}. The seeding ran on {self._results['sky']}."
+
+    def overview(self) -> Table:
+        return shown(self.comparison, quantity="", published="", ours=".6g", scatter=".2g", default_tagger=".2f")
+
+    def page(self) -> "Page":
+        from starkin.report.gokcen import gokcen_sections
+        from starkin.report.page import Page, Section
+        from starkin.report.price_jones import price_jones_sections
+
+        numbers = Section(
+            "The published numbers", "Scatter is over repeats, where there are any.", table=self.overview()
+        )
+        return Page(
+            "Reproduction",
+            self.summary(),
+            [numbers, *price_jones_sections(self._results), *gokcen_sections(self._results)],
+        )
+
+
+def _cases(full: bool, seed: int) -> dict[str, list[Case]]:
+    """The quick setting has fewer repeats and steps, and smaller mocks for the sweeps and for spectra."""
+    sizes = dict.fromkeys(SPACES, PAPER_STARS) | ({} if full else {"components": 20_000, "unmodified": 4000})
+    main = [Case(space, size, seed, mixture=space != "unmodified") for space, size in sizes.items()]
+    small, spectra = (
+        Case("optimistic", PAPER_STARS if full else 20_000, seed),
+        Case("components", PAPER_STARS if full else 6000, seed),
+    )
+    repeated = [case for case in main if full or case.space in SPREAD_NAMES]
+    return {
+        "main": main,
+        "repeats": [
+            replace(case, seed=seed + at)
+            for case in repeated
+            for at in range(1, 61 if full and case.space != "unmodified" else 3)
+        ],
+        "slope": [
+            replace(small, slope=slope)
+            for slope in ((0, 0.5, 1, 1.5, 1.8, 2.1, 2.35, 2.6) if full else (0, 1, 2.1, 2.6))
+        ],
+        "volume": [
+            replace(small, volume=volume)
+            for volume in ((30, 60, 100, 200, 300, 600, 1000) if full else (30, 100, 300, 1000))
+        ],
+        "five": [Case("optimistic", PAPER_STARS, seed, elements=FIVE)],
+        "noise": [
+            replace(spectra, noise=noise) for noise in ((0.01, 0.005, 0.002, 0.001, 0) if full else (0.01, 0.003, 0))
+        ],
+        "same": [replace(spectra, noise=noise, same_photosphere=True) for noise in (0.01, 0)],
+    }
+
+
+def _comparison(results: dict[str, Any], seed: int) -> Table:
+    rows: list[tuple[str, str, float, float, float]] = []
+
+    def add(quantity: str, published: object, ours: Any, default: Any = np.nan) -> None:
+        ours, scatter = float(np.mean(ours)), np.std(ours, ddof=1) if np.size(ours) > 1 else np.nan
+        rows.append((quantity, str(published), round(ours, 0 if ours > 100 else 3), scatter, float(np.mean(default))))
+
+    def recovery(quantity: str, published: str, runs: list[dict[str, Any]]) -> None:
+        add(
+            f"Recovery, {quantity}",
+            published,
+            [run["fraction"] for run in runs],
+            [(run["mixture"] or {}).get("fraction", np.nan) for run in runs],
+        )
+
+    rng = np.random.default_rng(seed)
+    for name, (stars, published) in _SURVEYS.items():
+        draws = [draw_clusters(Design(stars=stars), rng)[0] for _ in range(max(500_000 // stars, 3))]
+        if stars == PAPER_STARS:
+            add("Clusters in the mock", 15_000, list(map(len, draws)))
+        for least in 10, 15:
+            add(f"Clusters of {least} or more, {name}", published, [(sizes >= least).sum() for sizes in draws])
+    for space, published in _RECOVERY.items():
+        runs = [run for case, run in results["main"] + results["repeats"] if case.space == space]
+        recovery(space, published, runs)
+        if space != "unmodified":
+            add(
+                f"Best epsilon, {space}",
+                0.12 if space == "components" else "0.1 to 0.2",
+                [run["epsilon"] for run in runs],
+            )
+    recovery("components without noise", "about 0.5", [results["noise"][-1][1]])
+    recovery("the same, equal photospheres", "1", [results["same"][-1][1]])
+    recovery("five elements", "lower", [results["five"][0][1]])
+    table = seeding_table(results["seeding"]["chunks"])
+    for row, chunks, share, stars in zip(table, (30_264, 2375), (8.44, 26.0), (1_971_745, 354_557)):
+        add(f"Chunks, {row['region']} (theirs: all sky)", chunks, row["chunks"])
+        add(f"Per cent seeded, {row['region']}", share, row["per cent"])
+        add(f"Seed stars, {row['region']} (theirs: all sky)", stars, row["seed stars"])
+    verdicts = results["seeding"]["verdicts"]
+    add("Share of verdicts changed, 15 to 25 bins", "little", (verdicts != verdicts[:, [5]]).mean(axis=0))
+    return Table(rows=rows, names=("quantity", "published", "ours", "scatter", "default_tagger"))
+
+
+def reproduce(
+    *,
+    full: bool = False,
+    gaia: Source | Sequence[Source] = (),
+    occam: Source | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Reproduction:
+    """Run both papers' experiments. `full` uses their sizes, and keeps each step in the cache so that it can resume.
+
+    `gaia` replaces the simulated sky. `occam` is a table of open clusters' members and abundances to put in the mock.
+    """
+    sources, record = as_list(gaia), Record("reproduce", {"full": full, "gaia": gaia, "occam": occam, "seed": seed})
+    record.add_inputs(sources + [occam] * (occam is not None))
+    if occam is not None:
+        Columns.read(occam).need("true_group")
+
+    def step(function: Callable[..., Any], *arguments: Any) -> Any:
+        place = cache_folder() / "reproduce" / key_of(code_key(), function.__name__, arguments)
+        if full and place.exists():
+            return kept(place)
+        result = function(*arguments, workers)
+        if full:
+            keep(place, result)
+        return result
+
+    cases, results = _cases(full, seed), dict[str, Any]()
+    with record.stage("Gökçen et al."):
+        results["sky"] = "your Gaia data" if sources else "a simulated sky"
+        results["seeding"] = run_seeding(
+            sources or simulated_sky(30_000_000 if full else 3_000_000, seed), seed, workers
+        )
+    with record.stage("Price-Jones & Bovy"):
+        results["occam"] = None if occam is None else run_open_clusters(cases["main"][1], occam, workers)
+        jobs = [(name, case) for name, own in cases.items() for case in own]
+        for name, case in with_progress(jobs, len(jobs), "Tagging mocks"):
+            results.setdefault(name, []).append((case, step(run_case, case, name == "main")))
+        results["grid"] = step(run_grid, cases["main"][2])
+        comparison = _comparison(results, seed)
+    record.ledger.note(
+        "Mocks follow the paper: centres are drawn with replacement from 3,545, and sizes are rounded down."
+    )
+    return Reproduction(record, comparison, results)

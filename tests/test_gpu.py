@@ -1,0 +1,71 @@
+"""The GPU's kernels against the CPU's, in Numba's simulator, which must be chosen before Numba is imported."""
+
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import starkin
+
+
+def compare():
+    from starkin.astrometry.grow import Scene
+    from starkin.astrometry.likelihood_seeds import Anchors
+    from starkin.astrometry.patch import Patch
+    from starkin.kernels import gpu, sphere
+    from starkin.kernels.device import CPU, Device
+    from starkin.tables.columns import Columns
+    from starkin.tables.ledger import Ledger
+    from starkin.tables.stars import read_stars
+
+    gpu.THREADS, rng, cuda = 6, np.random.default_rng(0), Device("cuda")
+    problems = [
+        (*points.T.copy(), points[:k]) for points, k in ((rng.normal(size=(11, 2)), 3), (rng.normal(size=(9, 2)), 7))
+    ]
+    ours, theirs = ([(x, y, start.copy()) for x, y, start in problems] for _ in range(2))
+    for a, b, one, other in zip(cuda.lloyd(ours, 2), CPU.lloyd(theirs, 2), ours, theirs, strict=True):
+        np.testing.assert_array_equal(a, b)
+        np.testing.assert_allclose(one[2], other[2])
+    stars = read_stars(Columns.read(starkin.simulate("sky", stars=300, clusters=2)), Ledger())
+    patch = Patch.of(stars, sphere.direction(100, -35))
+    scores = [Anchors(Scene(patch, device)).score(np.arange(0, 30, 5))[0] for device in (cuda, CPU)]
+    np.testing.assert_allclose(*scores, atol=2e-3)
+    assert np.ptp(scores[0]) > 1
+
+
+def test_simulator_agrees_with_the_cpu():
+    subprocess.run([sys.executable, __file__], check=True, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"})
+
+
+def test_the_real_compiler_makes_ptx(monkeypatch):
+    pytest.importorskip("numba_cuda", reason="needs the extra 'cuda'")
+    from numba import cuda, float32, float64, int64
+
+    from starkin.kernels import gpu
+
+    # Device functions are compiled for the GPU at hand, so the compiler is told of one.
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
+    signatures = {
+        gpu._assign: (float64[:, ::1], int64[:, ::1], float64[:, ::1], float64[:, ::1], int64[::1]),
+        gpu._move: (float64[:, ::1], float64[:, ::1]),
+    }
+    for kernel, signature in signatures.items():
+        assert ".entry" in cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))[0]
+    scan = (float32[:, ::1], int64[::1], float32[:, :, ::1], float32[:, ::1], float32[::1], float32[:, ::1])
+    assert ".entry" in cuda.compile_ptx(gpu._scan.py_func, scan, cc=(9, 0))[0]
+
+
+def test_without_a_gpu_the_error_is_clear(sky):
+    from numba import cuda
+
+    if cuda.is_available():
+        pytest.skip("there is a GPU")
+    with pytest.raises(starkin.InputError, match="no NVIDIA GPU"):
+        starkin.search(sky, device="cuda")
+
+
+if __name__ == "__main__":
+    compare()

@@ -1,0 +1,218 @@
+"""Each fast kernel against a plain version."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal, multivariate_t
+from sklearn.cluster import DBSCAN
+
+import starkin
+from starkin.astrometry.field import fit_field
+from starkin.astrometry.fit import start_at
+from starkin.astrometry.patch import Patch
+from starkin.astrometry.sky import directions
+from starkin.chemistry.mixture import Chain, Sizes
+from starkin.chemistry.space import Scatter, Space
+from starkin.kernels import anchor_scan, sphere
+from starkin.kernels import object_likelihood as o
+from starkin.kernels import star_matrix as m
+from starkin.kernels.blocks import sort_into_blocks
+from starkin.kernels.cluster_marginal import group_ratios
+from starkin.kernels.gaussians import Gaussians
+from starkin.kernels.neighbours import fill_neighbours
+from starkin.tables.columns import Columns
+from starkin.tables.ledger import Ledger
+from starkin.tables.stars import read_stars
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_kmeans_is_plain_lloyd(seed):
+    rng = np.random.default_rng(seed)
+    size, dimensions = int(rng.choice([1, 7, 33, 257, 2100, 5000])), 2 + (seed == 11)
+    points = rng.standard_t(2, (size, dimensions)) * 10.0 ** rng.integers(-3, 4)
+    centres = points[rng.choice(size, min(size, rng.integers(1, 80)), replace=False)]
+    ours, labels = starkin.kmeans(points, len(centres), iterations=8, start=centres)
+    for _ in range(8):
+        nearest = cdist(points, centres).argmin(axis=1)
+        centres = np.array(
+            [points[nearest == j].mean(axis=0) if (nearest == j).any() else old for j, old in enumerate(centres)]
+        )
+    np.testing.assert_allclose(ours, centres, rtol=1e-7, atol=1e-10 * np.abs(points).max())
+    np.testing.assert_array_equal(labels, cdist(points, centres).argmin(axis=1))
+
+
+def test_kmeans_takes_identical_points():
+    centres, labels = starkin.kmeans(np.full((100, 2), 3.0), 4)
+    assert (centres == 3).all() and (labels == 0).all()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_dbscan_is_scikit_learns_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    size, dimensions, least = (
+        int(rng.choice([1, 5, 70, 900, 6000])),
+        int(rng.choice([1, 2, 15, 20])),
+        int(rng.integers(1, 7)),
+    )
+    points = rng.normal(size=(60, dimensions))[rng.integers(60, size=size)] + rng.normal(0, 0.1, (size, dimensions))
+    # On a grid, many pairs lie exactly at epsilon.
+    points, eps = (np.round(points * 8) + 1e4, 2.0) if seed % 2 else (points, rng.uniform(0.01, 0.14) * dimensions**0.5)
+    theirs, labels = (
+        DBSCAN(eps, min_samples=least, algorithm="kd_tree").fit(points),
+        starkin.dbscan(points, eps, least, workers=3),
+    )
+    core = theirs.core_sample_indices_
+    np.testing.assert_array_equal(labels[core], theirs.labels_[core])
+    np.testing.assert_array_equal(labels < 0, theirs.labels_ < 0)
+    for border in np.setdiff1d(np.flatnonzero(labels >= 0), core)[:50]:
+        apart = np.linalg.norm(points[core] - points[border], axis=1)
+        assert labels[border] in labels[core][apart == apart.min()]
+    order = rng.permutation(size)
+    assert len(set(zip(labels[order], starkin.dbscan(points[order], eps, least, workers=1)))) == len(set(labels))
+
+
+def test_dbscan_with_everything_a_neighbour():
+    assert (starkin.dbscan(np.random.default_rng(0).normal(size=(150_000, 15)), 1e9) == 0).all()
+
+
+@pytest.mark.parametrize("points", [[[0, np.nan]], [], [1, 2, 3], np.ma.masked_equal([[1, 2], [3, 4]], 4)])
+def test_kernels_refuse_bad_points(points):
+    with pytest.raises(starkin.InputError):
+        starkin.dbscan(points, 1)
+
+
+@pytest.mark.parametrize("size", [9, 65, 1500])
+def test_neighbours_are_the_nearest(size):
+    points = np.random.default_rng(size).normal(size=(size, 12)) * np.geomspace(1, 20, 12)
+    blocks, nearest = sort_into_blocks(points), np.empty((size, 8), np.int32)
+    fill_neighbours(blocks, nearest, 0, len(blocks.values), 800)
+    apart = cdist(points[blocks.order], points[blocks.order])
+    np.testing.assert_allclose(np.sort(np.take_along_axis(apart, nearest, 1)), np.sort(apart)[:, 1:9], rtol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def patch():
+    """Wide and around the pole, where east turns fastest."""
+    table = starkin.simulate("sky", stars=1500, centre=(0, 86), radius=9, clusters=0)
+    stars = read_stars(Columns.read(table), Ledger())
+    patch = Patch.of(stars, sphere.direction(0, 86))
+    patch.data[m.DENSITY] = fit_field(patch).density(patch)
+    return patch
+
+
+def covariances(data):
+    return np.moveaxis(data[m.C_UU + np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])], -1, 0).astype(float)
+
+
+def student(offset, covariance):
+    """Without the constant that the kernels leave out."""
+    return multivariate_t(np.zeros(3), covariance, 13).pdf(offset) / multivariate_t(np.zeros(3), np.eye(3), 13).pdf(
+        np.zeros(3)
+    )
+
+
+def test_map_keeps_each_stars_motion_and_errors(patch):
+    stars, axes = patch.stars[patch.source], sphere.map_axes(patch.frame, *patch.data[:2].astype(float))
+    np.testing.assert_allclose(axes[:, 2], directions(stars), atol=1e-6)
+    turn = sphere.axes(stars["ra"], stars["dec"])[:, :2] @ axes[:, :2].mT
+    np.testing.assert_allclose(
+        np.vecdot(turn, patch.data[m.U : m.P].T[:, None]), np.c_[stars["pmra"], stars["pmdec"]], atol=1e-3
+    )
+    np.testing.assert_allclose(
+        (turn @ covariances(patch.data)[:, :2, :2] @ turn.mT)[:, 0, 0], stars["pmra_error"] ** 2, rtol=1e-3
+    )
+
+
+def test_field_density(patch):
+    field, own = fit_field(patch), covariances(patch.data)
+    for i in range(0, 1500, 97):
+        parts = [
+            student(patch.data[m.U : m.P + 1, i] - mean, own[i] + c) for mean, c in zip(field.means, field.covariances)
+        ]
+        assert patch.data[m.DENSITY, i] == pytest.approx(field.shares[patch.classes[i // 16]] @ parts, rel=1e-3)
+
+
+def test_object_likelihood_and_its_gradient(patch):
+    theta = start_at(patch, 2, -1, 3, 200, np.array([-1, 0.5, 0.6]))
+    theta[[o.E1, o.TILT, o.LOG_EVEN, o.RECESSION, o.LOG_DISPERSION, o.LOG_DEPTH]] = 0.2, 0.3, -3, 9, 0.7, -1.5
+    data, axes = patch.data.astype(float), sphere.map_axes(patch.frame, *patch.data[:2].astype(float))
+    velocity = theta[[o.U, o.V, o.RECESSION]] @ sphere.map_axes(patch.frame, 2.0, -1.0)
+    offsets, total = data[m.U : m.P + 1].T - np.c_[axes[:, :2] @ velocity, np.full(len(axes), 0.6)], 0
+    spread = covariances(data) + np.diag(np.exp(2 * np.array([0.7, 0.7, -1.5])))
+    fall = 1 + (1.2 * (data[m.X] - 2) ** 2 + 0.8 * (data[m.Y] + 1) ** 2) / 9
+    share = np.exp(theta[o.LOG_COUNT]) / (9 * np.pi) * ((1 + 0.3 * data[m.FAINTNESS]) / fall) ** 2 + np.exp(-3)
+    for i in np.flatnonzero(patch.real):
+        own = 0.98 * student(offsets[i], spread[i]) + 0.02 * student(offsets[i], 9 * spread[i])
+        total += np.log((1 + share[i] * own / data[m.DENSITY, i]) / (1 + share[i]))
+    value, gradient, _ = o.log_ratio(patch.data, theta)
+    assert value == pytest.approx(total, abs=0.01)
+    steps = np.eye(o.PARAMETERS) * 0.01
+    numeric = [
+        (o.log_ratio(patch.data, theta + step)[0] - o.log_ratio(patch.data, theta - step)[0]) / 0.02 for step in steps
+    ]
+    np.testing.assert_allclose(gradient[2:], numeric[2:], rtol=0.03, atol=0.03)
+
+
+def test_anchor_scan(patch):
+    anchors, own, data = np.arange(0, 400, 57), covariances(patch.data), patch.data.astype(float)
+    forms, peaks = (
+        np.tile(np.float32([0.1, 0.3, 0.05]), (len(anchors), 1, 1)),
+        np.full((len(anchors), 1), 0.05, np.float32),
+    )
+    scores = anchor_scan.scan(patch.data, anchors, forms, peaks, np.full(len(anchors), 0.4, np.float32))
+    for anchor, score in zip(anchors, scores[:, 0]):
+        both = own + own[anchor] + np.diag([0.16, 0.16, 2e-4 + (0.02 * data[m.P, anchor]) ** 2])
+        (x, y), offsets = data[:2] - data[:2, [anchor]], (data[m.U : m.P + 1] - data[m.U : m.P + 1, [anchor]]).T
+        near = np.flatnonzero(
+            (np.vecdot(offsets, np.linalg.solve(both, offsets[..., None])[..., 0]) < 10) & patch.real & (x != 0)
+        )
+        ratio = np.array([student(offsets[i], both[i]) for i in near]) / data[m.DENSITY, near]
+        odds = ratio * 0.05 / (1 + 0.1 * x * x + 0.3 * y * y + 0.05 * x * y)[near] ** 2
+        assert score == pytest.approx(np.log1p(np.minimum(odds, 300)).sum(), abs=0.01)
+
+
+def small_chain(values):
+    size, dimensions = values.shape
+    spread = np.diag(np.linspace(2, 6, dimensions)) + 0.5
+    scatter = Scatter(np.ones(dimensions), np.eye(dimensions), freedom=3000.0)
+    space = Space(values, 0 * values, np.zeros(values.shape, bool), np.ones(dimensions), np.zeros((size, 2)), scatter)
+    chain = Chain(space, np.arange(size), np.random.default_rng(0), 1)
+    chain.use(space, Gaussians(np.ones(1), np.zeros((1, dimensions)), (spread + np.eye(dimensions))[None]))
+
+    def log_marginal(stars):
+        joint = np.kron(np.ones((len(stars), len(stars))), spread) + np.eye(len(stars) * dimensions)
+        return multivariate_normal(cov=joint).logpdf(values[chain.order][list(stars)].ravel())
+
+    return chain, log_marginal
+
+
+@pytest.mark.parametrize("dimensions", [3, 16, 19])
+def test_cluster_marginal_is_the_gaussian_integral(dimensions):
+    chain, log_marginal = small_chain(np.random.default_rng(0).normal(1, 1, (5, dimensions)))
+    expected = log_marginal(range(5)) - sum(log_marginal([i]) for i in range(5))
+    assert group_ratios(chain.model, np.arange(5), np.array([0, 5]))[0] == pytest.approx(expected, abs=0.1)
+
+
+def partitions(items):
+    if not items:
+        yield []
+    for rest in partitions(items[1:]) if items else ():
+        yield [[items[0]], *rest]
+        yield from ([*rest[:at], [items[0], *rest[at]], *rest[at + 1 :]] for at in range(len(rest)))
+
+
+def test_sampler_draws_from_the_exact_posterior():
+    """Seven stars have 877 partitions, few enough to sum, and enough for split and merge to act."""
+    chain, log_marginal = small_chain(np.random.default_rng(1).normal(0, 1.3, (7, 3)))
+    sizes, exact, drawn = Sizes(3, 1.5, 2.1), np.zeros((7, 7)), np.zeros((7, 7))
+    marginal, prior = cache(log_marginal), sizes.log_prior(7)
+    for partition in partitions(list(range(7))):
+        weight = np.exp(sum(marginal(tuple(part)) + prior[len(part)] for part in partition) + 40)
+        for part in partition:
+            exact[np.ix_(part, part)] += weight
+    for _ in range(8000):
+        chain.sweep(sizes)
+        drawn += chain.slots[:, None] == chain.slots
+    np.testing.assert_allclose(drawn / 8000, exact / exact[0, 0], atol=0.04)

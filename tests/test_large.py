@@ -1,0 +1,148 @@
+"""Partitions, Dask, and resuming."""
+
+import gzip
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+from helpers import assert_same
+
+import starkin
+from starkin.astrometry import store
+from starkin.runs import cluster
+from starkin.tables.bulk import may_hold
+from starkin.tables.read import read_table
+from starkin.tables.region import Region
+from starkin.tables.write import write_table
+
+
+@pytest.fixture(scope="module")
+def wide():
+    table = starkin.simulate("sky", stars=180_000, centre=(0, 50), clusters=4, seed=3)
+    table.sort("source_id")
+    return table
+
+
+@pytest.fixture(scope="module")
+def expected(wide):
+    return starkin.search(wide)
+
+
+@pytest.fixture(scope="module")
+def bulk_files(wide, tmp_path_factory):
+    """As the archive has them: gzipped ECSV with commas and null, named by HEALPix range, and their MD5s."""
+    folder, pixel, sums = tmp_path_factory.mktemp("bulk"), wide["source_id"] >> 43, ""
+    header = "# %ECSV 1.0\n# ---\n# delimiter: ','\n# datatype:\n"
+    header += "".join(f"# -\n#   name: {name}\n#   datatype: {wide[name].dtype}\n" for name in wide.colnames)
+    for pixels in np.array_split(np.unique(pixel), 3):
+        text = wide[np.isin(pixel, pixels)].to_pandas().to_csv(index=False, na_rep="null")
+        name, data = f"GaiaSource_{pixels[0]:06}-{pixels[-1]:06}.csv.gz", gzip.compress((header + text).encode(), 1)
+        (folder / name).write_bytes(data)
+        sums += f"{hashlib.md5(data).hexdigest()}  {name}\n"
+    (folder / "_MD5SUM.txt").write_text(sums)
+    return folder
+
+
+@pytest.fixture
+def bulk(bulk_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_PARTITION_STARS", 50_000)
+    return shutil.copytree(bulk_files, tmp_path / "bulk")
+
+
+def assert_expected(objects, members, expected):
+    assert len(objects) == 4
+    assert_same(objects, expected.objects, ["ra", "pmra", "n_members", "significance"])
+    assert_same(members, expected.members, ["source_id", "probability"])
+
+
+def test_partitions_give_the_same_tables_and_are_reused(bulk, expected, monkeypatch):
+    found = starkin.search(bulk, workers=1)
+    assert_expected(found.objects, found.members, expected)
+    assert "Centres of chunks" in found.page().html(found.record)
+    monkeypatch.setattr(store, "read_piece", None)
+    assert starkin.search(bulk, workers=1, method="kmeans").seeds["method"][0].startswith("gap")
+
+
+def test_on_a_scheduler_that_loses_a_worker(bulk, expected, monkeypatch):
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    ) as local:
+        keep, kept = cluster.keep, []
+
+        def keep_and_kill(path, result):
+            keep(path, result)
+            kept.append(path)
+            if len(kept) == 8:
+                os.kill(next(iter(local.workers.values())).pid, 9)
+
+        monkeypatch.setattr(cluster, "keep", keep_and_kill)
+        found = starkin.search(bulk, scheduler=local.scheduler_address)
+    assert_expected(found.objects, found.members, expected)
+
+
+def test_resumes_after_a_kill(bulk, expected, tmp_path):
+    command = [sys.executable, "-m", "starkin", "search", bulk, "-o", tmp_path / "out", "--workers", "2"]
+    child = subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL)
+    while child.poll() is None and not list(tmp_path.glob("cache/*/sky-*/*/1.*")):
+        time.sleep(0.01)
+    os.killpg(child.pid, 9)
+    child.wait()
+    assert "already done" in subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert_expected(
+        read_table(tmp_path / "out/objects.parquet"), read_table(tmp_path / "out/members.parquet"), expected
+    )
+
+
+def test_resumes_after_a_full_disk(bulk, expected, monkeypatch):
+    save, calls = np.save, []
+
+    def filling(file, array):
+        calls.append(save(file, array[: 10 if len(calls) == 5 else None]))
+        if len(calls) == 6:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np, "save", filling)
+    with pytest.raises(OSError, match="No space"):
+        starkin.search(bulk, workers=1)
+    found = starkin.search(bulk, workers=1)
+    assert_expected(found.objects, found.members, expected)
+
+
+def test_damage_changes_and_lack_of_space_are_noticed(bulk, monkeypatch):
+    path = sorted(bulk.glob("Gaia*"))[1]
+    path.write_bytes(path.read_bytes()[:-99])
+    with pytest.raises(starkin.InputError, match=f"{path.name} is damaged"):
+        starkin.search(bulk, workers=1)
+    path.unlink()
+    ledger = starkin.search(bulk, workers=1, method="kmeans").record.ledger
+    assert ledger.rows_read < 150_000 and "1 of the 3 files" in ledger.notes[0]
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(9, 8, 1))
+    with pytest.raises(starkin.InputError, match="GB free"):
+        starkin.search(bulk, workers=1, where="pmra > 0")
+
+
+def test_hats_and_regions(wide, tmp_path):
+    for pixel in np.unique(wide["source_id"] >> 49):
+        (folder := tmp_path / "hats/dataset/Norder=5/Dir=0").mkdir(parents=True, exist_ok=True)
+        write_table(wide[wide["source_id"] >> 49 == pixel], folder / f"Npix={pixel}.parquet", "parquet")
+    (tmp_path / "hats/partition_info.csv").write_text("Norder,Npix\n5,1\n")
+    inside = Region.of("0,50,0.5").contains(wide["ra"], wide["dec"]).sum()
+    for work in None, tmp_path / "work":
+        assert starkin.search(tmp_path / "hats", region="0,50,0.5", work=work, workers=1).chunks[
+            "n_stars"
+        ].tolist() == [inside]
+    assert not may_hold("GaiaSource_000000-003111.csv.gz", Region.of("200,-40,1"))
+
+
+def test_a_small_field_does_not_start_dask(sky, tmp_path):
+    write_table(sky, tmp_path / "a.parquet", "parquet")
+    script = (
+        f"import starkin, sys; starkin.search({str(tmp_path)!r}, workers=2); sys.exit('distributed' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

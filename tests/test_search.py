@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+from astropy.table import Table, vstack
+from helpers import assert_same, cluster_table
+
+import starkin
+from starkin.astrometry.chunks import plan_chunks, shifted_chunks
+from starkin.astrometry.kmeans_seeds import Cells
+from starkin.astrometry.sky import Sky, directions, sort_stars
+from starkin.kernels import sphere
+from starkin.tables.columns import Columns
+from starkin.tables.ledger import Ledger
+from starkin.tables.stars import read_stars
+
+COLUMNS = "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name"
+
+
+def field(stars=15_000, centre=(100, -35), **options):
+    return starkin.simulate("sky", stars=stars, centre=centre, clusters=0, **options)
+
+
+def test_finds_what_was_planted(sky, found):
+    finds = starkin.score(found, truth=sky).finds
+    assert sorted(finds["cluster"]) == ["0", "1", "2"] and (finds["homogeneity"] > 0.7).all()
+    assert found.objects.colnames[:12] == COLUMNS.split() and found.objects["pmra"].unit == "mas/yr"
+    assert found.members["probability"].min() >= 0.1 > found.comoving["probability"].max(initial=0)
+    assert (sky["source_id"][found.members["row"]] == found.members["source_id"]).all()
+    assert found.objects["n_members"].sum() == (found.members["probability"] >= 0.5).sum()
+
+
+@pytest.mark.parametrize("method", ["likelihood", "kmeans"])
+def test_same_tables_in_any_order(sky, method):
+    sky = vstack([sky, cluster_table(9, 100, -35, 2, 5, -4, 900)])
+    first = starkin.search(sky, method=method, workers=1)
+    second = starkin.search(sky[np.random.default_rng(0).permutation(len(sky))], method=method, workers=2)
+    assert len(first.objects)
+    assert_same(first.objects, second.objects)
+    assert_same(first.seeds, second.seeds)
+    assert_same(first.members, second.members, ["source_id", "probability"])
+
+
+@pytest.mark.parametrize("method", ["likelihood", "kmeans"])
+def test_binaries_quasars_holes_and_cuts_are_not_objects(method):
+    stars = field(40_000, (192, 27), seed=1)
+    hole = sphere.separation(directions(stars), sphere.direction(192, 27)) < 0.7
+    # Dust hides the far stars everywhere but in a hole; and there is a cut in motion.
+    stars = stars[(hole | (stars["parallax"] > 0.5) | (stars["source_id"] % 3 == 0)) & (stars["pmra"] > -8)]
+    assert len(starkin.search(stars, method=method).objects) == 0
+
+
+def test_measurements_of_a_nearby_cluster():
+    cluster = cluster_table(0, 0.3, 20, 0.14, 20, -45, 500, radial_velocity=30, radius_pc=2.5, km_s=0.6)
+    odd = np.flatnonzero(np.isfinite(cluster["radial_velocity"]))[0]
+    cluster["radial_velocity"][odd] += 80
+    result = starkin.search(vstack([field(20_000, (0.3, 20), radius=6), cluster]))
+    (row,) = result.objects
+    assert row["distance_pc"] == pytest.approx(140, abs=1) and row["radius_pc"] == pytest.approx(2.5, rel=0.2)
+    assert row["dispersion_km_s"] == pytest.approx(0.6, rel=0.2) and row["radial_velocity"] == pytest.approx(
+        30, abs=0.5
+    )
+    assert (
+        abs(row["pmdec"] + 45) < 4 * row["pmdec_error"]
+        and row["pmra_error"] > 0.026
+        and row["photometric_evidence"] > 10
+    )
+    assert result.members["velocity_outlier"][result.members["source_id"] == cluster["source_id"][odd]].tolist() == [
+        True
+    ]
+
+
+@pytest.mark.parametrize("method", ["likelihood", "kmeans"])
+def test_a_globular_that_outnumbers_its_field(method):
+    stars = vstack([field(4000), cluster_table(0, 100, -35, 7, 1, 3, 20_000, radius_pc=6, km_s=6)])
+    (row,) = starkin.search(
+        stars[sphere.separation(directions(stars), sphere.direction(100, -35)) < 0.25], method=method
+    ).objects
+    assert row["kind"] == "compact" and row["n_members"] > 17_000
+
+
+def test_overlapping_clusters_and_one_on_a_galaxy():
+    galaxy = cluster_table(3, 101, -35, 25, -2.7, -1.4, 60_000, radius_pc=2000, km_s=11)
+    galaxy = galaxy[sphere.separation(directions(galaxy), sphere.direction(100, -35)) < 0.8]
+    parts = [cluster_table(0, 100, -35, 2, 1, 3, 150), cluster_table(1, 100.05, -35, 2.2, 1.8, 3.2, 120)]
+    stars = vstack([field(radius=0.8), *parts, cluster_table(2, 99.7, -35.3, 25, -2.7, -1.4, 400, radius_pc=8), galaxy])
+    result = starkin.search(stars)
+    finds = starkin.score(result, truth=stars).finds
+    assert sorted(finds["cluster"][result.objects["kind"][finds["id"]] == "compact"]) == ["0", "1", "2"]
+
+
+def test_photometry_leaves_probabilities_alone(sky, found):
+    bare = starkin.search(sky[[name for name in sky.colnames if name != "bp_rp"]])
+    assert (bare.objects["photometric_evidence"] == 0).all()
+    np.testing.assert_allclose(np.sort(bare.members["probability"]), np.sort(found.members["probability"]), atol=0.01)
+
+
+def test_names_matches_and_targets(sky, found):
+    row = found.objects[0]
+    known = Table(
+        rows=[("Right 01", row["ra"], row["dec"], row["pmra"], row["pmdec"]), ("Wrong", row["ra"], row["dec"], 30.0, 9.0), ("Far", 5.0, 5.0, 0.0, 0.0)],
+        names=("name", "ra", "dec", "pmra", "pmdec"),
+    )  # fmt: skip
+    named = starkin.search(sky, known=known)
+    assert named.objects["known_name"].tolist() == ["Right 01", "", ""] and "1 catalogued, 2 new" in named.summary()
+    assert named.matches["name", "matched"].as_array().tolist() == [("Right 01", True), ("Wrong", False)]
+    assert starkin.search(sky, known=known, target="right_1").objects["n_members"][0] == pytest.approx(
+        row["n_members"], rel=0.1
+    )
+    (nothing,) = starkin.search(sky, target=(100.1, -35.1, 2.5, 2.5)).objects
+    assert nothing["expected_false"] > 0.05 and abs(nothing["pmra"] - 2.5) < 0.6
+    for target in "Unknown", "5,5":
+        with pytest.raises(starkin.InputError, match="target"):
+            starkin.search(sky, target=target)
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (0, 90), (0, 42)])
+def test_chunks_cover_each_star_once_and_objects_cross_them(centre):
+    stars = vstack([field(200_000, centre), cluster_table(0, *centre, 1.5, 7, -3, 900)])
+    sky = Sky.of(*sort_stars(read_stars(Columns.read(stars), Ledger()), Ledger()))
+    chunks = plan_chunks(sky)
+    assert sorted(np.concatenate([chunk.stars(sky)["row"] for chunk in chunks])) == list(range(len(stars)))
+    assert max(map(len, chunks)) < 64_000 and shifted_chunks(sky, chunks)
+    for chunk in chunks:
+        latitude = np.degrees(np.arcsin(np.abs(directions(chunk.stars(sky)) @ sphere.GALACTIC[2])))
+        assert (latitude > 19.9).all() if chunk.halo else (latitude < 20.1).all()
+    for method in "kmeans", "likelihood":
+        (row,) = starkin.search(stars, method=method).objects
+        assert row["n_members"] > 700
+
+
+def test_gap_test():
+    counts = np.random.default_rng(0).integers(20, 300, 250)
+    assert not Cells(counts, counts, counts).has_gap()
+    assert Cells(counts, counts, np.r_[counts, 600]).has_gap()
+
+
+def test_inject_gives_a_rising_chance(sky):
+    result = starkin.inject(sky, members=[4, 80], distances=[2], radii=[3], trials=5)
+    assert result.completeness["chance"][0] == 0 and result.completeness["chance"][1] >= 0.8
+
+
+@pytest.mark.parametrize("method", ["likelihood", "kmeans"])
+def test_real_fields(data, method):
+    catalogues = ("vasiliev_baumgardt_2021.csv", "lvdb_dwarf_mw.csv", "hunt_reffert_2024.csv.gz")
+    known = [Columns.read(data / "gaia/catalogues" / name).table for name in catalogues]
+    files = "ngc_6397.csv.gz", "fornax.vot.gz", "sculptor.vot.gz", "ngc_2158.csv.gz", "ngc_7789.csv", "blanco_1.parquet"
+    for file, name in zip(files, ("NGC 6397", "Fornax", "Sculptor", "NGC 2158", "NGC 7789", "Blanco 1")):
+        objects = starkin.search(data / "gaia/fields" / file, method=method, known=known).objects
+        assert (
+            objects["known_name"][0] == name
+            and not ((objects["known_name"] == "") & (objects["kind"] == "compact")).any()
+        )
+    for cone in "2422_3488", "13911_-1485", "25707_1241", "29508_4819":
+        assert not len(starkin.search(data / f"gaia/fields/cone_{cone}.vot.gz", method=method).objects)
