@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import MaskedColumn, Table
 
 from starkin.runs.cache import fetched_catalogues
 from starkin.runs.folder import publishing, read_record
@@ -77,6 +77,8 @@ def shown(table: Table, **formats: str) -> Table:
     table = table[list(formats)]
     for name, format in formats.items():
         table[name].format = format or None
+        if table[name].dtype.kind == "f":
+            table[name] = MaskedColumn(table[name], mask=np.isnan(table[name]))
     return table
 
 

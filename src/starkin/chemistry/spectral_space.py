@@ -20,6 +20,7 @@ PAPER_COMPONENTS = 30
 MASKS = ("interpolate", "pairwise", "common")
 MOST_RESIDUALS = 60_000  # whole spectra that are compared pair by pair
 _SAMPLE, _MOST_COMPONENTS, _LEADING = 15_000, 40, 3
+_LEAK = 0.005
 _WINDOW = 240  # pixels of each spectrum that are kept for the report
 
 
@@ -136,6 +137,8 @@ def learned_space(reader: Reader, seed: int, ledger: Ledger) -> tuple[Reduced, S
     variances *= 1 if reader.spectra.has_errors else noise
     values = _without_cross_terms(values, photospheres)
     spreads, axes = np.linalg.eigh(np.cov(values.T))
+    # However small the noise, some of the photosphere leaks through, in proportion to the strongest component.
+    variances += _LEAK**2 * spreads[-1]
     above = spreads > 1.5 * np.median(variances @ axes**2, axis=0)
     axes = axes[:, ::-1][:, : int(np.clip(above.sum(), 2, 32))]
     values, errors = (values - values.mean(axis=0)) @ axes, np.sqrt(variances @ axes**2)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import Table
+from scipy.special import expit
 
 from starkin.api.results import Result, shown
 from starkin.chemistry.dbscan import LARGE
@@ -26,8 +27,8 @@ PRESETS = {
     "galah": (1_000_000, "conservative", ("n", "s")),
     "mwm": (4_000_000, "conservative", ()),
 }
-_TAGGED = 60_000  # stars of a mock that are tagged
-_SLICES = 3
+_TAGGED = 100_000  # the most stars of a mock that are tagged
+_DRAWS = 1000
 _STEP = 0.7  # what "better precision" multiplies errors by
 
 
@@ -100,28 +101,43 @@ def _gains(errors: dict[str, float]) -> Table:
     return Table(rows=rows[:1] + sorted(rows[1:], key=lambda row: -row[2]), names=("element", "change", "gain"))
 
 
-def _parts(trial: Trial) -> list[Trial]:
-    """A large mock is tagged in a few slices of metallicity, which are as crowded as the whole.
+def _features(sizes: Array, centres: Array, errors: dict[str, float], stars: int) -> Array:
+    """For each cluster: 1, how far its stars stand above the survey's density in log odds, and its log size."""
+    giants, spreads = Giants.built_in(), np.array(list(errors.values()))
+    at, model = [giants.elements.index(name) for name in errors], giants.model
+    both = 2 + np.array(at)
+    survey = replace(
+        model, means=model.means[:, both], covariances=model.covariances[:, both][:, :, both] + np.diag(spreads**2)
+    )
+    noise = np.random.default_rng(0).standard_normal((8, len(centres), len(at))) * spreads
+    around = survey.shares((centres[:, at] + noise).reshape(-1, len(at)))[1].reshape(8, -1).mean(axis=0)
+    contrast = np.log(sizes / stars) - np.log(2 * np.pi * np.e * spreads**2).sum() / 2 - around
+    return np.column_stack([np.ones(len(sizes)), contrast, np.log(sizes / 30)])
 
-    Each slice takes whole clusters, by their centres, and stands for an equal share of the survey.
+
+def _fractions(design: Design, sizes: Array, errors: dict[str, float], method: str, seed: int) -> Array:
+    """Draws of the share of the clusters above 15 members, of these `sizes`, that a method recovers.
+
+    A survey that is too large to tag quickly gets a smaller stand-in, whose errors are enlarged until its clusters
+    stand out as little. What decides recovery there is learned, and applied to the survey's own clusters.
     """
-    size = len(trial.points)
-    if size <= _TAGGED:
-        return [trial]
-    population = trial.population
-    centres = population.centres - population.centres.mean(axis=0)
-    place = (centres @ np.linalg.eigh(centres.T @ centres)[1][:, -1])[population.cluster]
-    order, half = np.argsort(place, kind="stable"), _TAGGED // _SLICES // 2
-    middles = ((np.arange(_SLICES) + 0.5) / _SLICES * size).astype(int)
-    return [
-        trial.take(np.flatnonzero((place >= place[order[at - half]]) & (place <= place[order[at + half - 1]])))
-        for at in middles
-    ]
-
-
-def _recovered(job: tuple[Trial, str]) -> Array:
-    trial, method = job
-    return trial.recovered(trial.by_dbscan(1) if method == "dbscan" else trial.by_mixture(1))
+    rng, size = np.random.default_rng(seed), min(design.stars, _TAGGED)
+    sizes = rng.choice(sizes, 2000) if len(sizes) else np.array([LARGE + 1])
+    centres = Giants.built_in().draw(len(sizes), False, rng)[:, 2:]
+    wanted, own = _features(sizes, centres, errors, design.stars), errors
+    while _features(sizes, centres, own, size)[:, 1].mean() > max(wanted[:, 1].mean(), 0) + 0.3:
+        own = {name: 1.03 * value for name, value in own.items()}
+    trial = Trial.of(replace(design, stars=size, volume=design.volume * size / design.stars), own, seed)
+    found = trial.recovered(trial.by_dbscan(1) if method == "dbscan" else trial.by_mixture(1))
+    if size == design.stars or min(found.sum(), (~found).sum()) < 3:
+        return rng.beta(found.sum() + 0.01, (~found).sum() + 0.5, _DRAWS)
+    counts = np.bincount(trial.population.cluster)
+    known, slopes = _features(counts[counts > LARGE], trial.population.centres[counts > LARGE], own, size), np.zeros(3)
+    for _ in range(30):  # logistic regression, by Newton's method
+        chance = expit(known @ slopes)
+        curvature = known.T * (chance * (1 - chance)) @ known + 0.1 * np.eye(3)
+        slopes += np.linalg.solve(curvature, known.T @ (found - chance) - 0.1 * slopes)
+    return expit(wanted @ rng.multivariate_normal(slopes, np.linalg.inv(curvature), _DRAWS).T).mean(axis=0)
 
 
 def forecast(
@@ -150,39 +166,23 @@ def forecast(
     record.findings.update(
         sampling_rate=design.sampling_rate, smallest_cluster_mass=10 * STAR_MASS / design.sampling_rate
     )
-    rows, rng = [], np.random.default_rng(seed)
+    rows, rng, jobs, counts = [], np.random.default_rng(seed), [], {}
     with record.stage("forecast"):
-        for sampling in "floor", "poisson":
-            mock = replace(design, sampling=sampling)
-            repeats = int(np.clip(4e6 // design.stars, 1, 30))
-            counts = np.array(
-                [
-                    [(sizes >= 10).sum(), (sizes > LARGE).sum()]
-                    for sizes in (draw_clusters(mock, rng)[0] for _ in range(repeats))
-                ]
-            )
-            tens, large = counts.mean(axis=0)
-            scatter, parts = max(counts[:, 1].std(), np.sqrt(large)), _parts(Trial.of(mock, own, seed))
-            for method in "dbscan", "mixture":
-                found = np.concatenate(map_threads(_recovered, [(part, method) for part in parts], workers))
-                # The uncertainty of the fraction and that of the count, together.
-                draws = rng.beta(found.sum() + 0.5, (~found).sum() + 0.5, 2000) * np.maximum(
-                    rng.normal(large, scatter, 2000), 0
-                )
-                fraction = found.mean() if len(found) else 0.0
-                numbers = (
-                    tens,
-                    large,
-                    max(large - scatter, 0),
-                    large + scatter,
-                    fraction * large,
-                    *np.quantile(draws, [0.16, 0.84]),
-                )
-                low, high = min(numbers[5], numbers[4]), max(numbers[6], numbers[4])
-                rows.append((sampling, method, fraction, *(round(number) for number in (*numbers[:5], low, high))))
-        better = _parts(Trial.of(design, {name: value * _STEP for name, value in own.items()}, seed))
-        found = np.concatenate(map_threads(_recovered, [(part, "mixture") for part in better], workers))
-    record.findings["fraction_with_better_errors"] = found.mean() if len(found) else 0.0
+        for mock in (replace(design, sampling=sampling) for sampling in ("floor", "poisson")):
+            draws = [draw_clusters(mock, rng)[0] for _ in range(int(np.clip(4e6 // design.stars, 1, 30)))]
+            counts[mock.sampling] = np.array([[(sizes >= 10).sum(), (sizes > LARGE).sum()] for sizes in draws])
+            jobs += [
+                (mock, np.concatenate([sizes[sizes > LARGE] for sizes in draws]), own, method)
+                for method in ("dbscan", "mixture")
+            ]
+        jobs.append((*jobs[1][:2], {name: value * _STEP for name, value in own.items()}, "mixture"))
+        *fractions, better = map_threads(lambda job: _fractions(*job, seed), jobs, workers, "Tagging mocks")
+    for (mock, _, _, method), fraction in zip(jobs, fractions):
+        tens, large = counts[mock.sampling].mean(axis=0)
+        present = np.maximum(rng.normal(large, max(counts[mock.sampling][:, 1].std(), np.sqrt(large)), _DRAWS), 0)
+        numbers = tens, large, *np.quantile(present, [0.16, 0.84]), *np.quantile(fraction * present, [0.5, 0.16, 0.84])
+        rows.append((mock.sampling, method, np.median(fraction), *map(round, numbers)))
+    record.findings["fraction_with_better_errors"] = np.median(better)
     record.ledger.note(
         "Centres are distinct and come from APOGEE DR12's giants, whose own errors make them easier to tell apart than real ones."
     )

@@ -1,6 +1,6 @@
 """Mock surveys tagged by both methods: what forecast and reproduce are made of."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,10 +32,6 @@ class Trial:
         points = population.abundances[:, [population.elements.index(element) for element in errors]]
         points = points + spreads * rng.standard_normal(points.shape)
         return cls(population, points, make_space(points, spreads + 0 * points, np.zeros((len(points), 2))), seed)
-
-    def take(self, stars: Array) -> "Trial":
-        population = replace(self.population, cluster=self.population.cluster[stars])
-        return Trial(population, self.points[stars], self.space.take(stars), self.seed)
 
     def by_dbscan(self, workers: int | None = None) -> Array:
         return dbscan.sweep(dbscan.point_grouper(self.points, dbscan.MIN_SAMPLES, workers), None).labels

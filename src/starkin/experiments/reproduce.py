@@ -51,8 +51,11 @@ class Reproduction(Result):
         size = "the papers' sizes" if settings["full"] else "reduced sizes (--full has the papers')"
         return f"{len(self.comparison)} published figures beside ours, at {size}. The seeding ran on {self._results['sky']}."
 
+    def __repr__(self) -> str:
+        return "\n".join([*self.overview().pformat(max_lines=-1, max_width=-1), self.summary()])
+
     def overview(self) -> Table:
-        return shown(self.comparison, quantity="", published="", ours=".6g", scatter=".2g", default_tagger=".2f")
+        return shown(self.comparison, quantity="", published="", ours=".6g", scatter=".3g", default_tagger=".2f")
 
     def page(self) -> "Page":
         from starkin.report.gokcen import gokcen_sections
@@ -70,8 +73,8 @@ class Reproduction(Result):
 
 
 def _cases(full: bool, seed: int) -> dict[str, list[Case]]:
-    """The quick setting has fewer repeats and steps, and smaller mocks for the sweeps and for spectra."""
-    sizes = dict.fromkeys(SPACES, PAPER_STARS) | ({} if full else {"components": 20_000, "unmodified": 4000})
+    """The quick setting has fewer repeats and steps, and smaller mocks for the sweeps and for whole spectra."""
+    sizes = dict.fromkeys(SPACES, PAPER_STARS) | ({} if full else {"unmodified": 4000})
     main = [Case(space, size, seed, mixture=space != "unmodified") for space, size in sizes.items()]
     small, spectra = (
         Case("optimistic", PAPER_STARS if full else 20_000, seed),

@@ -1,0 +1,139 @@
+"""The default search on planted clusters, on fields with none, and beside HDBSCAN with the significance test."""
+
+import tempfile
+import warnings
+from multiprocessing import Pool
+
+import numba
+import numpy as np
+from common import BLANK, DUSTY, FIELDS, command, run_sections, timed, verdict
+from fast_hdbscan import HDBSCAN
+from ocelot.verify.significance import cluster_significance_test
+from threadpoolctl import threadpool_limits
+
+import starkin
+from starkin.astrometry.chunk_search import Plan
+from starkin.astrometry.sky import directions
+from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
+from starkin.kernels import sphere
+from starkin.mocks.planted import SHAPES
+from starkin.tables.read import read_table
+
+SEED = 41
+SKIES = [starkin.search(path)._sky for path in BLANK]
+
+
+def peer(stars):
+    """As Hunt & Reffert 2023: five scaled dimensions, three minimum sizes, leaves, then the test at 3 sigma."""
+    places = np.asarray(directions(stars))
+    points = np.column_stack(
+        [
+            *sphere.to_map(sphere.axes(*sphere.ra_dec(places.mean(0))), places),
+            stars["pmra"],
+            stars["pmdec"],
+            stars["parallax"],
+        ]
+    )
+    low, middle, high = np.quantile(points, [0.25, 0.5, 0.75], axis=0)
+    points, clusters = (points - middle) / (high - low), []
+    for size in 10, 20, 40:
+        labels = HDBSCAN(min_cluster_size=size, min_samples=10, cluster_selection_method="leaf").fit_predict(points)
+        with warnings.catch_warnings(action="ignore"):
+            significance = cluster_significance_test(points, labels)[0] if labels.max() >= 0 else {}
+        clusters += [labels == label for label, sigma in significance.items() if sigma > 3]
+    return clusters
+
+
+def trial(job):
+    members, shape, index, with_peer = job
+    numba.set_num_threads(1)
+    rng, sky = np.random.default_rng([SEED, members, index]), SKIES[index % 4]
+    stars = plant(sky, Plant(members, rng.uniform(1.5, 5), 3, shape), rng)
+    with threadpool_limits(1):
+        false, found = recover(stars, len(sky), Plan())
+        true = stars["file"] == PLANTED
+        theirs = with_peer and any((true & own).sum() >= max(3, own.sum() / 3) for own in peer(stars))
+    listed = false <= 0.05
+    return listed, theirs, np.c_[found.probability, found.stars["file"] == PLANTED] if listed else np.empty((0, 2))
+
+
+def members_at(level, sizes, chances):
+    return np.exp(np.interp(level, np.maximum.accumulate(chances), np.log(sizes), left=np.nan, right=np.nan))
+
+
+def planted():
+    sizes, ours, theirs, pairs = (8, 12, 16, 24, 32, 48, 72), [], [], []
+    with Pool() as pool:
+        for members in sizes:
+            listed, other, rows = zip(
+                *pool.map(trial, [(members, "plummer", index, index < 60) for index in range(240)])
+            )
+            ours, theirs, pairs = [*ours, np.mean(listed)], [*theirs, np.mean(other[:60])], [*pairs, *rows]
+            verdict(f"  {members} members", f"{ours[-1]:.2f} found; HDBSCAN {theirs[-1]:.2f}")
+        half, most = members_at(0.5, sizes, ours), members_at(0.9, sizes, ours)
+        verdict("Members for half", f"{half:.1f}; HDBSCAN {members_at(0.5, sizes, theirs):.0f}", "16", half <= 16)
+        verdict("Members for 90%", f"{most:.1f}", "32", most <= 32)
+        for shape in SHAPES[1:]:
+            shares = [
+                np.mean([one[0] for one in pool.map(trial, [(n, shape, i, False) for i in range(120)])])
+                for n in (16, 32)
+            ]
+            verdict(f"Found at 16 and 32 members, {shape}", np.round(shares, 2))
+    probability, true = np.concatenate(pairs).T
+    bins = np.minimum(probability * 10, 9).astype(int)
+    gaps = np.array([true[bins == at].mean() - probability[bins == at].mean() for at in range(1, 10)])
+    verdict("Share of true members less probability, by tenths", gaps.round(2), "within 0.1", np.abs(gaps).max() <= 0.1)
+
+
+def chance_in(job):
+    kind, index = job
+    if kind == "shuffled":
+        table = read_table([*BLANK, DUSTY][index % 5])
+        order = np.random.default_rng([SEED, index]).permutation(len(table))
+        table["ra"], table["dec"] = table["ra"][order], table["dec"][order]
+    else:
+        rng = np.random.default_rng([SEED, index])
+        towards = sphere.direction(rng.uniform(0, 360), rng.choice([-1, 1]) * 80 * rng.random() ** 2) @ sphere.GALACTIC
+        table = starkin.simulate("sky", stars=100_000, centre=sphere.ra_dec(towards), clusters=0, seed=SEED + index)
+    return np.array(starkin.search(table, fdr=1, workers=1).objects["expected_false"])
+
+
+def false_alarms():
+    with Pool() as pool:
+        for kind, runs in ("shuffled", 200), ("simulated", 100):
+            false = np.concatenate(pool.map(chance_in, [(kind, index) for index in range(runs)]))
+            pairs = [(int((false <= level).sum()), level * runs) for level in (0.01, 0.05, 0.2, 1)]
+            figure = ", ".join(f"{count} against {expected:g}" for count, expected in pairs)
+            verdict(
+                f"False objects against expected_false, {runs} {kind} fields",
+                figure,
+                "twice",
+                all(a <= 2 * b for a, b in pairs),
+            )
+
+
+def speed():
+    numba.set_num_threads(1)
+    tables = {path.name: read_table(path) for path in (*BLANK, FIELDS / "ngc_2323.fits")}
+    tables["simulated"] = starkin.simulate("sky", stars=400_000, seed=SEED)
+    totals = np.zeros(3)
+    with threadpool_limits(1):
+        peer(SKIES[0].stars)
+        for name, table in tables.items():
+            ours, found = timed(lambda table=table: starkin.search(table, workers=1, streams=False), 3)
+            theirs = timed(lambda found=found: peer(found._sky.stars))[0]
+            totals += len(table), ours, theirs
+            verdict(f"  {name}", f"{len(table):,} stars, {1e6 * ours / len(table):.1f} µs a star, {theirs / ours:.0f}x")
+    verdict(
+        "All, on one core",
+        f"{totals[2] / totals[1]:.0f}x, {1e6 * totals[1] / totals[0]:.1f} µs a star",
+        "10x",
+        totals[2] > 10 * totals[1],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = min(command("search", BLANK[3], "-o", folder, "--overwrite")[0] for _ in range(2))
+    verdict("The whole command on 33,343 stars", f"{seconds:.1f} s", "5 s", seconds < 5)
+
+
+if __name__ == "__main__":
+    run_sections(planted=planted, false_alarms=false_alarms, speed=speed)
