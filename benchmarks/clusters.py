@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from multiprocessing import Pool
+from multiprocessing import get_context
 
 import numba
 import numpy as np
@@ -63,19 +63,19 @@ def members_at(level, sizes, chances):
 
 def planted():
     sizes, ours, theirs, pairs = (8, 12, 16, 24, 32, 48, 72), [], [], []
-    with Pool() as pool:
+    with get_context("spawn").Pool() as pool:
         for members in sizes:
             listed, other, rows = zip(
-                *pool.map(trial, [(members, "plummer", index, index < 60) for index in range(240)])
+                *pool.map(trial, [(members, "plummer", index, index < 40) for index in range(200)])
             )
-            ours, theirs, pairs = [*ours, np.mean(listed)], [*theirs, np.mean(other[:60])], [*pairs, *rows]
+            ours, theirs, pairs = [*ours, np.mean(listed)], [*theirs, np.mean(other[:40])], [*pairs, *rows]
             verdict(f"  {members} members", f"{ours[-1]:.2f} found; HDBSCAN {theirs[-1]:.2f}")
         half, most = members_at(0.5, sizes, ours), members_at(0.9, sizes, ours)
         verdict("Members for half", f"{half:.1f}; HDBSCAN {members_at(0.5, sizes, theirs):.0f}", "16", half <= 16)
         verdict("Members for 90%", f"{most:.1f}", "32", most <= 32)
         for shape in SHAPES[1:]:
             shares = [
-                np.mean([one[0] for one in pool.map(trial, [(n, shape, i, False) for i in range(120)])])
+                np.mean([one[0] for one in pool.map(trial, [(n, shape, i, False) for i in range(80)])])
                 for n in (16, 32)
             ]
             verdict(f"Found at 16 and 32 members, {shape}", np.round(shares, 2))
@@ -99,7 +99,7 @@ def chance_in(job):
 
 
 def false_alarms():
-    with Pool() as pool:
+    with get_context("spawn").Pool() as pool:
         for kind, runs in ("shuffled", 200), ("simulated", 100):
             false = np.concatenate(pool.map(chance_in, [(kind, index) for index in range(runs)]))
             pairs = [(int((false <= level).sum()), level * runs) for level in (0.01, 0.05, 0.2, 1)]

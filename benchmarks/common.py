@@ -55,11 +55,15 @@ def run_sections(**sections):
 
 def process(*arguments):
     """Run Python with these arguments. Returns its seconds, and the peak gigabytes of its largest process."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    # Through a small process, since a child's peak starts from its parent's size.
+    watcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    seconds, peak = timed(
+        lambda: subprocess.check_output([sys.executable, "-c", watcher, sys.executable, *map(str, arguments)])
+    )
+    return seconds, int(peak) / 1e6
 
 
 def command(*arguments):

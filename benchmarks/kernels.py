@@ -37,7 +37,10 @@ def kmeans():
             lambda k=k: faiss.Kmeans(2, k, niter=25, max_points_per_centroid=10**6).train(points.astype("f4")), 2
         )[0]
         ratio, same = min(double, single, other) / ours, (labels == model.labels_).all()
-        figure = f"{ratio:.0f}x: {1000 * ours:.1f} ms; scikit-learn {min(single, double):.2f} s; FAISS {other:.2f} s; same labels: {same}"
+        figure = (
+            f"{ratio:.0f}x: {1000 * ours:.1f} ms; scikit-learn {min(single, double):.2f} "
+            f"s; FAISS {other:.2f} s; same labels: {same}"
+        )
         verdict(f"k-means, k = {k}", figure, "20x", ratio >= 20 and same)
 
 
@@ -51,7 +54,10 @@ def dbscan():
         theirs, model = timed(lambda points=points, eps=eps: DBSCAN(eps, min_samples=3).fit(points))
         core = model.core_sample_indices_
         same = (labels[core] == model.labels_[core]).all() and ((labels < 0) == (model.labels_ < 0)).all()
-        figure = f"{theirs / ours:.0f}x: {ours:.3f} s ({both:.3f} s on all cores); scikit-learn {theirs:.1f} s; same cores and noise: {same}"
+        figure = (
+            f"{theirs / ours:.0f}x: {ours:.3f} s ({both:.3f} s on all cores); "
+            f"scikit-learn {theirs:.1f} s; same cores and noise: {same}"
+        )
         verdict(
             f"DBSCAN, {stars:,} stars, at the sweep's epsilon", figure, f"{target}x", theirs / ours >= target and same
         )
@@ -80,7 +86,8 @@ def vectors():
     """Numba shows the machine code only of what it has just compiled."""
     script = (
         "import numpy, starkin; from starkin.kernels import lloyd, density_links as d; p = numpy.random.rand(99, 2);"
-        "starkin.kmeans(p, 3); starkin.dbscan(p, 0.1); print(*lloyd._assign.inspect_asm().values(), 'NEXT', *d.find_links.inspect_asm().values())"
+        "starkin.kmeans(p, 3); starkin.dbscan(p, 0.1); print(*lloyd._assign.inspect_asm().values(), "
+        "'NEXT', *d.find_links.inspect_asm().values())"
     )
     with tempfile.TemporaryDirectory() as folder:
         code = subprocess.check_output(

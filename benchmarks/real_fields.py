@@ -55,9 +55,12 @@ def targets(method="likelihood"):
         print(line if len(ids) else line + "not found", flush=True)
         for row in objects[~np.isin(objects["object_id"], ids[:1])] if "vela" not in path.name else []:
             print(
-                f"      also {row['known_name'] or 'NEW':12} {row['kind']} at {row['ra']:.2f} {row['dec']:+.2f}, moving "
-                f"{row['pmra']:.2f} {row['pmdec']:+.2f}, parallax {row['parallax']:.2f}, radius {row['radius_deg']:.2f}, "
-                f"{row['n_members']} members, evidence {row['astrometric_evidence']:.0f} + {row['photometric_evidence']:.0f}"
+                f"      also {row['known_name'] or 'NEW':12} {row['kind']} "
+                f"at {row['ra']:.2f} {row['dec']:+.2f}, moving "
+                f"{row['pmra']:.2f} {row['pmdec']:+.2f}, parallax "
+                f"{row['parallax']:.2f}, radius {row['radius_deg']:.2f}, "
+                f"{row['n_members']} members, evidence {row['astrometric_evidence']:.0f} "
+                f"+ {row['photometric_evidence']:.0f}"
             )
     goals = method == "likelihood"
     verdict("Main targets found", f"{hits} of {KNOWN['main'].sum()}", "32" * goals, hits >= 32)

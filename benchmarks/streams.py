@@ -59,7 +59,8 @@ def halo(stars=10_000_000, seed=SEED):
         print(
             f"  {sizes[index]:5} stars:",
             "; ".join(
-                f"{r['kind']} {r['length']:.0f} deg, purity {r['homogeneity']:.2f}, completeness {r['completeness']:.2f}"
+                f"{r['kind']} {r['length']:.0f} deg, purity {r['homogeneity']:.2f}, "
+                f"completeness {r['completeness']:.2f}"
                 for r in own
             ),
         )
@@ -90,7 +91,10 @@ def sagittarius(seed=SEED):
     members = found.members[(found.members["object_id"] == own["id"][0]) & (found.members["probability"] > 0.5)]
     places = np.asarray(directions(members))[:: len(members) // 2000 + 1]
     span = np.degrees(np.arccos((places @ places.T).min()))
-    figure = f"{len(own)} objects; the first {found.objects['kind'][own['id'][0]]}, {span:.0f} deg long, with {own['completeness'][0]:.2f} of its stars"
+    figure = (
+        f"{len(own)} objects; the first {found.objects['kind'][own['id'][0]]}, {span:.0f} "
+        f"deg long, with {own['completeness'][0]:.2f} of its stars"
+    )
     verdict("A simulated Sagittarius", figure, "one", len(own) == 1)
     return found
 

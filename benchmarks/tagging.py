@@ -120,7 +120,10 @@ def open_clusters():
         names, sizes = np.unique(truth["cluster"], return_counts=True)
         for calibrators in None, truth:
             score = starkin.score(starkin.tag(POOL / name, calibrators=calibrators), truth=truth, larger_than=2)
-            recovered = f"{score.finds['recovered'].sum()} of {score.record.findings['true_clusters']}, {len(score.finds)} groups listed"
+            recovered = (
+                f"{score.finds['recovered'].sum()} of {score.record.findings['true_clusters']}, "
+                f"{len(score.finds)} groups listed"
+            )
             verdict(
                 f"{release}: OCCAM clusters of 3 or more recovered" + ", as calibrators" * (calibrators is not None),
                 recovered,

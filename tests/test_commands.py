@@ -109,7 +109,10 @@ def test_report_in_a_browser(sky, found, tmp_path):
     known = found.objects["ra", "dec", "pmra", "pmdec"][:1]
     known["name"] = "</script><script>document.title='ran'</script>"
     starkin.search(sky, known=known).write(tmp_path / "run")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync"
+    )
     root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [
         browser,

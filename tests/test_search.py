@@ -96,9 +96,13 @@ def test_photometry_leaves_probabilities_alone(sky, found):
 def test_names_matches_and_targets(sky, found):
     row = found.objects[0]
     known = Table(
-        rows=[("Right 01", row["ra"], row["dec"], row["pmra"], row["pmdec"]), ("Wrong", row["ra"], row["dec"], 30.0, 9.0), ("Far", 5.0, 5.0, 0.0, 0.0)],
+        rows=[
+            ("Right 01", row["ra"], row["dec"], row["pmra"], row["pmdec"]),
+            ("Wrong", row["ra"], row["dec"], 30.0, 9.0),
+            ("Far", 5.0, 5.0, 0.0, 0.0),
+        ],
         names=("name", "ra", "dec", "pmra", "pmdec"),
-    )  # fmt: skip
+    )
     named = starkin.search(sky, known=known)
     assert named.objects["known_name"].tolist() == ["Right 01", "", ""] and "1 catalogued, 2 new" in named.summary()
     assert named.matches["name", "matched"].as_array().tolist() == [("Right 01", True), ("Wrong", False)]

@@ -18,7 +18,10 @@ from starkin.tables.stars import read_stars
 from starkin.tables.where import passes
 from starkin.tables.write import SUFFIXES, write_table
 
-CLEAN = "source_id,ra,dec,pmra,pmdec,parallax\n6760423766827602177,10.5,-3.25,1.5,2.125,0.5\n6760423766844808576,11.75,4.5,-7.0625,0.25,\n"
+CLEAN = (
+    "source_id,ra,dec,pmra,pmdec,parallax\n6760423766827602177,10.5,-3.25,1.5,2.125,0.5\n"
+    "6760423766844808576,11.75,4.5,-7.0625,0.25,\n"
+)
 SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
@@ -32,6 +35,7 @@ SAVED = {
     "units in the header": CLEAN.replace(",ra,", ",RA (deg),").replace("pmra", "pmRA [mas/yr]"),
     "a row of units": CLEAN.replace("parallax\n", "parallax\n,deg,deg,mas/yr,mas/yr,mas\n---,---,---,---,---,---\n"),
     "a missing-value code": CLEAN.replace(",\n", ",-9999\n"),
+    "a row of totals": CLEAN + "Total,22.25,1.25,-5.5625,2.375,0.5\n",
     "no last line end": CLEAN.rstrip(),
 }
 

@@ -45,7 +45,7 @@ class Result:
     def write(
         self, output: str | os.PathLike[str], *, format: str = "parquet", overwrite: bool = False, report: bool = True
     ) -> None:
-        """Write the tables, run.json and report.html. With `overwrite`, earlier results go only once these are whole."""
+        """Write the tables, run.json and report.html. With `overwrite`, earlier ones go once these are whole."""
         check_format(format)
         record: dict[str, Any] = {"rows": {}}
         with publishing(Path(output).expanduser(), record, overwrite) as folder:

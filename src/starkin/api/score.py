@@ -36,12 +36,16 @@ class Score(Result):
     def summary(self) -> str:
         clusters, above = self.record.findings["true_clusters"], self.record.settings["larger_than"]
         if not clusters:
-            return f"No true cluster has more than {above} members in the run's input. Lower --larger-than to score smaller ones."
+            return (
+                f"No true cluster has more than {above} members in the run's "
+                "input. Lower --larger-than to score smaller ones."
+            )
         return (
             f"Recovery fraction {self.recovery_fraction:.3f}: {round(self.recovery_fraction * clusters):,} of "
             f"{plural(clusters, 'true cluster')} above {above} members (median over draws of ten: "
             f"{self.recovery_in_draws_of_ten:.1f}). Median homogeneity {self.homogeneity:.2f} and completeness "
-            f"{self.completeness:.2f}. {(self.finds['homogeneity'] < 0.5).sum():,} of {len(self.finds):,} finds are mostly not one cluster."
+            f"{self.completeness:.2f}. {(self.finds['homogeneity'] < 0.5).sum():,} "
+            f"of {len(self.finds):,} finds are mostly not one cluster."
         )
 
     def overview(self) -> Table:

@@ -40,8 +40,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("starkin")
 _LEADING = (
-    "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name"
-).split()
+    "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name".split()
+)
 
 
 @dataclass(repr=False, eq=False)
@@ -157,6 +157,16 @@ def search(
         seeds = describe_seeds(findings.seeds, listed)
         chunks = describe_chunks(findings.chunks, seeds)
     return Found(
-        record, annotated(objects), rows[member], rows[~member], annotated(describe_tracks(listed)), annotated(seeds), annotated(matches),
-        annotated(chunks), astrometry.tables, sky, stars[member], np.concatenate([stars[:0], *(seed.stars for seed in findings.seeds)]),
-    )  # fmt: skip
+        record,
+        annotated(objects),
+        rows[member],
+        rows[~member],
+        annotated(describe_tracks(listed)),
+        annotated(seeds),
+        annotated(matches),
+        annotated(chunks),
+        astrometry.tables,
+        sky,
+        stars[member],
+        np.concatenate([stars[:0], *(seed.stars for seed in findings.seeds)]),
+    )

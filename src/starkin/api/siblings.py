@@ -40,7 +40,10 @@ class Siblings(Result):
     def summary(self) -> str:
         rows = self.siblings[~self.siblings["given"]]
         beyond = int((rows["chance_share"] * len(self._stars) < 0.05).sum())
-        text = f"{plural(sum(map(len, self._given)), 'given star')} of {plural(len(self.objects), 'object')} in the survey."
+        text = (
+            f"{plural(sum(map(len, self._given)), 'given star')} of "
+            f"{plural(len(self.objects), 'object')} in the survey."
+        )
         return f"{text} Of its other stars, {beyond:,} score higher than any unrelated star is likely to."
 
     def overview(self) -> Table:

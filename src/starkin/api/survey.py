@@ -96,7 +96,8 @@ class Survey:
         record.findings["error_tails"] = {"student_t_degrees": scatter.freedom}
         record.ledger.note(f"The fit used {named(self.elements)}.")
         record.ledger.note(
-            f"The scatter of siblings was measured on {scatter.stars:,} stars in {'sure' if calibrators is None else 'the given'} clusters."
+            f"The scatter of siblings was measured on {scatter.stars:,} stars in "
+            f"{'sure' if calibrators is None else 'the given'} clusters."
             if scatter.stars
             else "No cluster was sure enough to measure errors by, so they come from the quoted ones and the survey's "
             "own scatter. Known clusters given with --calibrators would do better."

@@ -54,17 +54,28 @@ class Tagged(Result):
         if settings["method"] == "dbscan":
             real = count_listed(self._tagging.log_expected_false, settings["fdr"])
             return (
-                f"{plural(len(groups), 'group')} {among}, {(groups['n_members'] > LARGE).sum():,} of them above {LARGE} "
-                f"members. {f'The first {real:,}' if real else 'None'} would pass a false discovery rate of {settings['fdr']}."
+                f"{plural(len(groups), 'group')} {among}, "
+                f"{(groups['n_members'] > LARGE).sum():,} of them above {LARGE} "
+                f"members. {f'The first {real:,}' if real else 'None'} would "
+                f"pass a false discovery rate of {settings['fdr']}."
             )
         if not len(groups):
-            return f"The data support no group {among}: chance explains the strongest, at a false discovery rate of {settings['fdr']}."
+            return (
+                f"The data support no group {among}: chance explains the strongest, "
+                f"at a false discovery rate of {settings['fdr']}."
+            )
         new = groups["expected_false"][groups["known_name"] == ""]
         false = min(new.max(initial=0), len(new))
-        text = f"{plural(len(groups), 'group')} {among}, {len(new):,} of them in no catalogue given; {about(false)} of those would be chance."
+        text = (
+            f"{plural(len(groups), 'group')} {among}, {len(new):,} of them in no "
+            f"catalogue given; {about(false)} of those would be chance."
+        )
         if checked := int(np.isfinite(groups["held_out_chance"]).sum()):
             passed = (groups["held_out_chance"] <= 0.05).sum()
-            text += f" Held-out elements confirm {passed:,} of {checked:,} checked, where chance gives {about(checked / 20)}."
+            text += (
+                f" Held-out elements confirm {passed:,} of {checked:,} "
+                f"checked, where chance gives {about(checked / 20)}."
+            )
         return text
 
     def overview(self) -> Table:

@@ -1,6 +1,7 @@
 """Cut the sky into chunks that adapt to its density (Gökçen et al. 2024, section 3.1)."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def plan_chunks(sky: Sky, tier: int = 0) -> list[Chunk]:
 
     if len(sky) and not add(sky.pixels, np.diff(sky.starts), 0, -1):
         edges = np.searchsorted(sky.pixels, np.arange(13) << 2 * ORDER)
-        for base, (first, last) in enumerate(zip(edges, edges[1:])):
+        for base, (first, last) in enumerate(pairwise(edges)):
             pixels, sizes = sky.pixels[first:last], np.diff(sky.starts[first : last + 1])
             halo = _in_halo(pixel_directions(pixels))
             for region in ~halo, halo:

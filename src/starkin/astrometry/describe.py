@@ -51,17 +51,32 @@ def _row(found: Candidate) -> dict[str, object]:
     compact = 1 if body.kind == "compact" else np.nan
     length, width = (np.nan, np.nan) if body.track is None else (body.track["along_deg"][-1], body.radius_deg)
     return {
-        "kind": body.kind, "ra": ra, "dec": dec, "pmra": pmra, "pmdec": pmdec, "parallax": body.parallax,
-        "length_deg": length, "width_deg": width, "radius_deg": radius, "ra_error": body.errors[0], "dec_error": body.errors[1],
-        "pmra_error": errors[0], "pmdec_error": errors[1], "parallax_error": errors[2] + 0 * body.parallax,
-        "distance_pc": 1000 * kpc, "distance_error_pc": 1000 * errors[2] * kpc**2,
+        "kind": body.kind,
+        "ra": ra,
+        "dec": dec,
+        "pmra": pmra,
+        "pmdec": pmdec,
+        "parallax": body.parallax,
+        "length_deg": length,
+        "width_deg": width,
+        "radius_deg": radius,
+        "ra_error": body.errors[0],
+        "dec_error": body.errors[1],
+        "pmra_error": errors[0],
+        "pmdec_error": errors[1],
+        "parallax_error": errors[2] + 0 * body.parallax,
+        "distance_pc": 1000 * kpc,
+        "distance_error_pc": 1000 * errors[2] * kpc**2,
         "radius_pc": 1000 * kpc * np.radians(radius) * compact,
         "dispersion_km_s": sphere.KM_S * kpc * np.sqrt(internal2) if measured else np.nan,
-        "radial_velocity": velocity, "radial_velocity_error": velocity_error,
-        "astrometric_evidence": found.astrometric_evidence, "photometric_evidence": found.photometric_evidence,
-        "n_members": (found.probability >= 0.5).sum(), "n_radial_velocities": velocities,
+        "radial_velocity": velocity,
+        "radial_velocity_error": velocity_error,
+        "astrometric_evidence": found.astrometric_evidence,
+        "photometric_evidence": found.photometric_evidence,
+        "n_members": (found.probability >= 0.5).sum(),
+        "n_radial_velocities": velocities,
         "n_velocity_outliers": (outlier & (found.probability >= 0.5)).sum(),
-    }  # fmt: skip
+    }
 
 
 def describe_objects(objects: Sequence[Candidate]) -> Table:

@@ -34,7 +34,9 @@ class Cells:
 
     @classmethod
     def of(cls, chunks: list[Array], rngs: list[np.random.Generator], device: Device = CPU) -> list[list["Cells"]]:
-        """Both passes over each chunk from `on_map`. A small chunk gets fewer cells of the same size, down to a sixth of them."""
+        """Both passes over each chunk from `on_map`. A small chunk gets fewer cells of the same size, down to a sixth
+        of them.
+        """
         problems = []
         for chunk, rng in zip(chunks, rngs):
             x, y = chunk[m.U : m.P].astype(float)

@@ -30,8 +30,9 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     """The log Bayes factor for a sequence, against colours drawn from the field.
 
     `likeness` weighs the field stars by how near they are to the object on the sky, in parallax and in motion, since
-    stars alike in those lie on a main sequence anyway. The sequence is a random walk through the ranks, summed over by the forward
-    algorithm: each star is predicted from brighter ones only, so that chance gives a factor of 1 on average.
+    stars alike in those lie on a main sequence anyway. The sequence is a random walk through the ranks, summed over by
+    the forward algorithm: each star is predicted from brighter ones only, so that chance gives a factor of 1 on
+    average.
     """
     usable = np.isfinite(mag + color)
     chosen, field = np.flatnonzero(usable & (probability > 0.15)), np.flatnonzero(usable & (probability < 0.05))

@@ -27,10 +27,14 @@ def as_one(parts: list[Candidate]) -> Candidate:
     central = min(parts, key=lambda part: float(sphere.separation(part.body.centre, centre)))
     reach = max(sphere.separation(part.body.centre, central.body.centre) + part.body.radius_deg for part in parts)
     return replace(
-        max(parts, key=lambda part: part.evidence), parent=None, body=replace(central.body, fills_patch=True, track=None, radius_deg=reach),
-        stars=stars[once], probability=probability[once], is_dense=False,
+        max(parts, key=lambda part: part.evidence),
+        parent=None,
+        body=replace(central.body, fills_patch=True, track=None, radius_deg=reach),
+        stars=stars[once],
+        probability=probability[once],
+        is_dense=False,
         motion_probability=np.concatenate([part.motion_probability for part in parts])[once],
-    )  # fmt: skip
+    )
 
 
 def join_sheets(objects: list[Candidate]) -> list[Candidate]:

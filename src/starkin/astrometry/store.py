@@ -99,7 +99,8 @@ def _list_pieces(paths: Sequence[Path], ledger: Ledger) -> tuple[list[Piece], li
     for folder, listed in sums.items():
         if absent := [name for name in listed if not (folder / name).exists()]:
             ledger.note(
-                f"{len(absent):,} of the {len(listed):,} files in {SUMS} are absent, such as {absent[0]}: their sky was not searched."
+                f"{len(absent):,} of the {len(listed):,} files in {SUMS} are absent, "
+                f"such as {absent[0]}: their sky was not searched."
             )
     pieces, errors = [], []
     for file, path in enumerate(paths):
@@ -134,7 +135,8 @@ def _partition(
         "\n".join(
             [
                 *map(str, errors[:20]),
-                f"The search did not start: {len(errors):,} of its files could not be read. Mend or remove them and run it again; the rest are kept.",
+                f"The search did not start: {len(errors):,} of its files could not be read. "
+                "Mend or remove them and run it again; the rest are kept.",
             ]
         ),
     )

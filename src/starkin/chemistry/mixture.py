@@ -98,9 +98,13 @@ class Chain:
         self.rng, blocks, size = rng, sort_into_blocks(space.whitened()), len(space)
         self.order, self.nearest = blocks.order, np.empty((size, min(NEIGHBOURS, size - 1)), np.int32)
         map_threads(
-            lambda first: fill_neighbours(blocks, self.nearest, first, min(first + 32, len(blocks.values)), _MOST_BLOCKS),
-            range(0, len(blocks.values), 32), workers, "Finding neighbours",
-        )  # fmt: skip
+            lambda first: fill_neighbours(
+                blocks, self.nearest, first, min(first + 32, len(blocks.values)), _MOST_BLOCKS
+            ),
+            range(0, len(blocks.values), 32),
+            workers,
+            "Finding neighbours",
+        )
         _, first, which = np.unique(labels[self.order], return_index=True, return_inverse=True)
         self.slots, self.names = first[which].astype(np.int32), np.r_[np.arange(size), size]
 

@@ -1,5 +1,7 @@
 """DBSCAN on whole spectra, where no tree helps and distances are matrix products."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -28,6 +30,9 @@ def pixel_grouper(residuals: Array, min_samples: int, workers: int | None) -> Gr
     links, starts = min(max(_LINKS, min_samples), size - 1), range(0, size, _STEP)
     nearest, squares = np.zeros((size, links), int), np.full((size, links), np.inf, np.float32)
 
+    def against(own: Array, first: int) -> Array:
+        return _squared(own, residuals[first : first + _STEP], gaps)
+
     def keep(first: int, other: int, block: Array) -> None:
         rows = slice(first, first + len(block))
         both, names = (
@@ -39,9 +44,7 @@ def pixel_grouper(residuals: Array, min_samples: int, workers: int | None) -> Gr
 
     for first in with_progress(starts, len(starts), "Comparing spectra"):
         own, others = residuals[first : first + _STEP], range(0, first + 1, _STEP)
-        for other, block in zip(
-            others, map_threads(lambda at, own=own: _squared(own, residuals[at : at + _STEP], gaps), others, workers)
-        ):  # type: ignore[misc]
+        for other, block in zip(others, map_threads(partial(against, own), others, workers)):
             if other == first:
                 np.fill_diagonal(block, np.inf)
             else:

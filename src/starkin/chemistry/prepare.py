@@ -86,7 +86,9 @@ def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledg
 
 def standard_photospheres(stars: Abundances) -> Array:
     both = np.ma.masked_invalid(np.column_stack([stars.teff, stars.logg]))
-    return np.clip(np.ma.filled(np.round(both - both.mean(axis=0), 6) / (both.std(axis=0) + (1, 0.001)), 0.0), -7, 7)
+    return np.clip(
+        np.ma.filled(np.round(both - both.mean(axis=0), 6) / (both.std(axis=0) + np.array([1, 0.001])), 0.0), -7, 7
+    )
 
 
 def quadratic(photospheres: Array) -> Array:

@@ -119,8 +119,9 @@ class Space:
 
 
 def make_space(values: Array, errors: Array, photospheres: Array, least_share: float = 0.65) -> Space:
-    """Until clusters say otherwise, siblings are taken to differ by their quoted errors or, if more, by `least_share` of
-    the scatter that remains in an element once the others are known. In a real survey that scatter is mostly error."""
+    """Until clusters say otherwise, siblings are taken to differ by their quoted errors or, if more, by `least_share`
+    of the scatter that remains in an element once the others are known. In a real survey that scatter is mostly error.
+    """
     missing = np.isnan(values)
     filled, variance = fill_missing(values)
     quoted = np.where(missing, np.nan, errors**2)

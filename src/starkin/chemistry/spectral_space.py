@@ -54,7 +54,8 @@ class Reader:
         label = spectra.columns.label
         require(
             len(self.stars) >= FEWEST_STARS,
-            f"{label} has too few stars to tag: {len(self.stars)} usable spectra, of {FEWEST_STARS} needed. {ledger.summary()}",
+            f"{label} has too few stars to tag: {len(self.stars)} usable "
+            f"spectra, of {FEWEST_STARS} needed. {ledger.summary()}",
         )
         require(self.flux.shape[1] >= 50, f"{label}: a spectrum needs 50 pixels or more.")
         self.sample = np.flatnonzero(chosen[usable])
@@ -143,7 +144,8 @@ def learned_space(reader: Reader, seed: int, ledger: Ledger) -> tuple[Reduced, S
     axes = axes[:, ::-1][:, : int(np.clip(above.sum(), 2, 32))]
     values, errors = (values - values.mean(axis=0)) @ axes, np.sqrt(variances @ axes**2)
     ledger.note(
-        f"{len(components.vectors)} components stand above the noise, and {axes.shape[1]} remain once cross terms with the photosphere are removed."
+        f"{len(components.vectors)} components stand above the noise, and {axes.shape[1]} "
+        "remain once cross terms with the photosphere are removed."
     )
     return _named(reduced, values, errors), make_space(values, errors, photospheres, least_share=0.02)
 

@@ -36,7 +36,10 @@ class Demo:
         names = ("planted", "stars", "found_as", "n_members", "homogeneity", "completeness")
         table = Table(rows=[(*row[:2], str(row[2]), *row[3:]) for row in rows], names=names)
         table = shown(table, **dict(zip(names, [""] * 4 + [".2f"] * 2)))
-        sky = f"search: {len(best)} of {len(sizes)} planted objects found in {len(self.sky):,} stars, and {len(finds) - len(best)} others."
+        sky = (
+            f"search: {len(best)} of {len(sizes)} planted objects found in "
+            f"{len(self.sky):,} stars, and {len(finds) - len(best)} others."
+        )
         return "\n".join([*table.pformat(max_lines=-1, max_width=-1), sky, f"tag: {self.survey_score.summary()}"])
 
     def write(

@@ -44,7 +44,8 @@ class Forecast(Result):
         halved = gains[gains["element"] != "all"]
         best = halved[np.argmax(halved["gain"])]
         return (
-            f"The sampling rate is {facts['sampling_rate']:.2g}, so a cluster of {facts['smallest_cluster_mass']:,.0f} solar "
+            f"The sampling rate is {facts['sampling_rate']:.2g}, so a cluster "
+            f"of {facts['smallest_cluster_mass']:,.0f} solar "
             f"masses gives 10 stars on average. The best single step is to {best['change']} {best['element'].title()}, "
             f"which tells apart {best['gain']:.2f} times as many compositions; errors 30% smaller in all elements give "
             f"{gains['gain'][0]:.1f} times, and take the mixture's recovery under the paper's sampling from "
@@ -53,14 +54,26 @@ class Forecast(Result):
 
     def overview(self) -> Table:
         return shown(
-            self.clusters, sampling="", method="", from_10="", above_15="", present_low="", present_high="", fraction=".2f",
-            recovered="", recovered_low="", recovered_high="",
-        )  # fmt: skip
+            self.clusters,
+            sampling="",
+            method="",
+            from_10="",
+            above_15="",
+            present_low="",
+            present_high="",
+            fraction=".2f",
+            recovered="",
+            recovered_low="",
+            recovered_high="",
+        )
 
     def page(self) -> "Page":
         from starkin.report.page import Page, Section
 
-        clusters = "Clusters with 10 or more stars, and above 15; the ranges (68%) and the recovered ones are of those above 15."
+        clusters = (
+            "Clusters with 10 or more stars, and above 15; the ranges "
+            "(68%) and the recovered ones are of those above 15."
+        )
         gains = "The factor by which each step multiplies the number of compositions that the survey tells apart."
         return Page(
             "Forecast",
@@ -73,7 +86,10 @@ def _errors(given: str | Mapping[str, float], lacking: tuple[str, ...]) -> dict[
     if given in SPREAD_NAMES:
         elements = tuple(element for element in SPREADS if element not in lacking)
         return dict(zip(elements, spreads_of(elements, str(given)).tolist()))
-    message = f"--errors must be like fe=0.02,mg=0.03 for 2 or more of {', '.join(SPREADS)}; or one of {', '.join(SPREAD_NAMES)}."
+    message = (
+        "--errors must be like fe=0.02,mg=0.03 for 2 or more of "
+        f"{', '.join(SPREADS)}; or one of {', '.join(SPREAD_NAMES)}."
+    )
     try:
         pairs = (part.split("=") for part in given.split(",")) if isinstance(given, str) else given.items()
         errors = {name.strip().lower(): float(value) for name, value in pairs}
@@ -184,7 +200,8 @@ def forecast(
         rows.append((mock.sampling, method, np.median(fraction), *map(round, numbers)))
     record.findings["fraction_with_better_errors"] = np.median(better)
     record.ledger.note(
-        "Centres are distinct and come from APOGEE DR12's giants, whose own errors make them easier to tell apart than real ones."
+        "Centres are distinct and come from APOGEE DR12's giants, whose own "
+        "errors make them easier to tell apart than real ones."
     )
     names = "sampling method fraction from_10 above_15 present_low present_high recovered recovered_low recovered_high"
     return Forecast(record, Table(rows=rows, names=names.split()), _gains(own))

@@ -44,7 +44,7 @@ def simulated_sky(stars: int, seed: int) -> Table:
 def run_seeding(inputs: Source, seed: int, workers: int | None) -> dict[str, Any]:
     found = search(inputs, method="kmeans", seed=seed, workers=workers)
     sky, rng = found._sky, np.random.default_rng(seed)
-    chunks, verdicts, examples = plan_chunks(sky), [], {}
+    chunks, verdicts, examples = plan_chunks(sky), [], dict[bool, Any]()
     for chunk in (chunks[at] for at in thinned(len(chunks), _TESTED)):
         stars = chunk.stars(sky)
         cells = Cells.of([on_map(stars, chunk.centre)], [rng])[0][0]

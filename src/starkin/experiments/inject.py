@@ -151,7 +151,7 @@ def inject(
         all(0 < number <= 1e5 for number in numbers),
         "Members, distances, radii and trials must be above 0, and at most 100,000.",
     )
-    settings = {
+    settings: dict[str, Any] = {
         "method": method,
         "members": members,
         "distances": distances,

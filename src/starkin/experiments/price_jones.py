@@ -143,10 +143,17 @@ def run_case(case: Case, detailed: bool, workers: int | None) -> dict[str, Any]:
     true[several] = silhouettes(trial.points, [clusters[at] for at in several])
     matches["silhouette"], matches["true_silhouette"] = silhouettes(trial.points, groups), true[matches["cluster"]]
     return result | {
-        "sweep": (sweep.epsilons, [_scores(trial, grouper.groups_at(one * grouper.median_distance))[1] for one in sweep.epsilons]),
-        "shares": shares, "matches": matches, "sizes": sizes, "true_silhouettes": true, "plane": plane,
+        "sweep": (
+            sweep.epsilons,
+            [_scores(trial, grouper.groups_at(one * grouper.median_distance))[1] for one in sweep.epsilons],
+        ),
+        "shares": shares,
+        "matches": matches,
+        "sizes": sizes,
+        "true_silhouettes": true,
+        "plane": plane,
         "density": _density_ratio(trial, sweep.labels, plane),
-    }  # fmt: skip
+    }
 
 
 def run_grid(case: Case, workers: int | None) -> Table:

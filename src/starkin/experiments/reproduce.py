@@ -49,7 +49,10 @@ class Reproduction(Result):
     def summary(self) -> str:
         settings = self.record.settings
         size = "the papers' sizes" if settings["full"] else "reduced sizes (--full has the papers')"
-        return f"{len(self.comparison)} published figures beside ours, at {size}. The seeding ran on {self._results['sky']}."
+        return (
+            f"{len(self.comparison)} published figures beside ours, at "
+            f"{size}. The seeding ran on {self._results['sky']}."
+        )
 
     def __repr__(self) -> str:
         return "\n".join([*self.overview().pformat(max_lines=-1, max_width=-1), self.summary()])

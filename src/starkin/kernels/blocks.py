@@ -32,7 +32,8 @@ def sort_into_blocks(points: Array) -> Blocks:
     turned = (points - middle) @ np.ascontiguousarray(axes)
     scale = float(np.sqrt(np.vecdot(turned, turned).max())) or 1.0
     turned /= scale
-    return Blocks(*_sort(turned.astype(np.float32)), scale)
+    order, values, low, high = _sort(turned.astype(np.float32))
+    return Blocks(order, values, low, high, scale)
 
 
 @kernel

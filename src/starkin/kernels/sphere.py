@@ -1,5 +1,7 @@
 """Directions on the sky, and flat maps of a patch of it. Angles are in degrees."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from starkin.kernels.compiled import Array
@@ -15,7 +17,7 @@ GALACTIC = np.array(
 )
 # The Sun in those axes, from the Galactic centre: kpc and km/s (GRAVITY Collaboration 2018; Drimmel & Poggio 2018).
 SUN, SUN_VELOCITY = np.array([-8.122, 0, 0.021]), np.array([12.9, 245.6, 7.78])
-Angle = Array | float
+Angle: TypeAlias = Array | float
 
 
 def direction(ra: Angle, dec: Angle) -> Array:

@@ -26,7 +26,7 @@ def _chunk(example: Any, seeded: bool) -> list[Panel]:
     marks = [Layer("points", seed["pmra"], seed["pmdec"], "red", "seed stars")] * seeded
     cells = histogram(counts, np.histogram_bin_edges(counts, 20), "blue")
     return [
-        _motions(stars, *marks, Layer("points", *centres.T, "black", "centres")),
+        _motions(stars, *marks, Layer("points", centres[:, 0], centres[:, 1], "black", "centres")),
         Panel("stars in a cell", "cells", [cells]),
         sky_map(places(stars), [("points", places(seed), "red", "seed stars")] * seeded),
     ]
@@ -38,10 +38,26 @@ def gokcen_sections(results: dict[str, Any]) -> list[Section]:
     bins = Layer("line", np.arange(15, 26), run["verdicts"].mean(axis=0), "blue")
     sections = [
         Section("The stars", "Their figure 1.", [sky_map(places(stars), []), _motions(stars)]),
-        Section("Chunks and seeds", "Their figures 2, 7 and 8, and table 1.", [*chunk_panels(chunks), _motions(seeds)], seeding_table(chunks)),
-        *(Section(f"A chunk {'with' if seeded else 'without'} a seed", "Their figures 3 to 6.", _chunk(run["examples"][seeded], seeded)) for seeded in sorted(run["examples"])),
-        Section("15 to 25 bins", "", [Panel("bins", "share of chunks with a gap", [bins], y_limits=(0, max(1.3 * bins.y.max(), 0.1)))]),
-    ]  # fmt: skip
+        Section(
+            "Chunks and seeds",
+            "Their figures 2, 7 and 8, and table 1.",
+            [*chunk_panels(chunks), _motions(seeds)],
+            seeding_table(chunks),
+        ),
+        *(
+            Section(
+                f"A chunk {'with' if seeded else 'without'} a seed",
+                "Their figures 3 to 6.",
+                _chunk(run["examples"][seeded], seeded),
+            )
+            for seeded in sorted(run["examples"])
+        ),
+        Section(
+            "15 to 25 bins",
+            "",
+            [Panel("bins", "share of chunks with a gap", [bins], y_limits=(0, max(1.3 * bins.y.max(), 0.1)))],
+        ),
+    ]
     for name, near in run["near"].items():
         panels = [sky_map(places(near), [("points", places(near), "blue", "")]), _motions(near)] if len(near) else []
         sections.append(

@@ -41,7 +41,9 @@ class Patterns:
         field = self.ratios[self.sample[:points]]
         layers = [Layer("points", field[:, self.base], field[:, self.second])]
         layers.append(Layer("points", ratios[:, self.base], ratios[:, self.second], "blue", shade=shade))
-        return Panel(self._label(self.base), self._label(self.second), layers, "", *self.limits, wide=wide)
+        return Panel(
+            self._label(self.base), self._label(self.second), layers, "", self.limits[0], self.limits[1], wide=wide
+        )
 
     def panels(self, members: Array, probability: Array, points: int) -> list[Panel]:
         shown, places = thinned(len(members), max(min(points // 20, 60), 2))[::-1], np.arange(len(self.names))

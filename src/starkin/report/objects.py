@@ -126,11 +126,17 @@ def _catalogued(matches: Table) -> list[Section]:
     missed = matches[~np.isin(matches["name"], matches["name"][matches["matched"]])]
     near = np.ma.filled((missed["offset_deg"] < 2 * missed["radius_deg"] + 0.05) & (missed["motion_offset"] < 2), False)
     sections = [
-        Section("Near matches", "Catalogued objects that lie and move near one of ours, but not near enough to name it.",
-                table=missed[near][columns[:2] + ["object_id", "offset_deg", "motion_offset", "parallax_offset"]]),
-        Section("Catalogued objects that were missed", "They may be too weak in these data, cut out of them, or not real. "
-                "--target fits one however weak.", table=missed[~near][columns]),
-    ]  # fmt: skip
+        Section(
+            "Near matches",
+            "Catalogued objects that lie and move near one of ours, but not near enough to name it.",
+            table=missed[near][["catalogue", "name", "object_id", "offset_deg", "motion_offset", "parallax_offset"]],
+        ),
+        Section(
+            "Catalogued objects that were missed",
+            "They may be too weak in these data, cut out of them, or not real. --target fits one however weak.",
+            table=missed[~near][columns],
+        ),
+    ]
     return [section for section in sections if section.table]
 
 
@@ -172,7 +178,10 @@ def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
     overview = [sky_map(places(sample), marks), Panel(*PM_LABELS, motions, "", *limits)]
     sections = [Section("The sky", panels=overview)]
     if len(objects):
-        text = "Click a heading to sort, or a row to see it. Members are blue, darker for a higher probability; the field is grey."
+        text = (
+            "Click a heading to sort, or a row to see it. Members are blue, "
+            "darker for a higher probability; the field is grey."
+        )
         sections.append(Section("Objects", text, table=table, details=details))
     return Page("Search", found.summary(), sections + _catalogued(found.matches) + _seeding(found))
 

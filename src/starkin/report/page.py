@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -28,7 +28,7 @@ _MOST_ITEMS, _MOST_ROWS = 10_000, 20_000
 
 @dataclass(frozen=True)
 class Layer:
-    kind: Literal["points", "rings", "line", "steps", "spans"]  # spans: vertical bars from y[0::2] to y[1::2]
+    kind: str  # points, rings, line, steps, or spans: vertical bars from y[0::2] to y[1::2]
     x: Any
     y: Any
     colour: str = "grey"
@@ -42,8 +42,8 @@ class Panel:
     y_label: str
     layers: Sequence[Layer]
     title: str = ""
-    x_limits: Sequence[float] | None = None  # in drawing order, so (high, low) flips the axis
-    y_limits: Sequence[float] | None = None
+    x_limits: Any = None  # in drawing order, so (high, low) flips the axis
+    y_limits: Any = None
     log: str = ""  # "x", "y" or "xy"
     wide: int = 1  # in columns
     x_names: Sequence[str] = ()  # for ticks at 0, 1, 2, ...
@@ -64,7 +64,10 @@ class Panel:
         limits, layers = [self.limits("x"), self.limits("y")], []
         for layer in self.layers:
             places = np.column_stack(
-                [(self.scaled(a, v) - l[0]) / (l[1] - l[0]) for a, v, l in zip("xy", (layer.x, layer.y), limits)]
+                [
+                    (self.scaled(axis, values) - low) / (high - low)
+                    for axis, values, (low, high) in zip("xy", (layer.x, layer.y), limits)
+                ]
             )
             dots = layer.kind in ("points", "rings")
             kept = ((places >= 0) & (places <= 1)).all(axis=1) if dots else slice(None)

@@ -72,17 +72,30 @@ def price_jones_sections(results: dict[str, Any]) -> list[Section]:
     true = [Layer("points", pca["sizes"], pca["true_silhouettes"], "blue", "mock")]
     recovered = pca["plane"][pca["matches"]["cluster"][pca["matches"]["recovered"]]]
     plane = [
-        Layer("points", *pca["plane"].T, "grey", "all centres"),
-        Layer("points", *recovered.T, "orange", "recovered"),
+        Layer("points", pca["plane"][:, 0], pca["plane"][:, 1], "grey", "all centres"),
+        Layer("points", recovered[:, 0], recovered[:, 1], "orange", "recovered"),
     ]
     if occam:
         true.append(Layer("rings", occam[0]["stars"], occam[0]["silhouette"], "red", "open clusters (abundances)"))
-        plane.append(Layer("rings", *occam[1].T, "blue", "open clusters"))
+        plane.append(Layer("rings", occam[1][:, 0], occam[1][:, 1], "blue", "open clusters"))
     grids = [
-        Panel(_EPSILON, label, [Layer("line", grid["epsilon"][grid["min_samples"] == least], grid[name][grid["min_samples"] == least], colour, f"{least} points")
-                                for least, colour in zip(np.unique(grid["min_samples"]), SERIES)], wide=2)
+        Panel(
+            _EPSILON,
+            label,
+            [
+                Layer(
+                    "line",
+                    grid["epsilon"][grid["min_samples"] == least],
+                    grid[name][grid["min_samples"] == least],
+                    colour,
+                    f"{least} points",
+                )
+                for least, colour in zip(np.unique(grid["min_samples"]), SERIES)
+            ],
+            wide=2,
+        )
         for name, label in (("groups", "groups above 15"), ("fraction", "recovery fraction"))
-    ]  # fmt: skip
+    ]
     against = _by_space(
         main[:4],
         lambda run: [one["groups"] for one in run["sweep"][1]],
@@ -108,27 +121,77 @@ def price_jones_sections(results: dict[str, Any]) -> list[Section]:
         )
     densities = _by_space(main[:4], lambda run: run["density"][0], lambda run: run["density"][1])
     sections = [
-        Section("Figure 1: explained variance", "", [
-            Panel("components", "cumulative share", [Layer("line", ranks, np.cumsum(pca["shares"]), "blue")], wide=2),
-            Panel("component", "share", [Layer("points", ranks, pca["shares"], "blue")], log="y", wide=2)]),
-        Section("Figure 2: the true clusters' silhouettes", "In principal components.", [Panel("stars", "silhouette", true, log="x", wide=2)]),
+        Section(
+            "Figure 1: explained variance",
+            "",
+            [
+                Panel(
+                    "components", "cumulative share", [Layer("line", ranks, np.cumsum(pca["shares"]), "blue")], wide=2
+                ),
+                Panel("component", "share", [Layer("points", ranks, pca["shares"], "blue")], log="y", wide=2),
+            ],
+        ),
+        Section(
+            "Figure 2: the true clusters' silhouettes",
+            "In principal components.",
+            [Panel("stars", "silhouette", true, log="x", wide=2)],
+        ),
         Section("Figure 3: epsilon and the minimum number of points", "With theoretical spreads.", grids),
         Section("Figure 4: spectra", "Medians and quartiles.", [_swept(spectra, *pair) for pair in scores]),
         Section("Figure 5: abundances", "Medians and quartiles.", [_swept(abundances, *pair) for pair in scores]),
-        Section("Figure 6: the recovery fraction", "Medians and quartiles of 100 draws of ten clusters.", [
-            Panel(recovery.x_label, recovery.y_label, recovery.layers, "dbscan", y_limits=(-0.03, 1.03), log="x", wide=2),
-            Panel("groups above 15", "recovery fraction", against, "dbscan", y_limits=(-0.03, 1.03)),
-            Panel("", "recovery fraction", defaults, "the default tagger", y_limits=(-0.03, 1.03), x_names=[""])]),
+        Section(
+            "Figure 6: the recovery fraction",
+            "Medians and quartiles of 100 draws of ten clusters.",
+            [
+                Panel(
+                    recovery.x_label,
+                    recovery.y_label,
+                    recovery.layers,
+                    "dbscan",
+                    y_limits=(-0.03, 1.03),
+                    log="x",
+                    wide=2,
+                ),
+                Panel("groups above 15", "recovery fraction", against, "dbscan", y_limits=(-0.03, 1.03)),
+                Panel("", "recovery fraction", defaults, "the default tagger", y_limits=(-0.03, 1.03), x_names=[""]),
+            ],
+        ),
         Section("Figure 7: repeats", "One ring for each mock.", repeats),
-        Section("Figure 8: silhouettes of the groups", "In principal components. Darker is more complete.", _silhouettes(pca["matches"])),
-        Section("Figure 9: where the recovered clusters lie", "", [Panel("[Fe/H]", "[Mg/Fe]", plane, "", (-1.2, 0.6), (-0.15, 0.45), wide=2)]),
-        Section("Figure 10: recovered centres against all", "", [Panel("density of all centres", "density of recovered / all", densities, log="x", wide=2)]),
+        Section(
+            "Figure 8: silhouettes of the groups",
+            "In principal components. Darker is more complete.",
+            _silhouettes(pca["matches"]),
+        ),
+        Section(
+            "Figure 9: where the recovered clusters lie",
+            "",
+            [Panel("[Fe/H]", "[Mg/Fe]", plane, "", (-1.2, 0.6), (-0.15, 0.45), wide=2)],
+        ),
+        Section(
+            "Figure 10: recovered centres against all",
+            "",
+            [Panel("density of all centres", "density of recovered / all", densities, log="x", wide=2)],
+        ),
         Section("The mass function", "Optimistic spreads.", _both_methods(results["slope"], "slope", "slope")),
-        Section("The volume", "Optimistic spreads.", _both_methods(results["volume"], "volume", "kpc³, for 50,000 stars", "x")),
-        Section("Five elements against fifteen", "Mg, Al, Si, Fe and Ni.", _both_methods([*results["five"], main[1]], "elements", "elements")),
-        Section("Falling noise", "In principal components.", _both_methods(results["noise"], "noise", "noise in a pixel")),
-        Section("Equal photospheres", "In principal components.", _both_methods(results["same"], "noise", "noise in a pixel")),
-    ]  # fmt: skip
+        Section(
+            "The volume",
+            "Optimistic spreads.",
+            _both_methods(results["volume"], "volume", "kpc³, for 50,000 stars", "x"),
+        ),
+        Section(
+            "Five elements against fifteen",
+            "Mg, Al, Si, Fe and Ni.",
+            _both_methods([*results["five"], main[1]], "elements", "elements"),
+        ),
+        Section(
+            "Falling noise", "In principal components.", _both_methods(results["noise"], "noise", "noise in a pixel")
+        ),
+        Section(
+            "Equal photospheres",
+            "In principal components.",
+            _both_methods(results["same"], "noise", "noise in a pixel"),
+        ),
+    ]
     return sections + (
         [Section("Open clusters put into the mock", "Optimistic spreads.", table=occam[0])] if occam else []
     )

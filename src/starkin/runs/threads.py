@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from starkin.tables.errors import require
 
-Part, Result = TypeVar("Part"), TypeVar("Result")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 log = logging.getLogger("starkin")
 
 

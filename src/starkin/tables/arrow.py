@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from astropy import units
 from astropy.table import Column, MaskedColumn, Table, meta
 
-_HEADER = b"table_meta_yaml"  # where Astropy's own Parquet files keep their units
+_HEADER = "table_meta_yaml"  # where Astropy's own Parquet files keep their units
 
 
 def declared_columns(yaml_lines: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -40,7 +40,7 @@ def _column(values: pa.ChunkedArray) -> Column:
 
 def from_arrow(arrow: pa.Table, declared: dict[str, dict[str, Any]] | None = None) -> Table:
     if declared is None:
-        header = (arrow.schema.metadata or {}).get(_HEADER)
+        header = (arrow.schema.metadata or {}).get(_HEADER.encode())
         declared = declared_columns(header.decode().splitlines()) if header else {}
     table = Table()
     for field, values in zip(arrow.schema, arrow.columns):

@@ -62,7 +62,9 @@ def _read_catalogue(source: Source) -> Table:
 
 
 def read_catalogues(sources: Sequence[Source]) -> Table:
-    """One row per entry, in the order given (a folder gives its files): catalogue, name, aliases, position, motion, parallax, radius_deg."""
+    """One row per entry, in the order given (a folder gives its files): catalogue, name, aliases, position, motion,
+    parallax, radius_deg.
+    """
     sources = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
     nothing = {"name": [""], "ra": [np.nan], "dec": [np.nan]}
     return vstack([_read_catalogue(source) for source in sources or [nothing]])

@@ -19,7 +19,10 @@ class Region:
 
     @classmethod
     def of(cls, given: str | Sequence[float]) -> "Region":
-        message = f"The region {given!r} must be RA,DEC,RADIUS or RA1,RA2,DEC1,DEC2 or RA,DEC of 3 or more corners, in degrees."
+        message = (
+            f"The region {given!r} must be RA,DEC,RADIUS or RA1,RA2,DEC1,DEC2 "
+            "or RA,DEC of 3 or more corners, in degrees."
+        )
         try:
             values = tuple(map(float, given.split(",") if isinstance(given, str) else given))
         except ValueError:

@@ -1,5 +1,7 @@
 """Gaia-like tables to checked astrometry."""
 
+from typing import TypeAlias
+
 import erfa
 import numpy as np
 
@@ -19,7 +21,7 @@ STAR = np.dtype(
     [("ra", "f8"), ("dec", "f8"), ("source_id", "i8"), ("row", "i8"), ("file", "i2"), ("errors_guessed", "i2")]
     + [(name, "f4") for name in (*KINEMATICS, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
 )
-Stars = Array
+Stars: TypeAlias = Array
 
 _ERROR_RATIOS = np.array([1.03, 0.89, 1.0])  # Gaia DR3's errors, in units of the parallax error
 _TYPICAL_ERROR = 0.1  # DR3 at G = 17.7

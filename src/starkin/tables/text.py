@@ -17,6 +17,7 @@ from starkin.tables.spellings import count_known
 MISSING = ("", "nan", "NaN", "NAN", "null", "NULL", "NA", "N/A", "n/a", "#N/A", "--", "-", "None", "masked")
 _SEPARATORS = ",;\t| "
 _FILLER = b',;\t| "-+='  # a line of nothing else is an empty row, or a rule under the header
+_FOOTER = re.compile(rb"(?i)\W*(totals?|sum|mean|average|median)\b|```")  # a spreadsheet's last rows, which are no star
 _TITLE_LINES = 100
 
 
@@ -53,9 +54,11 @@ def read_text(data: bytes, named: Iterable[str] = ()) -> Table:
         declared = declared_columns(line[2:].decode() for line in takewhile(lambda x: x[:1] == b"#", lines[1:]))
     index, separator = find_header(lines, named)
     names = _fields(lines[index], separator)
-    rows = [line for line in lines[index + 1 :] if line != lines[index] and line[:1] != b"#" or line[:4] == b"#N/A"]
+    rows = [line for line in lines[index + 1 :] if (line != lines[index] and line[:1] != b"#") or line[:4] == b"#N/A"]
     if rows and re.search(rb"\b(deg|mas|dex|K)\b", rows[0]) and not re.search(rb"\d\.\d|\d\d", rows[0]):
         declared = {name: {"unit": unit.strip(" []()")} for name, unit in zip(names, _fields(rows.pop(0), separator))}
+    while rows and _FOOTER.match(rows[-1]):
+        rows.pop()
     if not rows:
         raise ValueError("it has no rows of data")
     body = b"\n".join(b" ".join(row.split()) for row in rows) if separator == " " else b"\n".join(rows)

@@ -49,7 +49,7 @@ def follow(holes: Array, skies: list[Sky], piece: Piece) -> tuple[list[Step], fl
     seed = start.begin(*stretch)
     sides, total = [], 0.0
     for sign in (1, -1) if max(seed.evidence - 1, piece.score - 4) > 0 else ():
-        tracker, steps, gained, best = deepcopy(start), [], [0.0], 0
+        tracker, steps, gained, best = deepcopy(start), list[Step](), [0.0], 0
         while (
             len(steps) < min(best + _PATIENCE, _MOST_STEPS)
             and gained[-1] > gained[best] - 2.5 - min(piece.score + total + gained[best], 20) / 4

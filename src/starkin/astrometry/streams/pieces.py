@@ -50,7 +50,9 @@ def _headings(scene: Scene, anchors: Array) -> Array:
 
 
 def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
-    """Run the filter on the scene's own stars, with a step to each side if it is `long`. The evidence is that of them all."""
+    """Run the filter on the scene's own stars, with a step to each side if it is `long`. The evidence is that of them
+    all.
+    """
 
     def stretch(frame: Array) -> tuple[Stars, Array] | None:
         x, y = sphere.to_map(patch.frame, frame[2])

@@ -1,0 +1,72 @@
+"""Every command and its function, on a small input and one ten times larger; and the report's size."""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import command, process, run_sections, timed, verdict
+
+import starkin
+
+SEED = 43
+_SCIENCE = {"search", "tag", "learn", "check", "rank", "inject", "forecast", "prepare"}
+
+
+def timings():
+    verdict("--help", f"{min(process('-m', 'starkin', '--help')[0] for _ in range(3)):.2f} s")
+    for scale in 1, 10:
+        with tempfile.TemporaryDirectory() as name:
+            sky, survey, out = (Path(name, file) for file in ("sky.parquet", "survey.parquet", "out"))
+            steps = [
+                ("simulate", ["sky"], {"stars": 200_000 * scale, "seed": SEED}, sky),
+                ("simulate", ["survey"], {"stars": 20_000 * scale, "seed": SEED}, survey),
+                ("search", [sky], {}, out),
+                ("search", [sky], {"method": "kmeans"}, out),
+                ("siblings", [survey], {"of": "7"}, out),
+                ("tag", [survey], {"method": "dbscan"}, out),
+                ("tag", [survey], {}, out),
+                ("score", [out], {"truth": survey}, Path(name, "score")),
+            ]
+            for function, inputs, options, output in steps:
+                flags = [part for key, value in options.items() for part in (f"--{key}", value)]
+                seconds, gigabytes = command(function, *inputs, *flags, "-o", output, "--overwrite")
+                inside = timed(lambda f=function, i=inputs, o=options: getattr(starkin, f)(*i, **o))[0]
+                stages = json.loads((output / "run.json").read_text()).get("seconds", {}) if output.is_dir() else {}
+                others = {
+                    "start-up": seconds - sum(stages.values()),
+                    **{k: v for k, v in stages.items() if k not in _SCIENCE},
+                }
+                worst = f"; {max(others, key=others.get)} {max(others.values()) / seconds:.0%}" * bool(
+                    _SCIENCE & set(stages)
+                )
+                what = f"{function} {Path(inputs[0]).stem} {options.get('method', '')}"
+                verdict(
+                    f"x{scale} {what}", f"command {seconds:.1f} s, {gigabytes:.2f} GB; function {inside:.1f} s{worst}"
+                )
+
+
+def report():
+    """One real result's objects, repeated to 10,000."""
+    found = starkin.search(starkin.simulate("sky", stars=40_000, clusters=2, seed=SEED))
+    rows = np.arange(10_000) % len(found.objects)
+    stars = np.concatenate([np.flatnonzero(found.members["object_id"] == row)[:200] for row in rows])
+    objects, members = found.objects[rows], found.members[stars]
+    objects["object_id"] = np.arange(10_000)
+    members["object_id"] = np.repeat(
+        objects["object_id"], np.minimum(np.bincount(found.members["object_id"]), 200)[rows]
+    )
+    many = replace(found, objects=objects, members=members, _member_stars=found._member_stars[stars])
+    seconds, page = timed(lambda: many.page().html(many.record))
+    verdict(
+        "A report of 10,000 objects",
+        f"{len(page.encode()) / 1e6:.1f} MB, made in {seconds:.0f} s",
+        "20 MB",
+        len(page) < 2e7,
+    )
+    return page
+
+
+if __name__ == "__main__":
+    run_sections(timings=timings, report=report)

@@ -1,0 +1,170 @@
+"""A large sky through the command line: rate, memory, scaling, completeness, bulk files, and kills."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from astropy.table import vstack
+from common import command, run_sections, timed, verdict
+
+import starkin
+from starkin.astrometry.kmeans_seeds import Cells
+from starkin.kernels.device import Device
+from starkin.tables.arrow import to_arrow
+from starkin.tables.bulk import pieces_of, read_piece
+from starkin.tables.ledger import Ledger
+from starkin.tables.read import read_table
+from starkin.tables.stars import read_stars
+
+SEED, GAIA = 41, 1.468e9  # stars with a motion
+BULGE = "274,-31"  # six degrees from the Galactic centre
+
+
+def searched(folder, *options):
+    """Seconds of the search stage, seconds of reading, and the peak memory of any process."""
+    _, gigabytes = command(
+        "search", folder / "sky", "-o", folder / "run", "--overwrite", "--work", folder / "work", *options
+    )
+    seconds = json.loads((folder / "run/run.json").read_text())["seconds"]
+    return seconds["search"], seconds["read"], gigabytes
+
+
+def completeness(folder, stars):
+    """Planted open clusters, by their members, against what inject gives in the same sky at the same threshold."""
+    planted = vstack(
+        [
+            (piece := read_table(path)["source_id", "true_group"])[piece["true_group"] >= 0]
+            for path in sorted(folder.glob("sky/*.parquet"))
+        ]
+    )
+    finds, sizes = starkin.score(folder / "run", truth=planted).finds, np.bincount(planted["true_group"])
+    found = np.isin(np.arange(len(sizes)).astype(str), finds["cluster"][finds["homogeneity"] >= 1 / 3])
+    cut = read_table(folder / "run/objects.parquet")["expected_false"].max()
+    verdict(
+        "  Objects listed, and those that are no planted one",
+        f"{len(finds)}, {(finds['homogeneity'] < 0.2).sum()}; expected_false {cut:.2g}",
+    )
+    sample, is_open = (
+        starkin.simulate("sky", stars=stars // 50, centre=(274, -31), radius=None, clusters=0),
+        ~np.isin(np.arange(len(sizes)) % 8, (2, 5)),
+    )
+    for low, high in (25, 60), (60, 150), (150, 400):
+        own = is_open & (sizes >= low) & (sizes < high)
+        trials = starkin.inject(
+            sample, members=[int((low * high) ** 0.5)], distances=[1.3, 2.2, 3.8], radii=[2, 3.7], trials=2
+        ).trials
+        predicted = (trials["expected_false"] * stars / len(sample) <= max(cut, 0.05)).mean()
+        verdict(
+            f"  Open clusters of {low} to {high} stars",
+            f"{found[own].mean():.2f} of {own.sum()} found; inject gives {predicted:.2f} of {len(trials)}",
+        )
+
+
+def rates():
+    micro = {}
+    for stars in 10_000_000, 100_000_000:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            command("simulate", "sky", "-o", folder / "sky", "--stars", stars, "--centre", BULGE, "--seed", SEED)
+            seconds, reading, gigabytes = searched(folder, "--workers", 2)
+            micro[stars], hours = 1e6 * seconds / stars, seconds / stars * GAIA / 3600
+            figure = (
+                f"{seconds:.0f} s after {reading:.0f} s of partitioning, so Gaia in {hours:.1f} h; {gigabytes:.2f} GB"
+            )
+            verdict(f"{stars:,} stars, two workers", figure, "3 h, 2 GB", hours <= 3 and gigabytes < 2)
+            if stars < 1e8:  # another seed, which this method ignores, so that nothing is resumed
+                ratio = searched(folder, "--workers", 1, "--seed", 1)[0] / seconds
+                verdict("Two workers over one", f"{ratio:.2f}", "1.7", ratio >= 1.7)
+                continue
+            completeness(folder, stars)
+            seconds = searched(folder, "--workers", 2, "--method", "kmeans")[0]
+            verdict(
+                "The same by k-means",
+                f"{seconds:.0f} s, so Gaia in {seconds / stars * GAIA / 3600:.2f} h",
+                "1 h",
+                seconds / stars * GAIA < 3600,
+            )
+    ratio = micro[100_000_000] / micro[10_000_000]
+    verdict("Time per star at 100 million over that at 10", f"{ratio:.2f}", "within 20%", ratio <= 1.2)
+
+
+def bulk():
+    rng, arrow = np.random.default_rng(SEED), to_arrow(starkin.simulate("sky", stars=100_000))
+    for index in range(152 - arrow.num_columns):  # a third of the archive's cells are null
+        arrow = arrow.append_column(
+            f"other_{index}",
+            pa.array(rng.normal(size=len(arrow)).astype("f4"), mask=np.full(len(arrow), index % 3 == 0)),
+        )
+    pyarrow.csv.write_csv(
+        arrow, text := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(quoting_style="none", include_header=False)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path, body = (
+            Path(folder, "GaiaSource_000000-000001.csv.gz"),
+            text.getvalue().to_pybytes().replace(b",,", b",null,"),
+        )
+        path.write_bytes(gzip.compress(",".join(arrow.column_names).encode() + b"\n" + body, 6))
+        theirs = timed(lambda: subprocess.run(["gunzip", "-c", path], stdout=subprocess.DEVNULL, check=True), 3)[0]
+        ours = timed(lambda: read_stars(read_piece(pieces_of(path, 0, "")[0], {}, [])[0], Ledger()), 3)[0]
+    verdict("Reading 152 columns with the MD5, over gunzip alone", f"{theirs / ours:.0%}", "80%", theirs / ours >= 0.8)
+
+
+def kills():
+    with tempfile.TemporaryDirectory() as name:
+        folder, rng = Path(name), np.random.default_rng(SEED)
+        command("simulate", "sky", "-o", folder / "sky", "--stars", 3_000_000, "--seed", SEED)
+        expected, killed = starkin.search(folder / "sky", work=folder / "one", workers=1), 0
+        arguments = [
+            sys.executable,
+            "-m",
+            "starkin",
+            "search",
+            folder / "sky",
+            "-o",
+            folder / "run",
+            "--work",
+            folder / "two",
+            "--quiet",
+        ]
+        for _ in range(10):
+            child = subprocess.Popen([*arguments, "--overwrite"], start_new_session=True, stdout=subprocess.DEVNULL)
+            time.sleep(rng.uniform(2, 6))
+            if child.poll() is None:
+                os.killpg(child.pid, 9)
+                killed += 1
+            child.wait()
+        command(*arguments[3:-1], "--overwrite")
+        tables = {name: read_table(folder / f"run/{name}.parquet") for name in ("objects", "members", "seeds")}
+    same = all(
+        np.array_equal(table[column], getattr(expected, name)[column])
+        for name, table in tables.items()
+        for column in ("ra", "pmra")
+    )
+    verdict(
+        f"Two workers killed {killed} times, against one worker",
+        "the same tables" if same else "different",
+        "the same",
+        same,
+    )
+
+
+def gpu():
+    device, rng = Device("cuda"), np.random.default_rng(SEED)
+    if problem := device.problem():
+        return verdict("k-means on a GPU", f"not timed: --device cuda {problem}")
+    chunks = list(rng.standard_t(4, (64, 4, 45_000)).astype("f4"))
+    # Each star is in two chunks, and each chunk has two passes.
+    rate = 32 * 45_000 / timed(lambda: Cells.of(chunks, [rng] * 64, device), 3)[0] / 1e6
+    return verdict("k-means on a GPU, million stars a second through four passes", f"{rate:.0f}", "50", rate >= 50)
+
+
+if __name__ == "__main__":
+    run_sections(rates=rates, bulk=bulk, kills=kills, gpu=gpu)
