@@ -25,6 +25,10 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def recovered(printed):
+    return float(re.search(r"Recovery fraction ([\d.]+)", printed)[1])
+
+
 def test_help_loads_no_science():
     script = (
         "import sys, starkin.cli.main; sys.exit(any(name in sys.modules for name in ('numpy', 'astropy', 'numba')))"
@@ -34,12 +38,12 @@ def test_help_loads_no_science():
 
 def test_demo(cli, tmp_path):
     status, out, _ = cli("demo", "-o", "demo")
-    assert status == 0 and "8 of 8 planted objects" in out and "Recovery fraction 0.9" in out
+    assert status == 0 and "8 of 8 planted objects" in out and recovered(out) >= 0.95
     assert {"objects.parquet", "members.parquet", "seeds.parquet", "matches.parquet", "report.html"} <= set(
         contents(tmp_path / "demo/search")
     )
     assert json.loads((tmp_path / "demo/tag/run.json").read_text())["rows_read"] == 20_000
-    assert "Recovery fraction 0.9" in cli("score", "demo/tag", "--truth", "demo/mock_survey.parquet")[1]
+    assert recovered(cli("score", "demo/tag", "--truth", "demo/mock_survey.parquet")[1]) == recovered(out)
 
 
 def test_earlier_results_and_other_files_are_safe(found, tmp_path, monkeypatch):

@@ -90,7 +90,11 @@ def test_overlapping_clusters_and_one_on_a_galaxy():
 def test_photometry_leaves_probabilities_alone(sky, found):
     bare = starkin.search(sky[[name for name in sky.colnames if name != "bp_rp"]])
     assert (bare.objects["photometric_evidence"] == 0).all()
-    np.testing.assert_allclose(np.sort(bare.members["probability"]), np.sort(found.members["probability"]), atol=0.01)
+    mixed = sky.copy()
+    mixed["bp_rp"] = np.random.default_rng(0).permutation(sky["bp_rp"])
+    other = starkin.search(mixed)
+    assert other.objects["photometric_evidence"].sum() < found.objects["photometric_evidence"].sum() / 4
+    np.testing.assert_array_equal(np.sort(other.members["probability"]), np.sort(found.members["probability"]))
 
 
 def test_names_matches_and_targets(sky, found):
@@ -144,7 +148,7 @@ def test_inject_gives_a_rising_chance(sky):
 
 @pytest.mark.parametrize("method", ["likelihood", "kmeans"])
 def test_real_fields(data, method):
-    catalogues = ("vasiliev_baumgardt_2021.csv", "lvdb_dwarf_mw.csv", "hunt_reffert_2024.csv.gz")
+    catalogues = ("vasiliev_baumgardt_2021.csv", "lvdb_dwarf_mw.csv", "hunt_reffert_2023.csv.gz")
     known = [Columns.read(data / "gaia/catalogues" / name).table for name in catalogues]
     files = "ngc_6397.csv.gz", "fornax.vot.gz", "sculptor.vot.gz", "ngc_2158.csv.gz", "ngc_7789.csv", "blanco_1.parquet"
     for file, name in zip(files, ("NGC 6397", "Fornax", "Sculptor", "NGC 2158", "NGC 7789", "Blanco 1")):

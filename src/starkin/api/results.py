@@ -92,7 +92,7 @@ def catalogues_for(known: Source) -> list[Source]:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def read_members(run: "Result | str | os.PathLike[str]") -> tuple[Columns, dict[str, Any]]:

@@ -6,7 +6,7 @@ from astropy.table import MaskedColumn, Table
 from starkin.astrometry.sky import Sky
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
-from starkin.tables.healpix import ORDER, pixels_at
+from starkin.tables.healpix import ORDER, pixel_directions, pixels_at
 
 _UNKNOWN_RADIUS_DEG = 0.05
 _SHEET_DEG, _TRACK_MOTION = 8.0, 1.2  # how far from a track a sheet may lie, and how differently either may move
@@ -24,8 +24,11 @@ def _in_footprint(sky: Sky, known: Table) -> Array:
     return np.searchsorted(sky.pixels, (cells + 1) << shift) > np.searchsorted(sky.pixels, cells << shift)
 
 
-def compare(found: Table, known: dict[str, Array]) -> tuple[Array, Array, Array]:
-    """One object's row against catalogue entries: offsets (3, n), the same in tolerances, and the overall mismatch."""
+def compare(found: Table, known: dict[str, Array], field_deg: float = 180) -> tuple[Array, Array, Array]:
+    """One object's row against catalogue entries: offsets (3, n), the same in tolerances, and the overall mismatch.
+
+    An entry wider than the field can look no wider than the field.
+    """
     own, extended = sphere.axes(found["ra"], found["dec"]), found["kind"] != "compact"
     theirs = sphere.axes(known["ra"], known["dec"])
     velocity = known["pmra"][:, None] * theirs[:, 0] + known["pmdec"][:, None] * theirs[:, 1]
@@ -46,7 +49,7 @@ def compare(found: Table, known: dict[str, Array]) -> tuple[Array, Array, Array]
     # A mean parallax below zero is a fault of the data, and means only that the object is far.
     sizes = [offsets[0], offsets[1], np.abs(np.maximum(found["parallax"], 0) - known["parallax"])]
     scaled = np.array([size / tolerance for size, tolerance in zip(sizes, tolerances)])
-    size = np.log(found["radius_deg"] / radius + 1e-9) / np.log(12) * (known["radius_deg"] > 0)
+    size = np.log(found["radius_deg"] / np.minimum(radius, field_deg) + 1e-9) / np.log(12) * (known["radius_deg"] > 0)
     scaled = np.r_[scaled, [np.maximum(size, 0) * 3 if extended else np.abs(size)]]
     return offsets, np.nan_to_num(scaled), (np.nan_to_num(scaled, nan=0.7) ** 2).sum(axis=0)
 
@@ -78,6 +81,8 @@ def identify(objects: Table, tracks: Table, known: Table, sky: Sky) -> tuple[lis
     # Of equally good entries, trusted ones and those of the catalogue given first win.
     rank = np.cumsum(np.r_[0, known["catalogue"][1:] != known["catalogue"][:-1]])[: len(known)]
     handicap = 0.15 * np.minimum(rank, 4) + np.array(known["doubtful"])
+    sample = pixel_directions(sky.pixels[:: len(sky.pixels) // 1000 + 1])
+    field_deg = _UNKNOWN_RADIUS_DEG + sphere.separation(sample, sample[len(sample) // 2]).max()
     pairs, is_track, labels = [], np.array(known["is_track"]), np.array(known["name"])
     for index, found in enumerate(objects):
         apart = sphere.separation(places, sphere.direction(found["ra"], found["dec"]))
@@ -88,7 +93,7 @@ def identify(objects: Table, tracks: Table, known: Table, sky: Sky) -> tuple[lis
             if len(near) and (along or not len(track)):
                 entries = {name: values[near] for name, values in columns.items()}
                 offsets, scaled, mismatch = (
-                    compare_tracks(found, track, entries, labels[near]) if along else compare(found, entries)
+                    compare_tracks(found, track, entries, labels[near]) if along else compare(found, entries, field_deg)
                 )
                 for at in np.flatnonzero(scaled[0] < _NEAR):
                     pairs.append(
