@@ -17,6 +17,7 @@ from common import command, run_sections, timed, verdict
 
 import starkin
 from starkin.astrometry.kmeans_seeds import Cells
+from starkin.astrometry.significance import evidence_for
 from starkin.kernels.device import Device
 from starkin.tables.arrow import to_arrow
 from starkin.tables.bulk import pieces_of, read_piece
@@ -47,24 +48,26 @@ def completeness(folder, stars):
     )
     finds, sizes = starkin.score(folder / "run", truth=planted).finds, np.bincount(planted["true_group"])
     found = np.isin(np.arange(len(sizes)).astype(str), finds["cluster"][finds["homogeneity"] >= 1 / 3])
-    cut = read_table(folder / "run/objects.parquet")["expected_false"].max()
+    objects = read_table(folder / "run/objects.parquet")
+    cut = objects["expected_false"].max()
     verdict(
         "  Objects listed, and those that are no planted one",
         f"{len(finds)}, {(finds['homogeneity'] < 0.2).sum()}; expected_false {cut:.2g}",
     )
-    sample, is_open = (
-        starkin.simulate("sky", stars=stars // 50, centre=(274, -31), radius=None, clusters=0),
-        ~np.isin(np.arange(len(sizes)) % 8, (2, 5)),
-    )
+    is_open = ~np.isin(np.arange(len(sizes)) % 8, (2, 5))
+    # What inject plants has no colours, so the like-for-like count leaves photometry out.
+    alone = objects["astrometric_evidence"][finds["id"]] >= evidence_for(cut, stars)
+    unaided = np.isin(np.arange(len(sizes)).astype(str), finds["cluster"][alone & (finds["homogeneity"] >= 1 / 3)])
     for low, high in (25, 60), (60, 150), (150, 400):
         own = is_open & (sizes >= low) & (sizes < high)
         trials = starkin.inject(
-            sample, members=[int((low * high) ** 0.5)], distances=[1.3, 2.2, 3.8], radii=[2, 3.7], trials=2
-        ).trials
-        predicted = (trials["expected_false"] * stars / len(sample) <= max(cut, 0.05)).mean()
+            folder / "sky", work=folder / "work", members=[int((low * high) ** 0.5)], distances=[1.3, 2.2, 3.8],
+            radii=[2, 3.7], trials=3,
+        ).trials  # fmt: skip
         verdict(
             f"  Open clusters of {low} to {high} stars",
-            f"{found[own].mean():.2f} of {own.sum()} found; inject gives {predicted:.2f} of {len(trials)}",
+            f"{found[own].mean():.2f} of {own.sum()} found, {unaided[own].mean():.2f} without photometry; "
+            f"inject gives {(trials['expected_false'] <= cut).mean():.2f} of {len(trials)}",
         )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 # Peaks with evidence above e arise by chance at CHANCE_RATE * exp(-e / TAIL) per star. An exact model would have a
-# TAIL of 1 and a rate under 1; benchmarks/false_alarms.py checks these values on shuffled and simulated fields.
+# TAIL of 1 and a rate under 1; benchmarks/clusters.py checks these values on shuffled and simulated fields.
 CHANCE_RATE = 0.004
 TAIL = 1.3
 

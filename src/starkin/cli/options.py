@@ -16,6 +16,7 @@ Output = Annotated[Path, Option("--output", "-o", help="The folder for the resul
 MaybeOutput = Annotated[Path | None, Option("--output", "-o", help="A folder for the tables and the report.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results, once the new ones are whole.")]
 Seed = Annotated[int, Option(help="For the random numbers.")]
+Work = Annotated[Path | None, Option(help="Where to keep partitions.", show_default="the cache")]
 Workers = Annotated[int | None, Option(help="Cores to use.", show_default="all")]
 Format = Annotated[str, Option(help="Of the tables: parquet, fits, ecsv, csv, votable or mrt.")]
 Column = Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column that is not recognised.")]

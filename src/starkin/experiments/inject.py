@@ -1,5 +1,6 @@
 """Plant objects in a user's own data, and measure how often they would be found."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -77,12 +78,12 @@ class Injected(Result):
         return Page("Planted objects", self.summary(), [Section("Completeness", "", panels, self.completeness)])
 
 
-def _in_sky(sources: list[Source], record: Record, workers: int | None) -> Table:
+def _in_sky(sources: list[Source], record: Record, workers: int | None, work: str | os.PathLike[str] | None) -> Table:
     settings = record.settings
     method, seed = settings["method"] or "likelihood", settings["seed"]
     require(method in ("likelihood", "kmeans"), "Astrometry takes --method likelihood or kmeans.")
     plan = Plan(method, settings["shape"] == "stream", seed)
-    with open_astrometry(sources, record, plan, workers) as astrometry:
+    with open_astrometry(sources, record, plan, workers, work=work) as astrometry:
         sky = astrometry.executor.skies[0]
     usual = _STREAMS if settings["shape"] == "stream" else _CLUSTERS
     grid = product(*(settings[name] or values for name, values in zip(("members", "distances", "radii"), usual)))
@@ -139,12 +140,13 @@ def inject(
     where: str | None = None,
     seed: int = 0,
     workers: int | None = None,
+    work: str | os.PathLike[str] | None = None,
 ) -> Injected:
     """The chance that `search` or `tag` finds an object in these data, by its number of `members`. Writes nothing.
 
     A table with abundances is taken as a survey, unless `method` is one of a search. In astrometry, clusters of each
     of `distances` (kpc) and half-number `radii` (pc) are planted one at a time, `trials` times each. The `shape`
-    "stream" plants streams of those widths.
+    "stream" plants streams of those widths. `work` reuses the partitions of a large search.
     """
     numbers = [*(members or [9]), *(distances or []), *(radii or []), 1 if trials is None else trials]
     require(
@@ -181,7 +183,7 @@ def inject(
         record.add_inputs(sources)
         table = _in_survey(columns, record, workers)
     else:
-        table = _in_sky(sources, record, workers)
+        table = _in_sky(sources, record, workers, work)
     keys = table.colnames[: table.colnames.index("found")]
     grouped = table[*keys, "found"].group_by(keys).groups
     summary, counts = grouped.keys, np.diff(grouped.indices)

@@ -12,6 +12,12 @@ from starkin.runs.threads import count_workers, with_progress
 from starkin.tables.errors import InputError
 
 log = logging.getLogger("starkin")
+# By default Dask has glibc hand freed memory back at once, so that every temporary array is paged in anew.
+_LOCAL = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def _work(function: Callable[[Any], Any], index: int, part: Any) -> tuple[int, Any]:
@@ -28,6 +34,7 @@ class Cluster(ExitStack):
         self._client: Any = None
 
     def _connect(self) -> Any:
+        import dask
         from distributed import Client, LocalCluster
 
         if self.scheduler:
@@ -35,6 +42,7 @@ class Cluster(ExitStack):
                 return self.enter_context(Client(self.scheduler, timeout=20, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {self.scheduler}. Check --scheduler.") from error
+        self.enter_context(dask.config.set(_LOCAL))
         local = LocalCluster(
             n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
             silence_logs=logging.CRITICAL,
