@@ -55,7 +55,7 @@ def completeness(folder, stars):
         f"{len(finds)}, {(finds['homogeneity'] < 0.2).sum()}; expected_false {cut:.2g}",
     )
     is_open = ~np.isin(np.arange(len(sizes)) % 8, (2, 5))
-    # What inject plants has no colours, so the like-for-like count leaves photometry out.
+    # What inject plants has no colours, so a second count leaves photometry out.
     alone = objects["astrometric_evidence"][finds["id"]] >= evidence_for(cut, stars)
     unaided = np.isin(np.arange(len(sizes)).astype(str), finds["cluster"][alone & (finds["homogeneity"] >= 1 / 3)])
     for low, high in (25, 60), (60, 150), (150, 400):
