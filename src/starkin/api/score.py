@@ -17,6 +17,7 @@ from starkin.tables.columns import Columns
 from starkin.tables.glossary import annotated
 from starkin.tables.join import cluster_labels, join
 from starkin.tables.read import Source
+from starkin.tables.spectra import read_survey_input
 from starkin.tables.where import passes
 
 if TYPE_CHECKING:
@@ -79,7 +80,8 @@ def score(
     size counts its stars in the run's input. `column` and `where` apply to `truth`.
     """
     record = Record("score", {"run": run, "truth": truth, "larger_than": larger_than, "where": where, "seed": seed})
-    (members, about), known = read_members(run), Columns.read(truth, column)
+    (members, about), known = read_members(run), read_survey_input(truth, None, column or {}, record.ledger)
+    known = known if isinstance(known, Columns) else known.columns  # spectra stay on disk
     record.add_inputs([truth])
     labels, names = cluster_labels(known)
     labels[~passes(known, where)] = -1
