@@ -143,9 +143,9 @@ def search(
     with record.stage("describe"):
         chance = log_expected_false(np.array([found.evidence for found in findings.candidates]), len(sky))
         listed = findings.candidates[: 1 if wanted else count_listed(chance, fdr)]
-        objects = describe_objects(listed)
+        objects, tracks = describe_objects(listed), describe_tracks(listed)
         objects.update(significance_columns(chance[: len(listed)]))
-        names, matches = identify(objects, describe_tracks(listed), catalogue, sky)
+        names, matches = identify(objects, tracks, catalogue, sky)
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
         ours, stars = describe_stars(listed)
@@ -161,7 +161,7 @@ def search(
         annotated(objects),
         rows[member],
         rows[~member],
-        annotated(describe_tracks(listed)),
+        annotated(tracks),
         annotated(seeds),
         annotated(matches),
         annotated(chunks),

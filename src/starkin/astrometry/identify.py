@@ -31,7 +31,7 @@ def compare(found: Table, known: dict[str, Array], field_deg: float = 180) -> tu
     """
     own, extended = sphere.axes(found["ra"], found["dec"]), found["kind"] != "compact"
     theirs = sphere.axes(known["ra"], known["dec"])
-    velocity = known["pmra"][:, None] * theirs[:, 0] + known["pmdec"][:, None] * theirs[:, 1]
+    velocity = sphere.velocities(theirs, known["pmra"], known["pmdec"])
     offsets = np.array(
         [
             sphere.separation(theirs[:, 2], own[2]),
@@ -60,7 +60,7 @@ def compare_tracks(found: Table, track: Table, known: dict[str, Array], names: A
     axes, theirs = sphere.axes(np.array(ours["ra"]), np.array(ours["dec"])), sphere.axes(known["ra"], known["dec"])
     apart = sphere.separation(theirs[:, None, 2], axes[:, 2])
     at = apart.argmin(axis=1)
-    velocity = known["pmra"][:, None] * theirs[:, 0] + known["pmdec"][:, None] * theirs[:, 1]
+    velocity = sphere.velocities(theirs, known["pmra"], known["pmdec"])
     motion = np.linalg.norm(np.vecdot(axes[at, :2], velocity[:, None]) - np.c_[ours["pmra"], ours["pmdec"]][at], axis=1)
     offsets = np.array([apart.min(axis=1), motion, np.array(ours["parallax"])[at] - known["parallax"]])
     reach = 1 + 3 * found["width_deg"] if len(track) else _SHEET_DEG

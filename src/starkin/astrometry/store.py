@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -189,7 +189,7 @@ class OnDisk:
     settings: str
     cluster: Cluster
     inputs: list[dict[str, Any]]
-    calls: int = field(default=0)
+    calls: int = 0
 
     @classmethod
     def of(

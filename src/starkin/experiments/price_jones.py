@@ -127,7 +127,9 @@ def run_case(case: Case, detailed: bool, workers: int | None) -> dict[str, Any]:
         else _from_spectra(case, workers)
     )
     grouper = (
-        dbscan.point_grouper(trial.points, 3, workers) if residuals is None else pixel_grouper(residuals, 3, workers)
+        dbscan.point_grouper(trial.points, dbscan.MIN_SAMPLES, workers)
+        if residuals is None
+        else pixel_grouper(residuals, dbscan.MIN_SAMPLES, workers)
     )
     sweep = dbscan.sweep(grouper, None)
     matches, result = _scores(trial, sweep.labels)

@@ -45,8 +45,9 @@ def separation(a: Array, b: Array) -> Array:
     return np.degrees(2 * np.arcsin(np.minimum(np.sqrt(np.vecdot(a - b, a - b)) / 2, 1)))
 
 
-def chord(angle: Angle) -> Array:
-    return 2 * np.sin(np.radians(np.minimum(angle, 180)) / 2)
+def velocities(frames: Array, pmra: Array, pmdec: Array) -> Array:
+    """Proper motions as vectors (n, 3), given the stars' `axes`."""
+    return pmra[:, None] * frames[:, 0] + pmdec[:, None] * frames[:, 1]
 
 
 def mean_direction(vectors: Array, weights: Array | None = None) -> Array:

@@ -45,8 +45,8 @@ class Corridor:
         once = np.unique(identities(stars), return_index=True)[1]
         once = once[np.lexsort([stars["ra"][once], along[once]])]
         self.stars, data, frame = stars.take(once), data[:, once], self.frame(along[once])
-        east, north, out = np.moveaxis(sphere.axes(self.stars["ra"], self.stars["dec"]), 1, 0)
-        velocity = east * self.stars["pmra"][:, None] + north * self.stars["pmdec"][:, None]
+        axes = sphere.axes(self.stars["ra"], self.stars["dec"])
+        out, velocity = axes[:, 2], sphere.velocities(axes, self.stars["pmra"], self.stars["pmdec"])
         data[m.X], data[m.Y] = along[once], np.degrees(np.vecdot(out, frame[:, 1]))
         data[m.U : m.P], data[m.C_UP : m.C_VP + 1] = np.vecdot(frame[:, :2], velocity[:, None]).T, 0
         self.data = data
@@ -144,7 +144,7 @@ def fit_track(steps: list[Step], evidence: float) -> Candidate | None:
 
     frames, track = corridor.frame(knots[own]), np.zeros(len(knots[own]), TRACK)
     centres = _unit(frames[:, 2] + np.radians(curves[0, own, None]) * frames[:, 1])
-    velocities = curves[1, own, None] * frames[:, 0] + curves[2, own, None] * frames[:, 1]
+    velocities = sphere.velocities(frames, curves[1, own], curves[2, own])
     track["along_deg"], (track["ra"], track["dec"]) = knots[own] - knots[own][0], sphere.ra_dec(centres)
     track["pmra"], track["pmdec"] = np.vecdot(sphere.axes(track["ra"], track["dec"])[:, :2], velocities[:, None]).T
     has_parallax = data[m.HAS_PARALLAX].mean() > 0.1
