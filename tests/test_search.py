@@ -6,6 +6,7 @@ from helpers import assert_same, cluster_table
 import starkin
 from starkin.astrometry.chunks import plan_chunks, shifted_chunks
 from starkin.astrometry.kmeans_seeds import Cells
+from starkin.astrometry.photometry import sequence_evidence
 from starkin.astrometry.sky import Sky, directions, sort_stars
 from starkin.kernels import sphere
 from starkin.tables.columns import Columns
@@ -95,6 +96,21 @@ def test_photometry_leaves_probabilities_alone(sky, found):
     other = starkin.search(mixed)
     assert other.objects["photometric_evidence"].sum() < found.objects["photometric_evidence"].sum() / 4
     np.testing.assert_array_equal(np.sort(other.members["probability"]), np.sort(found.members["probability"]))
+
+
+def test_reddening_is_no_sequence():
+    rng = np.random.default_rng(0)
+    mag, color, member = rng.uniform(14, 20, 5000), rng.normal(size=5000), np.arange(5000) < 100
+    shifted, narrow = (
+        sequence_evidence(mag, np.where(member, own, color), 0.9 * member, np.ones(5000))
+        for own in (color - 0.8, color / 4 - 0.8)
+    )
+    assert shifted < 3 and narrow > 40
+
+
+def test_the_outer_disc_behind_patchy_dust_is_no_object(data):
+    objects = starkin.search(data / "gaia/fields/ruprecht_44.dat.gz").objects
+    assert len(objects) == 2 and (objects["parallax"] > 0.12).all()
 
 
 def test_names_matches_and_targets(sky, found):

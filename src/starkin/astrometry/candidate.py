@@ -10,7 +10,7 @@ from starkin.tables.stars import Stars
 
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
-_ASSOCIATION_PC = 25.0  # no bound cluster is this wide
+ASSOCIATION_PC = 25.0  # no bound cluster is this wide
 _GALAXY_DEG = 1.0  # only a few diffuse galaxies are wider
 
 
@@ -48,12 +48,12 @@ class Body:
     def kind(self) -> str:
         if self.track is not None:
             return "stream"
-        too_wide = self.radius_pc > _ASSOCIATION_PC if self.parallax > 0.3 else self.radius_deg > _GALAXY_DEG
+        too_wide = self.radius_pc > ASSOCIATION_PC if self.parallax > 0.3 else self.radius_deg > _GALAXY_DEG
         return "extended" if self.fills_patch or too_wide else "compact"
 
     def stands_out_from(self, other: "Body") -> bool:
         """Is this a cluster within something too broad to be one, such as an association or a galaxy?"""
-        broad = other.fills_patch or other.radius_pc > _ASSOCIATION_PC / 2
+        broad = other.fills_patch or other.radius_pc > ASSOCIATION_PC / 2
         return broad and self.radius_deg < other.radius_deg / 3 and self.dispersion < 1.5 * other.dispersion
 
     def is_same(self, other: "Body") -> bool:

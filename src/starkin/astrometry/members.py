@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.candidate import ASSOCIATION_PC, Body, Candidate
 from starkin.astrometry.fit import Fit, odds
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.patch import Patch
@@ -15,6 +15,7 @@ from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
 
 LISTED = 0.1  # the least probability of a listed member
+_PATCHINESS = 0.3  # of the stars that move alike, on the scale of associations and of windows in the dust
 _DOMINANT = 5  # members per field star
 
 
@@ -37,6 +38,15 @@ def _motion_probability(scene: Scene, fit: Fit, probability: Array, shares: Arra
     others = np.maximum(1 - probability, scene.field_density / patch.data[m.DENSITY])
     ratio = odds(patch, fit.theta)[2] / others * np.maximum(patch.data[m.TOTAL] - shares, 1)
     return share * ratio / (share * ratio + 1 - share) * patch.real
+
+
+def _against_patchiness(evidence: float, body: Body, probability: Array) -> float:
+    """The field under a wide object is uncertain by a share of itself, which no number of stars averages away."""
+    if body.fills_patch or evidence <= 0:
+        return evidence
+    field_per_member = float(probability @ (1 - probability) / (probability @ probability))
+    doubt = _PATCHINESS * body.radius_pc / (body.radius_pc + ASSOCIATION_PC) * field_per_member
+    return evidence / (1 + 2 * doubt**2 * evidence)
 
 
 def _photometric_evidence(patch: Patch, fit: Fit, probability: Array) -> float:
@@ -62,7 +72,8 @@ def candidates(scene: Scene, only: int | None = None) -> list[Candidate]:
         by_motion = _motion_probability(scene, fit, probability, shares)
         listed = np.flatnonzero((probability >= LISTED) | (by_motion >= 0.5))
         listed = listed[np.argsort(patch.source[listed])]
-        evidence = max(part.evidence for part in own), _photometric_evidence(patch, fit, probability)
+        astrometric = _against_patchiness(max(part.evidence for part in own), body, probability)
+        evidence = astrometric, _photometric_evidence(patch, fit, probability)
         stars = patch.stars.take(patch.source[listed])
         found.append(Candidate(body, *evidence, stars, probability[listed], by_motion[listed], fit.is_dense))
     return found

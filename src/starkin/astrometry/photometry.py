@@ -9,6 +9,7 @@ _MEMBERS, _REFERENCE = 120, 1500
 _STATES = np.linspace(-3, 3, 37)
 _WIDTHS = np.array([0.2, 0.4, 0.7])[:, None]  # of the sequence, in units of the field's own width
 _BEND_MAG = 6.0  # the span of magnitude over which a sequence may cross the field
+_REDDENING = 0.5  # the shift in rank that a patch of dust gives
 _ON_SEQUENCE = 0.85  # the rest are binaries, blue stragglers and bad colours
 
 
@@ -41,7 +42,7 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     chosen = chosen[np.argsort(-probability[chosen], kind="stable")[:_MEMBERS]]
     chosen = chosen[np.argsort(mag[chosen], kind="stable")]
     # An even sample of the weights. Taking the likest instead would favour stars with small or large errors.
-    field = field[np.argsort(mag[field], kind="stable")]
+    field = field[np.argsort((100 * mag[field]).astype(np.int16), kind="stable")]  # small integers sort in linear time
     summed = np.cumsum(likeness[field], dtype=float)
     drawn, weights = np.unique(
         np.searchsorted(summed, (np.arange(_REFERENCE) + 0.5) / _REFERENCE * summed[-1]), return_counts=True
@@ -58,5 +59,9 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     belief = np.full((len(_WIDTHS), len(_STATES)), 1 / len(_STATES))
     for move, ratio in zip(moves, ratios):
         belief = belief @ move * ratio
+    # A sequence must also beat a patch of dust, which makes field stars all a little bluer or redder than their like.
+    precision = len(ranks) + _REDDENING**-2
+    shifted = (ranks.sum() ** 2 / precision - np.log(precision * _REDDENING**2)) / 2
+    sequence = np.log(belief.sum(axis=1).mean()) - max(shifted, 0)
     # One object in five may have no sequence that shows, so its absence costs little.
-    return float(logsumexp([np.log(belief.sum(axis=1).mean()), 0], b=[0.8, 0.2]))
+    return float(logsumexp([sequence, 0], b=[0.8, 0.2]))
