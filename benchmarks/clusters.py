@@ -48,7 +48,7 @@ def trial(job):
     members, shape, index, with_peer = job
     numba.set_num_threads(1)
     rng, sky = np.random.default_rng([SEED, members, index]), SKIES[index % 4]
-    stars = plant(sky, Plant(members, rng.uniform(1.5, 5), 3, shape), rng)
+    stars = plant(sky, Plant(members, rng.uniform(1.5, 5), 3, shape, photometry=False), rng)
     with threadpool_limits(1):
         false, found = recover(stars, len(sky), Plan())
         true = stars["file"] == PLANTED

@@ -17,7 +17,6 @@ from common import command, run_sections, timed, verdict
 
 import starkin
 from starkin.astrometry.kmeans_seeds import Cells
-from starkin.astrometry.significance import evidence_for
 from starkin.kernels.device import Device
 from starkin.tables.arrow import to_arrow
 from starkin.tables.bulk import pieces_of, read_piece
@@ -38,7 +37,7 @@ def searched(folder, *options):
     return seconds["search"], seconds["read"], gigabytes
 
 
-def completeness(folder, stars):
+def completeness(folder):
     """Planted open clusters, by their members, against what inject gives in the same sky at the same threshold."""
     planted = vstack(
         [
@@ -55,19 +54,20 @@ def completeness(folder, stars):
         f"{len(finds)}, {(finds['homogeneity'] < 0.2).sum()}; expected_false {cut:.2g}",
     )
     is_open = ~np.isin(np.arange(len(sizes)) % 8, (2, 5))
-    # What inject plants has no colours, so a second count leaves photometry out.
-    alone = objects["astrometric_evidence"][finds["id"]] >= evidence_for(cut, stars)
-    unaided = np.isin(np.arange(len(sizes)).astype(str), finds["cluster"][alone & (finds["homogeneity"] >= 1 / 3)])
-    for low, high in (25, 60), (60, 150), (150, 400):
+    for low, high in (25, 40), (40, 65), (65, 150):
         own = is_open & (sizes >= low) & (sizes < high)
         trials = starkin.inject(
             folder / "sky", work=folder / "work", members=[int((low * high) ** 0.5)], distances=[1.3, 2.2, 3.8],
-            radii=[2, 3.7], trials=3,
+            radii=[2, 3.7], trials=8, seed=low,
         ).trials  # fmt: skip
+        ours, predicted = found[own].mean(), (trials["expected_false"] <= cut).mean()
+        both = (found[own].sum() + predicted * len(trials)) / (own.sum() + len(trials))
+        error = np.sqrt(both * (1 - both) * (1 / own.sum() + 1 / len(trials)))
         verdict(
             f"  Open clusters of {low} to {high} stars",
-            f"{found[own].mean():.2f} of {own.sum()} found, {unaided[own].mean():.2f} without photometry; "
-            f"inject gives {(trials['expected_false'] <= cut).mean():.2f} of {len(trials)}",
+            f"{ours:.2f} of {own.sum()} found; inject gives {predicted:.2f} of {len(trials)}",
+            f"within two standard errors, {2 * error:.2f}",
+            abs(ours - predicted) <= 2 * error,
         )
 
 
@@ -87,7 +87,7 @@ def rates():
                 ratio = searched(folder, "--workers", 1, "--seed", 1)[0] / seconds
                 verdict("Two workers over one", f"{ratio:.2f}", "1.7", ratio >= 1.7)
                 continue
-            completeness(folder, stars)
+            completeness(folder)
             seconds = searched(folder, "--workers", 2, "--method", "kmeans")[0]
             verdict(
                 "The same by k-means",

@@ -81,7 +81,7 @@ def open_astrometry(
                 for file, one in enumerate(tables)
             ]
             memory = InMemory.of(
-                Sky.of(*sort_stars(np.concatenate(stars) if len(stars) > 1 else stars[0], ledger)), workers
+                Sky.of(*sort_stars(np.concatenate(stars) if len(stars) > 1 else stars[0], ledger)), plan, workers
             )
             del stars
         yield checked(memory, tables)

@@ -17,7 +17,7 @@ from starkin.tables.columns import Columns
 from starkin.tables.glossary import annotated
 from starkin.tables.join import cluster_labels, join
 from starkin.tables.read import Source
-from starkin.tables.spectra import read_survey_input
+from starkin.tables.spectra import read_scalars
 from starkin.tables.where import passes
 
 if TYPE_CHECKING:
@@ -80,8 +80,7 @@ def score(
     size counts its stars in the run's input. `column` and `where` apply to `truth`.
     """
     record = Record("score", {"run": run, "truth": truth, "larger_than": larger_than, "where": where, "seed": seed})
-    (members, about), known = read_members(run), read_survey_input(truth, None, column or {}, record.ledger)
-    known = known if isinstance(known, Columns) else known.columns  # spectra stay on disk
+    (members, about), known = read_members(run), read_scalars(truth, column or {})
     record.add_inputs([truth])
     labels, names = cluster_labels(known)
     labels[~passes(known, where)] = -1
@@ -104,7 +103,7 @@ def score(
         if not inputs and all(
             path and Path(path).is_file() and describe_input(path) == one for path, one in zip(paths, about["inputs"])
         ):
-            inputs = [Columns.read(path, members.renamed) for path in paths]
+            inputs = [read_scalars(path, members.renamed) for path in paths]
         if inputs:
             listed = listed[np.any([join(known, one)[listed] >= 0 for one in inputs], axis=0)]
         else:

@@ -49,8 +49,8 @@ class InMemory:
     workers: int | None
 
     @classmethod
-    def of(cls, sky: Sky, workers: int | None) -> "InMemory":
-        return cls([sky, *map(sky.subset, tiers(sky.stars))], workers)
+    def of(cls, sky: Sky, plan: Plan, workers: int | None) -> "InMemory":
+        return cls([sky, *map(sky.subset, tiers(sky.stars) if plan.method == "likelihood" else [])], workers)
 
     def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)

@@ -99,17 +99,22 @@ class Space:
         )
         return values
 
+    def spread_of_centres(self, density: Gaussians) -> tuple[Array, Array]:
+        """Each component's whitened variances and axes, once the stars' errors are taken out."""
+        spreads, turns = np.linalg.eigh(self.whitening.T @ density.covariances @ self.whitening)
+        return np.maximum(spreads - 1, 0.1), turns
+
     def model(self, density: Gaussians, rng: np.random.Generator) -> tuple[Model, Array]:
         """For the kernels, given the density of measured values; and a component for each star."""
         size, dimensions = self.values.shape
         width = -(-dimensions // SINGLES) * SINGLES
         stars = np.ones((size, 2, width), np.float32)
         stars[:, 0, :dimensions], stars[:, 1, :dimensions] = self.whitened(), self.variances() @ self.whitening**2
-        spreads, turns = np.linalg.eigh(self.whitening.T @ density.covariances @ self.whitening)
+        spreads, turns = self.spread_of_centres(density)
         axes = np.zeros((len(spreads), dimensions + 2, width), np.float32)
         axes[:, :dimensions, :dimensions] = turns
         axes[:, dimensions, :dimensions] = (((density.means - self.middle) @ self.whitening)[:, None] @ turns)[:, 0]
-        axes[:, dimensions + 1, :dimensions] = np.maximum(spreads - 1, 0.1)  # centres are the stars less their errors
+        axes[:, dimensions + 1, :dimensions] = spreads
         freedom, mask = self.scatter.freedom, (np.arange(width) < dimensions).astype(np.float32)
         height = dimensions * (gammaln(freedom / 2 + 0.5) - gammaln(freedom / 2) - np.log(freedom / 2) / 2)
         model = Model(stars, np.zeros(size, np.float32), axes, np.log(density.weights), mask, freedom, float(height))

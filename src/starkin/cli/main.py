@@ -110,6 +110,7 @@ def inject(
     distances: Annotated[str | None, Option(help="In kpc.", show_default="0.7,1.5,3,6")] = None,
     radii: Annotated[str | None, Option(help="Half-number radii in pc.", show_default="1.5,3,6")] = None,
     shape: Annotated[str, Option(help="plummer, king, elongated, tails, or stream.")] = "plummer",
+    photometry: Annotated[bool, Option(help="Give members a sequence in colour and magnitude.")] = True,
     trials: Annotated[int | None, Option(help="Objects of each kind.", show_default="5; 20 in a survey")] = None,
     region: o.Region = None, work: o.Work = None,
     elements: o.Elements = None, calibrators: o.Calibrators = None, all_stars: o.AllStars = False,

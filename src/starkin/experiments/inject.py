@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +17,11 @@ from starkin.experiments.inject_sky import Plant, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads, with_progress
+from starkin.tables.bulk import BULK_NAME
 from starkin.tables.columns import Columns
 from starkin.tables.errors import require
 from starkin.tables.glossary import annotated
-from starkin.tables.read import Source, as_list, is_folder
+from starkin.tables.read import Source, as_list, is_folder, label
 from starkin.tables.spectra import Spectra
 from starkin.tables.spellings import ELEMENTS, ratio_spellings
 
@@ -87,10 +88,9 @@ def _in_sky(sources: list[Source], record: Record, workers: int | None, work: st
         sky = astrometry.executor.skies[0]
     usual = _STREAMS if settings["shape"] == "stream" else _CLUSTERS
     grid = product(*(settings[name] or values for name, values in zip(("members", "distances", "radii"), usual)))
-    plants = [Plant(int(members), kpc, pc, settings["shape"]) for members, kpc, pc in grid] * (settings["trials"] or 5)
-    record.ledger.note(
-        f"Planted objects have no colours, and are found if their expected_false is at most {settings['fdr']}."
-    )
+    plants = [Plant(int(members), kpc, pc, settings["shape"], settings["photometry"]) for members, kpc, pc in grid]
+    plants *= settings["trials"] or 5
+    record.ledger.note(f"Planted objects are found if their expected_false is at most {settings['fdr']}.")
 
     def trial(index: int) -> float:
         return recover(plant(sky, plants[index], np.random.default_rng([seed, index])), len(sky), plan)[0]
@@ -122,6 +122,16 @@ def _in_survey(columns: Columns | Spectra, record: Record, workers: int | None) 
     return Table({"members": sizes, "found": found})
 
 
+def _is_survey(sources: list[Source], settings: dict[str, Any]) -> bool:
+    if len(sources) != 1 or is_folder(sources[0]) or BULK_NAME.search(label(sources[0])):
+        return False
+    if settings["method"]:
+        return settings["method"] not in ("likelihood", "kmeans")
+    columns = Columns.read(sources[0], settings["column"], glance=True)
+    flux, elements = columns.find("flux"), sum(bool(columns.find(*dict(ratio_spellings(name)))) for name in ELEMENTS)
+    return elements > 1 or bool(flux and columns.table[flux].ndim == 2)
+
+
 def inject(
     inputs: Source | Sequence[Source],
     *,
@@ -130,6 +140,7 @@ def inject(
     distances: Sequence[float] | None = None,
     radii: Sequence[float] | None = None,
     shape: str = "plummer",
+    photometry: bool = True,
     trials: int | None = None,
     elements: str | Sequence[str] | None = None,
     calibrators: Source | None = None,
@@ -146,7 +157,8 @@ def inject(
 
     A table with abundances is taken as a survey, unless `method` is one of a search. In astrometry, clusters of each
     of `distances` (kpc) and half-number `radii` (pc) are planted one at a time, `trials` times each. The `shape`
-    "stream" plants streams of those widths. `work` reuses the partitions of a large search.
+    "stream" plants streams of those widths. Members lie on one sequence in colour and magnitude; without `photometry`
+    they are as faint as field stars and have no colours. `work` reuses the partitions of a large search.
     """
     numbers = [*(members or [9]), *(distances or []), *(radii or []), 1 if trials is None else trials]
     require(
@@ -159,6 +171,7 @@ def inject(
         "distances": distances,
         "radii": radii,
         "shape": shape,
+        "photometry": photometry,
         "trials": trials,
     }
     settings |= {
@@ -172,16 +185,8 @@ def inject(
         Record("inject", settings | {"column": dict(column or {}), "where": where, "seed": seed}),
         as_list(inputs),
     )
-    columns = None
-    if len(sources) == 1 and method not in ("likelihood", "kmeans") and not is_folder(sources[0]):
-        columns = read_survey(sources[0], replace(record, inputs=[]))
-    if columns and (
-        method
-        or isinstance(columns, Spectra)
-        or sum(bool(columns.find(*dict(ratio_spellings(name)))) for name in ELEMENTS) > 1
-    ):
-        record.add_inputs(sources)
-        table = _in_survey(columns, record, workers)
+    if _is_survey(sources, record.settings):
+        table = _in_survey(read_survey(sources[0], record), record, workers)
     else:
         table = _in_sky(sources, record, workers, work)
     keys = table.colnames[: table.colnames.index("found")]

@@ -26,6 +26,7 @@ class Plant:
     kpc: float
     radius_pc: float
     shape: str = "plummer"
+    photometry: bool = True  # without it, members are as faint as field stars and have no colours
 
 
 def _velocity_like_a_star(field: Stars, centre: np.ndarray, kpc: float, rng: np.random.Generator) -> np.ndarray:
@@ -35,12 +36,26 @@ def _velocity_like_a_star(field: Stars, centre: np.ndarray, kpc: float, rng: np.
     return velocity_for(centre, kpc, star["pmra"], star["pmdec"], rng.normal(0, 30))
 
 
+def _donors_on_a_sequence(stars: Stars, field: Stars, old: bool, rng: np.random.Generator) -> Stars:
+    """For each member, a real star about as bright as it would be, with the member's colour in place of its own."""
+    field = field.compress(np.isfinite(field["mag"]))
+    order = np.argsort(field["mag"], kind="stable")
+    mag, color = planted.sequence(stars, old, rng, float(field["mag"][order[int(0.99 * len(order))]]))
+    places = np.searchsorted(field["mag"][order], mag) + rng.integers(-10, 11, len(stars))
+    donors = field[order[np.clip(places, 0, len(order) - 1)]]
+    # The sequence runs through the field's own colours, whatever their bands and reddening.
+    offsets = (donors["color"] - color)[np.isfinite(donors["color"])]
+    donors["color"] = color + (np.median(offsets) if len(offsets) else 0) + 0 * donors["color"]
+    return donors
+
+
 def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
     """The stars around a random place, with the object added. All of its members lie within the data's footprint.
 
-    Members take the errors and magnitudes of real stars, but have no colours, so photometry does not help.
+    Members take the errors and gaps of real stars.
     """
-    at = rng.integers(len(sky))
+    pixel = rng.integers(len(sky.pixels))
+    at = rng.integers(*sky.starts[pixel : pixel + 2])
     centre, reach = directions(sky.stars[at : at + 1])[0], 6 * np.degrees(what.radius_pc / 1000 / what.kpc)
     reach = _STREAM_DEG / 2 if what.shape == "stream" else reach
     field = sky.stars[:] if len(sky) < 2 * CHUNK_STARS else sky.surroundings(centre, reach, CHUNK_STARS)
@@ -57,8 +72,12 @@ def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
     tree = KDTree(directions(field), balanced_tree=False, compact_nodes=False)
     spacing = np.median(tree.query(tree.data[:: len(field) // 100 + 1], 2)[0][:, 1])
     stars = stars[tree.query(directions(stars))[0] < 3 * spacing][: what.members]
-    donors = rng.choice(field, len(stars))
-    for name in (*ERRORS, *CORRELATIONS, "mag", "errors_guessed"):
+    if what.photometry and np.isfinite(field["mag"]).mean() > 0.5:
+        donors = _donors_on_a_sequence(stars, field, what.shape == "stream", rng)
+    else:
+        donors = rng.choice(field, len(stars))
+        donors["color"] = np.nan
+    for name in (*ERRORS, *CORRELATIONS, "mag", "color", "errors_guessed"):
         stars[name] = donors[name]
     stars["parallax"] += 0 * donors["parallax"]
     stars["file"], stars["row"] = PLANTED, np.arange(len(stars))
@@ -67,7 +86,7 @@ def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
 
 def recover(stars: Stars, searched: int, plan: Plan) -> tuple[float, Candidate | None]:
     """The strongest find that is mostly the planted object, and its expected_false in a search of so many stars."""
-    for found in search_sky(InMemory.of(Sky.of(*sort_stars(stars, Ledger())), 1), plan).candidates:
+    for found in search_sky(InMemory.of(Sky.of(*sort_stars(stars, Ledger())), plan, 1), plan).candidates:
         true, likely = found.stars["file"] == PLANTED, found.probability >= 0.5
         if (true & likely).sum() >= max(3, likely.sum() / 3):
             return float(np.exp(log_expected_false(np.array(found.evidence), searched))), found

@@ -16,14 +16,12 @@ from starkin.kernels.compiled import Array
 def plant_in_survey(learned: Learned, sizes: Array, rng: np.random.Generator) -> tuple[Space, Array]:
     """The survey with clusters added, and the truth. Members borrow real stars' errors and gaps."""
     space, density, cluster = learned.space, learned.density, np.repeat(np.arange(len(sizes)), sizes)
-    # A centre is a point of the survey's density with the errors taken out.
-    whiten, colour = space.whitening, np.linalg.inv(space.whitening)
-    spreads, turns = np.linalg.eigh(whiten.T @ density.covariances @ whiten)
-    narrowed = colour.T @ (turns * np.maximum(spreads - 1, 0.1)[:, None]) @ turns.mT @ colour
+    (spreads, turns), colour = space.spread_of_centres(density), np.linalg.inv(space.whitening)
+    narrowed = colour.T @ (turns * spreads[:, None]) @ turns.mT @ colour
     centres = replace(density, covariances=narrowed).sample(len(sizes), rng)
     both = space.take(np.r_[np.arange(len(space)), rng.integers(len(space), size=len(cluster))])
     noise = (
-        rng.standard_t(space.scatter.freedom, (len(cluster), len(whiten)))
+        rng.standard_t(space.scatter.freedom, (len(cluster), len(colour)))
         @ np.linalg.cholesky(space.scatter.correlation).T
     )
     values = np.r_[space.values, centres[cluster] + noise * np.sqrt(both.variances()[len(space) :])]

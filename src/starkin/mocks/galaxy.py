@@ -63,12 +63,13 @@ def star_counts(directions: Array) -> Array:
 
 
 def draw_photometry(
-    direction: Array, distance: Array, old: Array, rng: np.random.Generator, turn_off: float | None = None
-) -> tuple[Array, Array]:
+    direction: Array, distance: Array, old: Array, rng: np.random.Generator, turn_off: float | None = None,
+    faintest: float = FAINTEST,
+) -> tuple[Array, Array]:  # fmt: skip
     """G and BP - RP of stars that Gaia sees. With a `turn_off` (absolute G) they lie on one sequence."""
     shift, absolute = modulus(direction, distance), np.empty(len(distance))
     for kind, row in enumerate(_BRIGHTER):
-        limit = np.interp(FAINTEST - shift[old == kind], _MAGS, row)
+        limit = np.interp(faintest - shift[old == kind], _MAGS, row)
         absolute[old == kind] = np.interp(rng.random(len(limit)) * limit, row, _MAGS)
     dwarf = np.interp(
         absolute, (-4, 0, 2, 3.5, 4.7, 6, 8, 10, 12, 15), (-0.3, -0.05, 0.2, 0.6, 0.82, 1.1, 1.8, 2.4, 3.0, 4.3)

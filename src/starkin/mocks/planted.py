@@ -4,12 +4,13 @@ import numpy as np
 
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
-from starkin.mocks.galaxy import seen_from_sun
+from starkin.mocks.galaxy import FAINTEST, draw_photometry, extinction, seen_from_sun
 from starkin.tables.errors import require
 from starkin.tables.stars import Stars
 
 SHAPES = ("plummer", "king", "elongated", "tails")
 _CIRCULAR_KM_S, _FLATTENING = 230.0, 0.9  # of a logarithmic potential
+_UNEVEN_DUST, _BINARIES = 0.04, 0.3  # the scatter in colour per magnitude of extinction; the share of stars
 _STEPS, _OLDEST = 600, 10.0
 
 
@@ -44,6 +45,16 @@ def cluster(
     offsets = _offsets(members, shape, sphere.axes(*sphere.ra_dec(centre)), rng) * radius_pc / 1000
     position = (centre * kpc + offsets) @ sphere.GALACTIC.T + sphere.SUN
     return seen_from_sun(position, velocity + km_s * rng.standard_normal((members, 3)))
+
+
+def sequence(stars: Stars, old: bool, rng: np.random.Generator, faintest: float = FAINTEST) -> tuple[Array, Array]:
+    """G and BP - RP for stars of one age, at their true distances."""
+    direction, kinds = sphere.direction(stars["ra"], stars["dec"]), np.full(len(stars), int(old))
+    kpc, turn_off = 1 / stars["parallax"], 3.8 if old else rng.uniform(-1, 3)
+    mag, color = draw_photometry(direction, kpc, kinds, rng, turn_off, faintest)
+    # A real sequence is widened by uneven dust, and by the binaries that lie to its red.
+    dust = _UNEVEN_DUST * extinction(direction, kpc) * rng.standard_normal(len(stars))
+    return mag, color + dust + (rng.random(len(stars)) < _BINARIES) * rng.uniform(0, 0.2, len(stars))
 
 
 def _advance(position: Array, velocity: Array, step: float) -> None:

@@ -131,7 +131,5 @@ class MockSky:
 
 def light_up(stars: Stars, old: bool, rng: np.random.Generator) -> Stars:
     """Give planted stars one population's photometry, and Gaia's errors to match."""
-    direction, kinds = sphere.direction(stars["ra"], stars["dec"]), np.full(len(stars), int(old))
-    turn_off = 3.8 if old else rng.uniform(-1, 3)
-    stars["mag"], stars["color"] = galaxy.draw_photometry(direction, 1 / stars["parallax"], kinds, rng, turn_off)
+    stars["mag"], stars["color"] = planted.sequence(stars, old, rng)
     return galaxy.observe(stars, rng)

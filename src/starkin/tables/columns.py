@@ -28,9 +28,9 @@ class Columns:
     renamed: Mapping[str, str] = field(default_factory=dict)  # ours: theirs, as the user gave them
 
     @classmethod
-    def read(cls, source: Source, renamed: Mapping[str, str] | None = None) -> "Columns":
+    def read(cls, source: Source, renamed: Mapping[str, str] | None = None, glance: bool = False) -> "Columns":
         renamed = {plain(ours): theirs for ours, theirs in (renamed or {}).items()}
-        columns = cls(read_table(source, renamed.values()), label(source), renamed)
+        columns = cls(read_table(source, renamed.values(), glance), label(source), renamed)
         for ours in renamed:
             columns.need(ours)
         return columns

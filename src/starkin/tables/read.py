@@ -61,12 +61,15 @@ def _read_fits(path: Path, named: Iterable[str]) -> Table:
         return Table.read(best, unit_parse_strict="silent", mask_invalid=False)
 
 
-def _read_file(path: Path, named: Iterable[str]) -> Table:
+def _read_file(path: Path, named: Iterable[str], glance: bool) -> Table:
     with get_readable_fileobj(path, encoding="binary") as file:
         start = file.read(2048)
         file.seek(0)
         if start.startswith(b"PAR1"):
-            return from_arrow(pyarrow.parquet.ParquetFile(file).read())
+            parquet = pyarrow.parquet.ParquetFile(file)
+            return from_arrow(
+                pa.table(next(parquet.iter_batches(1))) if glance and parquet.metadata.num_rows else parquet.read()
+            )
         if start.startswith(b"SIMPLE"):
             return _read_fits(path, named)
         if start.startswith(b"\x93NUMPY"):
@@ -93,13 +96,13 @@ def reading(source: Source) -> Iterator[None]:
         ) from error
 
 
-def read_table(source: Source, named: Iterable[str] = ()) -> Table:
-    """`named` are columns that the user pointed at, which help to find the header."""
+def read_table(source: Source, named: Iterable[str] = (), glance: bool = False) -> Table:
+    """`named` are columns that the user pointed at, which help to find the header. A `glance` may give one row."""
     path = Path(source).expanduser() if is_path(source) else None
     require(path is None or path.is_file(), f"{label(source)}: no such file. Check the path.")
     with reading(source):
         if path:
-            table = _read_file(path, named)
+            table = _read_file(path, named, glance)
         elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, Table):
             table = from_arrow(pa.table(source))
         else:

@@ -176,3 +176,9 @@ def read_survey_input(
         )
 
     return Spectra(columns, blocks, bool({"flux_err", "ivar"} & set(names)))
+
+
+def read_scalars(source: Source, renamed: Mapping[str, str]) -> Columns:
+    """A table whose spectra, if it has any, stay on disk."""
+    read = read_survey_input(source, None, renamed, Ledger())
+    return read if isinstance(read, Columns) else read.columns
