@@ -1,6 +1,6 @@
 """A search from end to end: work on each chunk alone, then one global step. Only the executor differs with size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -25,7 +25,7 @@ from starkin.tables.stars import Stars
 
 # A nearby cluster spans many chunks and has few stars in each, so stars beyond these parallaxes are chunked again.
 NEARBY_PARALLAXES = (1.0, 3.0)
-_NEIGHBOURS = 8
+_NEIGHBOURS, _HUGE = 8, 1000
 
 
 def tiers(stars: Stars) -> list[Array]:
@@ -56,6 +56,17 @@ class InMemory:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)
 
 
+def _with_neighbours(objects: list[Candidate]) -> Iterator[list[tuple[Body, float]]]:
+    """Each object, after the nearest stronger ones that could disturb its fit: those that move like it, or are huge."""
+    sized = [(found.body, float(found.probability.sum())) for found in objects]
+    centres, velocities = np.array([[body.centre, body.velocity] for body, _ in sized]).reshape(-1, 2, 3).swapaxes(0, 1)
+    reach = np.array([np.inf if size > _HUGE else 1 + 5 * body.dispersion for body, size in sized])
+    for at, (body, _) in enumerate(sized):
+        alike = np.flatnonzero(np.linalg.norm(velocities[:at] - body.velocity, axis=1) < reach[:at] + reach[at])
+        near = alike[np.argsort(sphere.separation(centres[alike], body.centre), kind="stable")[:_NEIGHBOURS]]
+        yield [sized[other] for other in np.sort(near) if not sized[other][0].fills_patch] + [sized[at]]
+
+
 def _refit(executor: Executor, objects: list[Candidate]) -> list[Candidate]:
     """Sheets stay as the chunks found them, to be joined; everything else is fitted again on a cone of its own."""
     objects = [found for found in objects if found.evidence > evidence_for(0.2, CHUNK_STARS)]
@@ -63,12 +74,8 @@ def _refit(executor: Executor, objects: list[Candidate]) -> list[Candidate]:
     objects = without_repeats(
         [found for found in objects if found.body.kind != "extended" or found.body.parallax > FARTHER_THAN]
     )
-    centres, jobs = np.array([found.body.centre for found in objects]), list[list[tuple[Body, float]]]()
-    for at, found in enumerate(objects):
-        apart = sphere.separation(centres[:at], found.body.centre)
-        near = [objects[other] for other in np.sort(np.argsort(apart, kind="stable")[:_NEIGHBOURS])]
-        jobs.append([(one.body, one.probability.sum()) for one in near if not one.body.fills_patch])
-        jobs[-1].append((found.body, found.probability.sum()))
+    # The widest take longest, and go first so that no worker is left alone with one at the end.
+    jobs = sorted(_with_neighbours(objects), key=lambda job: -job[-1][0].radius_deg)
     return sheets + without_repeats(
         [found for result in executor.map(regrow, jobs, "Fitting objects") for found in result]
     )
