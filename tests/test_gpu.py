@@ -23,7 +23,8 @@ def compare():
 
     gpu.THREADS, rng, cuda = 6, np.random.default_rng(0), Device("cuda")
     problems = [
-        (*points.T.copy(), points[:k]) for points, k in ((rng.normal(size=(11, 2)), 3), (rng.normal(size=(9, 2)), 7))
+        (*points.T.astype("f4", order="C"), points[:k])
+        for points, k in ((rng.normal(size=(11, 2)), 3), (rng.normal(size=(9, 2)), 7))
     ]
     ours, theirs = ([(x, y, start.copy()) for x, y, start in problems] for _ in range(2))
     for a, b, one, other in zip(cuda.lloyd(ours, 2), CPU.lloyd(theirs, 2), ours, theirs, strict=True):
@@ -42,14 +43,14 @@ def test_simulator_agrees_with_the_cpu():
 
 def test_the_real_compiler_makes_ptx(monkeypatch):
     pytest.importorskip("numba_cuda", reason="needs the extra 'cuda'")
-    from numba import cuda, float32, float64, int64
+    from numba import boolean, cuda, float32, float64, int16, int64
 
     from starkin.kernels import gpu
 
     # Device functions are compiled for the GPU at hand, so the compiler is told of one.
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     signatures = {
-        gpu._assign: (float64[:, ::1], int64[:, ::1], float64[:, ::1], float64[:, ::1], int64[::1]),
+        gpu._assign: (float32[:, ::1], int64[:, ::1], float64[:, ::1], float64[:, ::1], int16[::1], boolean),
         gpu._move: (float64[:, ::1], float64[:, ::1]),
     }
     for kernel, signature in signatures.items():

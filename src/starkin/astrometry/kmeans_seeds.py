@@ -39,10 +39,10 @@ class Cells:
         """
         problems = []
         for chunk, rng in zip(chunks, rngs):
-            x, y = chunk[m.U : m.P].astype(float)
+            x, y = motions = chunk[m.U : m.P]
             for k in CENTRES:
                 k = min(max(round(k * min(len(x) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(x) // 4, 1))
-                problems.append((x, y, random_start(np.column_stack([x, y]), k, rng)))
+                problems.append((x, y, np.ascontiguousarray(random_start(motions.T, k, rng), float)))
         results = zip(problems, device.lloyd(problems, ITERATIONS))
         cells = [cls(centres, labels, np.bincount(labels, minlength=len(centres))) for (*_, centres), labels in results]
         return [cells[first : first + len(CENTRES)] for first in range(0, len(cells), len(CENTRES))]

@@ -33,10 +33,10 @@ class Device:
         return gpu
 
     def lloyd(self, problems: list[tuple[Array, Array, Array]], iterations: int) -> list[Array]:
-        """For each (x, y, centres): move the centres in place, and give the labels."""
+        """For each (x, y, centres), with points in float32: move the centres in place, and give the labels."""
         if self.name == "cuda":
             return list(self._gpu().lloyd_many(problems, iterations))
-        return [lloyd(*problem, iterations) for problem in problems]
+        return [lloyd(x.astype(float), y.astype(float), centres, iterations) for x, y, centres in problems]
 
     def scan(self, *arguments: Array) -> Array:
         return (self._gpu().scan if self.name == "cuda" else scan)(*arguments)

@@ -21,7 +21,7 @@ _FARTHEST = anchor_scan.FARTHEST
 
 
 @cuda.jit
-def _assign(points: Any, spans: Any, centres: Any, sums: Any, labels: Any) -> None:
+def _assign(points: Any, spans: Any, centres: Any, sums: Any, labels: Any, fresh: bool) -> None:
     """One thread a star, one row of blocks a problem. Stars that change their centre move between its sums."""
     problem, thread = cuda.blockIdx.y, cuda.threadIdx.x
     first, size, offset, k = spans[problem, 0], spans[problem, 1], spans[problem, 2], spans[problem, 3]
@@ -31,12 +31,12 @@ def _assign(points: Any, spans: Any, centres: Any, sums: Any, labels: Any) -> No
     cuda.syncthreads()
     i = cuda.blockIdx.x * cuda.blockDim.x + thread
     if i < size:
-        x, y, least, best = points[0, first + i], points[1, first + i], math.inf, 0
+        x, y, least, best = np.float64(points[0, first + i]), np.float64(points[1, first + i]), math.inf, 0
         for j in range(k):
             distance = (x - near[j, 0]) * (x - near[j, 0]) + (y - near[j, 1]) * (y - near[j, 1])
             if distance < least:
                 least, best = distance, j
-        old, labels[first + i] = labels[first + i], best
+        old, labels[first + i] = -1 if fresh else np.int64(labels[first + i]), best
         if old != best:
             for label, sign in (old, -1.0), (best, 1.0):
                 if label >= 0:
@@ -59,11 +59,12 @@ def lloyd_many(problems: list[tuple[Array, Array, Array]], iterations: int) -> l
     xs, ys, starts = zip(*problems)
     sizes, counts = np.array([len(x) for x in xs]), np.array([len(start) for start in starts])
     spans = cuda.to_device(np.column_stack([np.cumsum(sizes) - sizes, sizes, np.cumsum(counts) - counts, counts]))
-    points = cuda.to_device(np.array([np.concatenate(xs), np.concatenate(ys)]))
+    points = cuda.to_device(np.concatenate(xs + ys).reshape(2, -1))
     centres, sums = cuda.to_device(np.concatenate(starts)), cuda.to_device(np.zeros((counts.sum(), 3)))
-    labels = cuda.to_device(np.full(sizes.sum(), -1))
+    labels = cuda.device_array(int(sizes.sum()), np.int16)  # narrow types, since copying costs as much as the sums
+    blocks = int(-(-sizes.max() // THREADS)), len(problems)
     for iteration in range(iterations + 1):
-        _assign[(int(-(-sizes.max() // THREADS)), len(problems)), THREADS](points, spans, centres, sums, labels)
+        _assign[blocks, THREADS](points, spans, centres, sums, labels, iteration == 0)
         if iteration < iterations:
             _move[int(-(-counts.sum() // THREADS)), THREADS](centres, sums)
     for start, moved in zip(starts, np.split(centres.copy_to_host(), np.cumsum(counts)[:-1])):
