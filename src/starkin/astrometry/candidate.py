@@ -11,6 +11,7 @@ from starkin.tables.stars import Stars
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
 ASSOCIATION_PC = 25.0  # no bound cluster is this wide
+_PLANE, _WARP = np.sin(np.radians(10)), 0.4  # the latitude, and the motion in mas/yr, that the far disc can reach
 _GALAXY_DEG = 1.0  # only a few diffuse galaxies are wider
 
 
@@ -50,6 +51,12 @@ class Body:
             return "stream"
         too_wide = self.radius_pc > ASSOCIATION_PC if self.parallax > 0.3 else self.radius_deg > _GALAXY_DEG
         return "extended" if self.fills_patch or too_wide else "compact"
+
+    @property
+    def moves_with_the_far_disc(self) -> bool:
+        """Is it distant, in the Galactic plane and staying there? Seen from afar, the disc is as cold as a galaxy."""
+        rising = self.velocity @ sphere.GALACTIC[2] + sphere.SUN_VELOCITY[2] / sphere.KM_S * np.fmax(self.parallax, 0)
+        return bool(abs(self.centre @ sphere.GALACTIC[2]) < _PLANE and abs(rising) < _WARP and not self.parallax > 0.3)
 
     def stands_out_from(self, other: "Body") -> bool:
         """Is this a cluster within something too broad to be one, such as an association or a galaxy?"""

@@ -132,7 +132,7 @@ class Scene:
                 np.hypot(even.theta[o.U], even.theta[o.V])
                 < 0.2 + even.dispersion + 3 * even.covariance[o.U, o.U] ** 0.5
             )
-            if quasars or not self._is_cold(even):
+            if quasars or self.body(even).moves_with_the_far_disc or not self._is_cold(even):
                 return even, None
             # The field may have been fitted without these stars, so the sheet must beat a warm one in its place.
             evidence = even.evidence - max(self._refit_as(even, "warm even").evidence, 0) - _SURE

@@ -18,6 +18,7 @@ from starkin.astrometry.streams.follow import follow
 from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
 from starkin.astrometry.streams.pieces import FARTHER_THAN, PRECISE, are_far
+from starkin.astrometry.streams.stretch import holes_of
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
 from starkin.runs.threads import map_threads
@@ -101,12 +102,10 @@ def search_sky(executor: Executor, plan: Plan) -> Findings:
     objects = _refit(executor, objects) if several else objects
     if plan.method == "kmeans":  # the paper's seeds are of localised populations
         objects = [found for found in objects if not found.body.fills_patch]
-    dense = [found.body for found in objects if found.is_dense and not found.body.parallax > FARTHER_THAN]
-    holes = np.array([[*body.centre, 4 * body.radius_deg] for body in dense]).reshape(-1, 4)
+    holes = holes_of(objects)
     pieces = [piece for result in results for piece in result.pieces]
     tracks = link_streams(pieces, lambda some: executor.map(partial(follow, holes), some, "Following streams"))
-    objects = join_sheets(
-        with_streams(objects, [found for found in executor.map(stream_of, tracks, "Fitting streams") if found])
-    )
+    streams = executor.map(partial(stream_of, holes), tracks, "Fitting streams")
+    objects = join_sheets(with_streams(objects, [found for found in streams if found]))
     seeds = distinct_seeds([seed for result in results for seed in result.seeds])
     return Findings(sorted(objects, key=lambda found: -found.evidence), seeds, chunks)

@@ -9,7 +9,6 @@ from scipy.special import logsumexp
 
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
 
 STEP_DEG, REACH_DEG = 3.0, 1.6  # along the track, and to each side of it
 WIDTHS = (0.04, 0.6)
@@ -29,8 +28,6 @@ class Step:
     width: float
     dispersion: float
     evidence: float
-    stars: Stars  # of this stretch, at any motion
-    data: Array  # their columns, in the frame of the prediction
 
 
 def aside(width: float) -> float:
@@ -64,7 +61,7 @@ class Filter:
         profile = np.exp(-((data[m.Y] - means[0]) ** 2) / (2 * width2)) * self.width / np.sqrt(width2)
         return profile, m.odds_about(data, means[1:], self.dispersion**2 + blur[1:3].mean(), 1.0)
 
-    def update(self, stars: Stars, everyone: Array) -> Step:
+    def update(self, everyone: Array) -> Step:
         """Weigh the stars against the prediction by expectation-maximisation, and move onto the result."""
         unsure, prior = self.covariance.diagonal()[_LEVELS], np.linalg.inv(self.covariance)
         offsets = everyone[m.U : m.P] - self.state[[3, 5], None] - self.state[[4, 6], None] * everyone[m.X]
@@ -120,15 +117,15 @@ class Filter:
         )
         self.turn(np.arctan(slope))
         self.state[:2], kinematics = 0, self.state[_LEVELS[1:]]
-        return Step(self.frame, kinematics, self.share, self.width, self.dispersion, evidence, stars, everyone)
+        return Step(self.frame, kinematics, self.share, self.width, self.dispersion, evidence)
 
-    def begin(self, stars: Stars, everyone: Array) -> Step:
+    def begin(self, everyone: Array) -> Step:
         """The first update, made once more to learn the density and width, which were only guesses."""
         trial = deepcopy(self)
-        if (step := trial.update(stars, everyone)).evidence < 0:
+        if (step := trial.update(everyone)).evidence < 0:
             return step
         self.share, self.width, self.dispersion = trial.share, trial.width, trial.dispersion
-        return self.update(stars, everyone)
+        return self.update(everyone)
 
     def _learn(self, state: Array, covariance: Array, data: Array, design: Array, member: Array, field: Array) -> None:
         """Take the update, and move the density, width and dispersion towards this step's."""

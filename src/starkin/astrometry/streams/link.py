@@ -8,8 +8,10 @@ import numpy as np
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.merge import shared
 from starkin.astrometry.sheets import as_one
+from starkin.astrometry.sky import Sky
 from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.astrometry.streams.pieces import Piece
+from starkin.astrometry.streams.stretch import stretch_at
 from starkin.astrometry.streams.track import fit_track
 from starkin.kernels import sphere
 from starkin.kernels.compiled import Array
@@ -40,6 +42,10 @@ def _in_line(frame: Array, velocity: Array, frames: Array, velocities: Array, re
     )
 
 
+def _angles(places: Array, plane: Array) -> Array:
+    return np.arctan2(*(places @ plane).T)
+
+
 def _joined(first: Track, second: Track) -> Track | None:
     """One track, if the two are in line where they come nearest."""
     good = [[step for step in steps if step.evidence > 0] or steps for steps, _ in (first, second)]
@@ -52,17 +58,22 @@ def _joined(first: Track, second: Track) -> Track | None:
         for i, j in pairs
     ):
         return None
-    more = [step for step, gap in zip(good[1], apart.min(axis=0)) if gap > 0.6 * STEP_DEG]
-    steps = good[0] + more
-    for step in first[0] + second[0]:
-        if sphere.separation(np.array([one.frame[2] for one in steps]), step.frame[2]).min() > 0.8 * STEP_DEG:
+    # Along the great circle that fits them, each place goes to the first step that claims it. A track that met the
+    # other at an angle has empty steps far to the side, and those are left out.
+    places = np.r_[frames[:, 2], others[:, 2]]
+    plane, steps, gained = np.linalg.eigh(places.T @ places)[1][:, 1:], list(good[0]), 0.0
+    for step in [good[1][at] for at in np.argsort(apart.min(axis=0), kind="stable")] + first[0] + second[0]:
+        held, (frame, velocity) = _phases(steps), _phases([step])
+        ahead = _angles(held[0][:, 2], plane) - _angles(frame[:, 2], plane)
+        gaps = np.degrees(np.abs((ahead + np.pi) % (2 * np.pi) - np.pi))
+        frames, velocities = (values[gaps.argmin()] for values in held)
+        if gaps.min() > 0.6 * STEP_DEG and _in_line(frames, velocities, frame, velocity, _LONGEST_GAP_DEG)[0]:
             steps.append(step)
-    # In order along the great circle that fits them, starting after the widest gap.
-    places = np.array([step.frame[2] for step in steps])
-    angles = np.arctan2(*(places @ np.linalg.eigh(places.T @ places)[1][:, 1:]).T)
-    order = np.argsort(angles)
+            gained += max(step.evidence, 0)
+    angles = _angles(_phases(steps)[0][:, 2], plane)
+    order = np.argsort(angles)  # and then starting after the widest gap
     order = np.roll(order, -1 - int(np.diff(angles[order], append=angles.min() + 2 * np.pi).argmax()))
-    return [steps[at] for at in order], first[1] + min(sum(step.evidence for step in more), second[1])
+    return [steps[at] for at in order], first[1] + min(gained, second[1])
 
 
 def link_streams(pieces: Sequence[Piece], follow_all: Callable[[list[Piece]], list[Track]]) -> list[Track]:
@@ -94,8 +105,10 @@ def link_streams(pieces: Sequence[Piece], follow_all: Callable[[list[Piece]], li
     return tracks
 
 
-def stream_of(skies: object, track: Track) -> Candidate | None:
-    return fit_track(track[0], track[1] + _SEED_CREDIT)
+def stream_of(holes: Array, skies: list[Sky], track: Track) -> Candidate | None:
+    read = [(step, stars) for step in track[0] if (stars := stretch_at(skies[0], step.frame, holes, step.width))]
+    steps, stretches = [step for step, _ in read], [stars for _, stars in read]
+    return fit_track(steps, stretches, track[1] + _SEED_CREDIT) if len(read) > 1 else None
 
 
 def _lies_on(body: Body, stream: Body) -> bool:

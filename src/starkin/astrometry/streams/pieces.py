@@ -54,7 +54,7 @@ def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
     all.
     """
 
-    def stretch(frame: Array) -> tuple[Stars, Array] | None:
+    def stretch(frame: Array) -> Array | None:
         x, y = sphere.to_map(patch.frame, frame[2])
         turn = (frame[:2] @ sphere.map_axes(patch.frame, x, y)[:2].T).astype(np.float32)
         along, across = np.abs(turn @ (patch.data[:2] - np.array([[x], [y]], np.float32)))
@@ -62,17 +62,17 @@ def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
         data = np.ascontiguousarray(patch.data.take(inside, axis=1))
         m.fill(data, patch.stars, patch.source[inside], frame)
         data[m.DENSITY] /= data[m.TOTAL]
-        return (patch.stars[:0], data) if len(inside) >= 10 else None
+        return data if len(inside) >= 10 else None
 
     patch = scene.patch
     if (stars := stretch(start.frame)) is None:
         return None
-    seed = start.begin(*stars)
+    seed = start.begin(stars)
     evidence = seed.evidence
     for sign in (1, -1) * (long and seed.evidence > 0):
         tracker = deepcopy(start)
         tracker.predict(sign * STEP_DEG)
-        evidence += tracker.update(*stars).evidence if (stars := stretch(tracker.frame)) else 0
+        evidence += 0 if (stars := stretch(tracker.frame)) is None else tracker.update(stars).evidence
     return replace(seed, evidence=evidence)
 
 

@@ -13,10 +13,12 @@ from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import Array
+from starkin.tables.stars import Stars
 
 _KNOT_DEG = 1.0
 _BENDS = (0.012, 0.012, 0.012, 0.0004)  # the usual second difference between knots: offset, motions, parallax
 _SHORTEST_DEG = 5.0
+_WARM = 0.5  # mas/yr. A track with this dispersion is a ridge in the field, such as the plane of the disc.
 
 
 def _unit(vectors: Array) -> Array:
@@ -26,7 +28,7 @@ def _unit(vectors: Array) -> Array:
 class Corridor:
     """The steps' stars in coordinates along (X, U) and across (Y, V) a smooth curve through the steps."""
 
-    def __init__(self, steps: list[Step]) -> None:
+    def __init__(self, steps: list[Step], stretches: list[tuple[Stars, Array]]) -> None:
         frames = np.array([step.frame for step in steps])
         self.marks = np.r_[0, np.cumsum(sphere.separation(frames[1:, 2], frames[:-1, 2]) + 1e-3)]
         forwards = np.sign(np.vecdot(np.gradient(frames[:, 2], axis=0), frames[:, 0]))
@@ -40,8 +42,8 @@ class Corridor:
             np.r_[[ends[0]], frames[:, 2], [ends[1]]],
         )
         self.curve = make_smoothing_spline(marks, places, lam=30.0) if len(marks) > 4 else CubicSpline(marks, places)
-        along = np.concatenate([mark + sign * step.data[m.X] for mark, sign, step in zip(self.marks, forwards, steps)])
-        stars, data = np.concatenate([step.stars for step in steps]), np.hstack([step.data for step in steps])
+        along = np.concatenate([at + sign * data[m.X] for at, sign, (_, data) in zip(self.marks, forwards, stretches)])
+        stars, data = (np.concatenate(parts, axis=-1) for parts in zip(*stretches))
         once = np.unique(identities(stars), return_index=True)[1]
         once = once[np.lexsort([stars["ra"][once], along[once]])]
         self.stars, data, frame = stars.take(once), data[:, once], self.frame(along[once])
@@ -84,9 +86,9 @@ def _colour_odds(mag: Array, color: Array, member: Array) -> Array:
     return odds
 
 
-def fit_track(steps: list[Step], evidence: float) -> Candidate | None:
-    """Smooth curves for the offset, motions, parallax and density, by expectation-maximisation. None if too short."""
-    corridor = Corridor(steps)
+def fit_track(steps: list[Step], stretches: list[tuple[Stars, Array]], evidence: float) -> Candidate | None:
+    """Smooth curves for the offset, motions, parallax and density, by expectation-maximisation. None if no stream."""
+    corridor = Corridor(steps, stretches)
     knots, curves, everyone = corridor.knots, corridor.start.copy(), corridor.data
     width, dispersion, share = np.median([(step.width, step.dispersion, step.share) for step in steps], axis=0)
     offsets = everyone[m.U : m.P] - [np.interp(everyone[m.X], knots, curve) for curve in curves[1:3]]
@@ -116,7 +118,7 @@ def fit_track(steps: list[Step], evidence: float) -> Candidate | None:
         # Precise stars tell the dispersion, and the others whether the errors are right.
         excess = ((data[m.U : m.P] - means[1:3]) ** 2).sum(axis=0) / (variances[1] + variances[2])
         inner = member * dispersion**2 / variances[1]
-        dispersion = float(np.clip(dispersion * np.sqrt((inner @ excess + 3) / (inner.sum() + 3)), 0.02, 0.5))
+        dispersion = float(np.clip(dispersion * np.sqrt((inner @ excess + 3) / (inner.sum() + 3)), 0.02, _WARM))
         scale2 = float(
             np.clip(scale2 * ((member - inner) @ excess / 1.15 + 20) / ((member - inner).sum() + 20), 0.7, 6)
         )
@@ -135,7 +137,7 @@ def fit_track(steps: list[Step], evidence: float) -> Candidate | None:
     totals = np.r_[0, np.cumsum(gains)]
     last = int(np.argmax(totals - np.minimum.accumulate(totals)))
     own = slice(int(np.argmin(totals[: last + 1])), last)
-    if last == 0 or np.ptp(knots[own]) < max(_SHORTEST_DEG, 12 * width):
+    if last == 0 or dispersion >= _WARM or np.ptp(knots[own]) < max(_SHORTEST_DEG, 12 * width):
         return None
     inside = (data[m.X] > knots[own][0] - _KNOT_DEG) & (data[m.X] < knots[own][-1] + _KNOT_DEG)
     member, astrometric = member * inside, (1 - 1 / (1 + profile * by_motion)) * inside

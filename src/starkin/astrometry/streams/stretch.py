@@ -1,0 +1,62 @@
+"""The stars of one step along a stream, without those of clusters and galaxies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from starkin.astrometry.candidate import Candidate
+from starkin.astrometry.field import fit_field
+from starkin.astrometry.patch import Patch
+from starkin.astrometry.sky import Sky, count, directions
+from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, aside
+from starkin.astrometry.streams.pieces import FARTHER_THAN, are_far
+from starkin.kernels import sphere
+from starkin.kernels import star_matrix as m
+from starkin.kernels.compiled import Array
+from starkin.tables.stars import Stars
+
+# Every star is left out within the core, and those that move like the object within the halo.
+_HOLE = np.dtype([("centre", "f8", 3), ("velocity", "f8", 3), *((name, "f8") for name in ("core", "halo", "spread"))])
+_FIELD_STARS, _CROWDED = 3000, 800_000
+
+
+def holes_of(objects: Sequence[Candidate]) -> Array:
+    """For the objects that are too dense or too near to be part of a stream. Their faint members pass for far stars."""
+    holes = []
+    for found in objects:
+        body, near = found.body, found.body.parallax > FARTHER_THAN
+        if body.kind == "compact" and (found.is_dense or near):
+            radii = np.clip(np.sqrt(found.probability.sum()), 4, 20)  # beyond which a Plummer profile has one star
+            holes.append(
+                (body.centre, body.velocity, 4 * body.radius_deg * (not near), radii * body.radius_deg, body.dispersion)
+            )
+    return np.array(holes, _HOLE)
+
+
+def _outside(stars: Stars, hole: Array) -> Stars:
+    apart = sphere.separation(directions(stars), hole["centre"])
+    close = stars[within := apart < hole["halo"]]
+    pmra, pmdec = (sphere.axes(close["ra"], close["dec"])[:, :2] @ hole["velocity"]).T
+    variance = close["pmra_error"] * close["pmdec_error"] + hole["spread"] ** 2
+    within[within] = (close["pmra"] - pmra) ** 2 + (close["pmdec"] - pmdec) ** 2 < 20 * variance
+    return stars.compress(~within & (apart > hole["core"]))
+
+
+def stretch_at(sky: Sky, frame: Array, holes: Array, width: float) -> tuple[Stars, Array] | None:
+    """The far stars, and their columns with the field's density; nothing if the data end or are too crowded."""
+    radius = np.hypot(STEP_DEG / 2, REACH_DEG)
+    if not 0 < count(sky.spans_near(frame[2], radius)) < _CROWDED:
+        return None
+    stars = sky.surroundings(frame[2], radius, _FIELD_STARS)
+    stars = stars.compress(are_far(stars))
+    for hole in holes[sphere.separation(holes["centre"], frame[2]) < radius + holes["halo"]]:
+        stars = _outside(stars, hole)
+    if len(stars) < 50:
+        return None
+    patch = Patch.of(stars, frame)
+    beside = np.abs(patch.data[m.Y]) > aside(width)  # so that the field cannot absorb a rich stream
+    patch.data[m.DENSITY] = fit_field(patch, beside if beside.mean() > 0.25 else None, rounds=12).density(patch)
+    inside = np.flatnonzero(
+        patch.real & (np.abs(patch.data[m.X]) < STEP_DEG / 2) & (np.abs(patch.data[m.Y]) < REACH_DEG)
+    )
+    return (stars.take(patch.source[inside]), patch.data[:, inside]) if len(inside) >= 10 else None
