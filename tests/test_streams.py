@@ -5,6 +5,8 @@ from helpers import cluster_table
 
 import starkin
 from starkin.astrometry.sky import directions
+from starkin.astrometry.streams.kalman import Step
+from starkin.astrometry.streams.link import _joined
 from starkin.kernels import sphere
 from starkin.mocks import planted
 from starkin.mocks.sky import as_table, light_up
@@ -49,6 +51,37 @@ def test_tails_are_linked_to_their_cluster():
     objects = starkin.search(vstack([halo((200, 20)), tails, globular])).objects
     assert sorted(objects["kind"]) == ["compact", "stream"]
     assert objects["parent_id"][objects["kind"] == "stream"][0] == objects["object_id"][objects["kind"] == "compact"][0]
+
+
+def test_clusters_leave_no_streams():
+    """Their outskirts and faint members move together, and pass for far stars."""
+    places = [(192, 20, 7, 1500), (200, 26, 2.8, 400), (207, 19, 3, 300), (200, 13, 7, 1200), (198, 19, 2.5, 90)]
+    clusters = [
+        cluster_table(at, ra, dec, kpc, -4 - at, at - 3, members, radius_pc=4)
+        for at, (ra, dec, kpc, members) in enumerate(places)
+    ]
+    field = starkin.simulate("sky", stars=40_000, centre=(200, 20), radius=14, clusters=0)
+    assert starkin.search(vstack([field, *clusters])).objects["kind"].tolist() == ["compact"] * 5
+
+
+def test_the_plane_of_the_disc_is_no_stream():
+    assert not len(
+        starkin.search(starkin.simulate("sky", stars=700_000, centre=(264, -26), radius=6, clusters=0)).objects
+    )
+
+
+def test_a_track_that_crosses_at_an_angle_leaves_no_steps_behind():
+    def steps(heading, evidences):
+        frames = [
+            np.array([[np.cos(heading), np.sin(heading), 0], [-np.sin(heading), np.cos(heading), 0], [0, 0, 1]])
+            @ sphere.axes(3 * at * np.cos(heading), 3 * at * np.sin(heading))
+            for at in range(-3, 4)
+        ]
+        motion = np.array([7 * np.cos(heading), -7 * np.sin(heading), 0.1])
+        return [Step(frame, motion, 0.01, 0.2, 0.1, evidence) for frame, evidence in zip(frames, evidences)]
+
+    joined, evidence = _joined((steps(0, [50] * 7), 300), (steps(0.8, [-2, -2, -2, 30, -2, -2, -2]), 30))
+    assert [step.evidence for step in joined] == [50] * 7 and evidence == 300
 
 
 def test_gd1(data):

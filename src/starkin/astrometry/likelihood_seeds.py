@@ -18,6 +18,7 @@ _MEMBERS = 8  # of the trial cluster, among the scanned stars
 _TELLING, _MOST_TELLING = 6.0, 100.0
 _ANCHOR_SHARE, _FINALISTS = 0.3, 0.01
 _LEAST_SCORE = 2.0
+_SEED_STARS = 100  # a sample, since a component can be most of its chunk and every seed is kept to the end
 
 
 class Anchors:
@@ -114,7 +115,8 @@ def grow_likelihood_seeds(scene: Scene, core: Array) -> list[Stars]:
     patch, seeds = scene.patch, []
     for marks in _hidden_objects(scene):
         scene.grow(start_from(scene, marks), marks)
-        seeds.append(patch.source[marks > marks.max() / 2])
+        likely = np.flatnonzero(marks > marks.max() / 2)
+        seeds.append(patch.source[likely[:: len(likely) // _SEED_STARS + 1]])
     anchors = Anchors(scene)
     queue = anchors.shortlist(core)
     patience, changed, scores, radii = 5 + core.sum() // 6000, True, np.empty(0), np.empty(0)

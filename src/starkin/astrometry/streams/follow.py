@@ -10,6 +10,7 @@ from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.stretch import stretch_at
 from starkin.kernels.compiled import Array
 
+_ONE_STEP = 5.0  # the evidence that one step can give alone
 _PATIENCE, _MOST_STEPS = 4, 60  # a gap of three steps is crossed
 
 
@@ -34,4 +35,8 @@ def follow(holes: Array, skies: list[Sky], piece: Piece) -> tuple[list[Step], fl
             best = int(np.argmax(gained))
         sides.append(steps[: best + 1])  # one more, so that the end can be placed within it
         total += gained[best]
-    return ([*sides[1][::-1], seed, *sides[0]], total) if sides else ([], 0)
+    if not sides:
+        return [], 0
+    # One step that far outweighs the rest has crossed a clump or another stream.
+    second, first = np.sort([0, 0, *(step.evidence for side in sides for step in side)])[-2:]
+    return [*sides[1][::-1], seed, *sides[0]], total - max(first - 2 * max(second, seed.evidence) - _ONE_STEP, 0)

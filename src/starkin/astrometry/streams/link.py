@@ -136,8 +136,10 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
 
     A track whose parts hold more stars than itself is only the ridge of something broad.
     """
-    kept, results = list(objects), []
-    for stream in streams:
+    kept, results = list(objects), list[Candidate]()
+    for stream in sorted(streams, key=lambda stream: -stream.evidence):
+        if any(shared(stream, other) > 0.5 for other in results):
+            continue
         on = [
             found
             for found in kept
