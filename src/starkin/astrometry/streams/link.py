@@ -30,14 +30,14 @@ def _phases(items: Sequence[Piece | Step]) -> tuple[Array, Array]:
     return frames, np.vecdot(np.array([item.kinematics[:2] for item in items]).reshape(-1, 2, 1), frames[:, :2], axis=1)
 
 
-def _in_line(frame: Array, velocity: Array, frames: Array, velocities: Array, reach: float) -> Array:
+def _in_line(frame: Array, velocity: Array, frames: Array, velocities: Array, reach: float, slack: float = 0) -> Array:
     """Which of the others could be the same stream further on, given how much a stream bends and changes its motion."""
     apart = sphere.separation(frames[:, 2], frame[2])
     aside = np.degrees(np.abs((frames[:, 2] - frame[2]) @ frame[1]))
     change = np.linalg.norm(velocities - velocity, axis=1)
     return (
         (apart < reach)
-        & (aside < 0.7 + 0.15 * apart)
+        & (aside < 0.7 + slack + 0.15 * apart)
         & (change < 0.5 + apart * (0.04 + 0.02 * np.linalg.norm(velocity)))
     )
 
@@ -51,10 +51,12 @@ def _joined(first: Track, second: Track) -> Track | None:
     good = [[step for step in steps if step.evidence > 0] or steps for steps, _ in (first, second)]
     (frames, velocities), (others, theirs) = map(_phases, good)
     apart = sphere.separation(frames[:, None, 2], others[:, 2])
+    # A stream's two arms leave from opposite sides of their progenitor, a few widths apart.
+    slack = 2 * sum(max(step.width for step in steps) for steps in good)
     pairs = zip(*np.unravel_index(np.argsort(apart, axis=None, kind="stable")[:3], apart.shape))
     if not any(
-        _in_line(frames[i], velocities[i], others[[j]], theirs[[j]], _LONGEST_GAP_DEG)[0]
-        and _in_line(others[j], theirs[j], frames[[i]], velocities[[i]], _LONGEST_GAP_DEG)[0]
+        _in_line(frames[i], velocities[i], others[[j]], theirs[[j]], _LONGEST_GAP_DEG, slack)[0]
+        and _in_line(others[j], theirs[j], frames[[i]], velocities[[i]], _LONGEST_GAP_DEG, slack)[0]
         for i, j in pairs
     ):
         return None
@@ -67,7 +69,10 @@ def _joined(first: Track, second: Track) -> Track | None:
         ahead = _angles(held[0][:, 2], plane) - _angles(frame[:, 2], plane)
         gaps = np.degrees(np.abs((ahead + np.pi) % (2 * np.pi) - np.pi))
         frames, velocities = (values[gaps.argmin()] for values in held)
-        if gaps.min() > 0.6 * STEP_DEG and _in_line(frames, velocities, frame, velocity, _LONGEST_GAP_DEG)[0]:
+        if (
+            gaps.min() > 0.6 * STEP_DEG
+            and _in_line(frames, velocities, frame, velocity, _LONGEST_GAP_DEG, slack * (step.evidence > 0))[0]
+        ):
             steps.append(step)
             gained += max(step.evidence, 0)
     angles = _angles(_phases(steps)[0][:, 2], plane)
