@@ -24,13 +24,14 @@ def timings():
                 ("simulate", ["survey"], {"stars": 20_000 * scale, "seed": SEED}, survey),
                 ("search", [sky], {}, out),
                 ("search", [sky], {"method": "kmeans"}, out),
+                ("inject", [sky], {"members": [20], "distances": [2], "radii": [3], "trials": 10}, out),
                 ("siblings", [survey], {"of": "7"}, out),
                 ("tag", [survey], {"method": "dbscan"}, out),
                 ("tag", [survey], {}, out),
                 ("score", [out], {"truth": survey}, Path(name, "score")),
             ]
             for function, inputs, options, output in steps:
-                flags = [part for key, value in options.items() for part in (f"--{key}", value)]
+                flags = [part for key, value in options.items() for part in (f"--{key}", np.ravel(value)[0])]
                 seconds, gigabytes = command(function, *inputs, *flags, "-o", output, "--overwrite")
                 inside = timed(lambda f=function, i=inputs, o=options: getattr(starkin, f)(*i, **o))[0]
                 stages = json.loads((output / "run.json").read_text()).get("seconds", {}) if output.is_dir() else {}

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 from astropy.table import vstack
 from common import command, run_sections, timed, verdict
+from distributed import LocalCluster
 
 import starkin
 from starkin.astrometry.kmeans_seeds import Cells
@@ -37,8 +38,8 @@ def searched(folder, *options):
     return seconds["search"], seconds["read"], gigabytes
 
 
-def completeness(folder):
-    """Planted open clusters, by their members, against what inject gives in the same sky at the same threshold."""
+def scored(folder):
+    """The run's finds beside the truth, and the number of stars in each planted object."""
     planted = vstack(
         [
             (piece := read_table(path)["source_id", "true_group"])[piece["true_group"] >= 0]
@@ -46,13 +47,25 @@ def completeness(folder):
         ]
     )
     finds, sizes = starkin.score(folder / "run", truth=planted).finds, np.bincount(planted["true_group"])
-    found = np.isin(np.arange(len(sizes)).astype(str), finds["cluster"][finds["homogeneity"] >= 1 / 3])
-    objects = read_table(folder / "run/objects.parquet")
-    cut = objects["expected_false"].max()
-    verdict(
-        "  Objects listed, and those that are no planted one",
-        f"{len(finds)}, {(finds['homogeneity'] < 0.2).sum()}; expected_false {cut:.2g}",
-    )
+    true = finds[finds["homogeneity"] >= 1 / 3]
+    listed, distinct = len(read_table(folder / "run/objects.parquet")), len(set(true["cluster"]))
+    figure = f"{distinct} of {len(sizes)} found; {len(true) - distinct} repeats and {listed - len(true)} others listed"
+    verdict("  Planted objects", figure)
+    return true, sizes
+
+
+def scaling(folder):
+    """In turns, since a shared machine's speed drifts. The method ignores the seed, but a new one resumes nothing."""
+    pairs = [[searched(folder, "--workers", n, "--seed", 2 * turn + n)[0] for n in (1, 2)] for turn in range(3)]
+    ratio = np.median([one / two for one, two in pairs])
+    verdict("Two workers over one", f"{ratio:.2f}, from seconds {np.round(pairs).tolist()}", "1.7", ratio >= 1.7)
+
+
+def completeness(folder):
+    """Planted open clusters, by their members, against what inject gives in the same sky at the same threshold."""
+    true, sizes = scored(folder)
+    found = np.isin(np.arange(len(sizes)).astype(str), true["cluster"])
+    cut = max(read_table(folder / "run/objects.parquet")["expected_false"].max(), 0.05)
     is_open = ~np.isin(np.arange(len(sizes)) % 8, (2, 5))
     for low, high in (25, 40), (40, 65), (65, 150):
         own = is_open & (sizes >= low) & (sizes < high)
@@ -83,9 +96,8 @@ def rates():
                 f"{seconds:.0f} s after {reading:.0f} s of partitioning, so Gaia in {hours:.1f} h; {gigabytes:.2f} GB"
             )
             verdict(f"{stars:,} stars, two workers", figure, "3 h, 2 GB", hours <= 3 and gigabytes < 2)
-            if stars < 1e8:  # another seed, which this method ignores, so that nothing is resumed
-                ratio = searched(folder, "--workers", 1, "--seed", 1)[0] / seconds
-                verdict("Two workers over one", f"{ratio:.2f}", "1.7", ratio >= 1.7)
+            if stars < 1e8:
+                scaling(folder)
                 continue
             completeness(folder)
             seconds = searched(folder, "--workers", 2, "--method", "kmeans")[0]
@@ -120,43 +132,45 @@ def bulk():
     verdict("Reading 152 columns with the MD5, over gunzip alone", f"{theirs / ours:.0%}", "80%", theirs / ours >= 0.8)
 
 
-def kills():
+def sphere():
+    """The whole sphere, thinly filled: both poles, the disc's plane, and streams that cross many partitions."""
     with tempfile.TemporaryDirectory() as name:
-        folder, rng = Path(name), np.random.default_rng(SEED)
-        command("simulate", "sky", "-o", folder / "sky", "--stars", 3_000_000, "--seed", SEED)
-        expected, killed = starkin.search(folder / "sky", work=folder / "one", workers=1), 0
-        arguments = [
-            sys.executable,
-            "-m",
-            "starkin",
-            "search",
-            folder / "sky",
-            "-o",
-            folder / "run",
-            "--work",
-            folder / "two",
-            "--quiet",
-        ]
+        folder, options = Path(name), ("--stars", 20_000_000, "--radius", 180, "--streams", 6, "--seed", SEED)
+        command("simulate", "sky", "-o", folder / "sky", *options)
+        seconds, _, gigabytes = searched(folder, "--workers", 2)
+        verdict("20 million stars over the sphere", f"{seconds:.0f} s, {gigabytes:.2f} GB")
+        scored(folder)
+
+
+def same_tables():
+    with tempfile.TemporaryDirectory() as name:
+        folder, rng, kills = Path(name), np.random.default_rng(SEED), 0
+        options = "--stars", 5_000_000, "--centre", "250,10", "--streams", 3, "--seed", SEED
+        command("simulate", "sky", "-o", folder / "sky", *options)
+
+        def search(run):
+            return "search", folder / "sky", "-o", folder / run, "--work", folder / f"{run}.work", "--overwrite"
+
+        command(*search("one"), "--workers", 1)
+        command(*search("two"), "--workers", 2)
+        with LocalCluster(n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+            command(*search("cluster"), "--scheduler", cluster.scheduler_address)
         for _ in range(10):
-            child = subprocess.Popen([*arguments, "--overwrite"], start_new_session=True, stdout=subprocess.DEVNULL)
-            time.sleep(rng.uniform(2, 6))
+            arguments = [sys.executable, "-m", "starkin", *search("killed"), "--quiet"]
+            child = subprocess.Popen(arguments, start_new_session=True, stdout=subprocess.DEVNULL)
+            time.sleep(rng.uniform(2, 9))
             if child.poll() is None:
                 os.killpg(child.pid, 9)
-                killed += 1
+                kills += 1
             child.wait()
-        command(*arguments[3:-1], "--overwrite")
-        tables = {name: read_table(folder / f"run/{name}.parquet") for name in ("objects", "members", "seeds")}
-    same = all(
-        np.array_equal(table[column], getattr(expected, name)[column])
-        for name, table in tables.items()
-        for column in ("ra", "pmra")
-    )
-    verdict(
-        f"Two workers killed {killed} times, against one worker",
-        "the same tables" if same else "different",
-        "the same",
-        same,
-    )
+        command(*search("killed"))
+        runs = [
+            {path.name: path.read_bytes() for path in (folder / run).glob("*.parquet")}
+            for run in ("one", "two", "cluster", "killed")
+        ]
+    same = all(run == runs[0] for run in runs)
+    figure = f"{len(runs[0])} tables, {'the same' if same else 'not the same'} byte for byte"
+    verdict(f"One worker, two, a cluster of three, and {kills} kills", figure, "the same", same and kills == 10)
 
 
 def gpu():
@@ -170,4 +184,4 @@ def gpu():
 
 
 if __name__ == "__main__":
-    run_sections(rates=rates, bulk=bulk, kills=kills, gpu=gpu)
+    run_sections(rates=rates, bulk=bulk, sphere=sphere, same_tables=same_tables, gpu=gpu)

@@ -4,14 +4,17 @@ from astropy.table import Table, vstack
 from helpers import assert_same, cluster_table
 
 import starkin
+from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.chunks import plan_chunks, shifted_chunks
 from starkin.astrometry.kmeans_seeds import Cells
 from starkin.astrometry.photometry import sequence_evidence
 from starkin.astrometry.sky import Sky, directions, sort_stars
+from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
 from starkin.kernels import sphere
 from starkin.tables.columns import Columns
 from starkin.tables.ledger import Ledger
 from starkin.tables.stars import read_stars
+from starkin.tables.write import write_table
 
 COLUMNS = "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name"
 
@@ -88,6 +91,16 @@ def test_overlapping_clusters_and_one_on_a_galaxy():
     assert sorted(finds["cluster"][result.objects["kind"][finds["id"]] == "compact"]) == ["0", "1", "2"]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_pair_of_clusters_is_two(seed):
+    pair = (
+        cluster_table(2 * seed, 100, -35, 2, 1, 3, 150),
+        cluster_table(2 * seed + 1, 100.05, -35, 2.2, 1.8, 3.2, 120),
+    )
+    objects = starkin.search(vstack([field(radius=0.8, seed=seed), *pair])).objects
+    assert np.sort(objects["pmra"][:2]) == pytest.approx([1, 1.8], abs=0.05)
+
+
 def test_photometry_leaves_probabilities_alone(sky, found):
     bare = starkin.search(sky[[name for name in sky.colnames if name != "bp_rp"]])
     assert (bare.objects["photometric_evidence"] == 0).all()
@@ -160,6 +173,22 @@ def test_gap_test():
 def test_inject_gives_a_rising_chance(sky):
     result = starkin.inject(sky, members=[4, 80], distances=[2], radii=[3], trials=5)
     assert result.completeness["chance"][0] == 0 and result.completeness["chance"][1] >= 0.8
+
+
+def test_planted_members_have_real_errors_and_lie_on_a_sequence(found):
+    field, evidence = found._sky.stars, []
+    for photometry in True, False:
+        stars = plant(found._sky, Plant(60, 1.5, 3, photometry=photometry), np.random.default_rng(0))
+        own = stars[stars["file"] == PLANTED]
+        assert len(own) == 60 and set(own[["mag", "pmra_error"]].tolist()) <= set(field[["mag", "pmra_error"]].tolist())
+        evidence.append(recover(stars, len(stars), Plan())[1].photometric_evidence)
+    assert evidence[0] > 10 > 1 > evidence[1]
+
+
+def test_inject_takes_large_astrometry_for_no_survey(sky, tmp_path, monkeypatch):
+    write_table(sky, tmp_path / "sky.parquet", "parquet")
+    monkeypatch.setattr("starkin.api.survey.MOST_STARS", 100)
+    assert starkin.inject(tmp_path / "sky.parquet", members=[80], distances=[2], radii=[3], trials=1).trials["found"]
 
 
 @pytest.mark.parametrize("method", ["likelihood", "kmeans"])

@@ -8,7 +8,8 @@ from sklearn.cluster import DBSCAN
 import starkin
 from starkin.chemistry.components import fit_components
 from starkin.chemistry.pixel_distances import pixel_grouper
-from starkin.tables import apogee
+from starkin.tables import apogee, columns
+from starkin.tables.read import label
 from starkin.tables.write import write_blocks
 
 SMALL = {"stars": 1500, "volume": 6, "seed": 2}
@@ -26,6 +27,19 @@ def test_default_path_beats_the_papers_and_is_the_same_from_disk(spectra, tmp_pa
     for format in "parquet", "fits":
         write_blocks([spectra[:700], spectra[700:]], len(spectra), tmp_path / format, format)
         assert_same(starkin.tag(tmp_path / format).members, ours.members, ["row", "group_id"])
+
+
+def test_score_leaves_spectra_on_disk(spectra, tmp_path, monkeypatch):
+    write_blocks([spectra], len(spectra), tmp_path / "a.parquet", "parquet")
+    starkin.tag(tmp_path / "a.parquet").write(tmp_path / "run")
+    read = columns.read_table
+    monkeypatch.setattr(
+        columns,
+        "read_table",
+        lambda source, *more: pytest.fail() if "a.parquet" in label(source) else read(source, *more),
+    )
+    for truth in tmp_path / "a.parquet", spectra[[name for name in spectra.colnames if spectra[name].ndim == 1]]:
+        assert starkin.score(tmp_path / "run", truth=truth).recovery_fraction > 0.8
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starkin.astrometry.candidate import Body
+from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, Body
 from starkin.astrometry.field import fit_field
 from starkin.astrometry.fit import Fit, Shape, fit_object, odds, start_at, warm_dispersion
 from starkin.astrometry.patch import Patch
@@ -18,6 +18,7 @@ from starkin.kernels.device import CPU, Device
 _FEWEST = 5  # expected members
 _SURE = 25.0  # the evidence that an even sheet or a warm patch needs, since the field's model is never exact
 _PIECE = 0.25  # a fit that takes this share of its stars from one object is no object of its own
+_RESOLVED = 4.0  # widths in motion, beyond which two fits in one place are two objects
 _MOST_DISPERSION = 1.0  # mas/yr; omega Centauri has 0.7
 
 
@@ -146,8 +147,11 @@ class Scene:
 
     def held_by(self, owner: int) -> tuple[Array, Array]:
         """Each star's probability of belonging to an object, and the object's share over the field's at the star."""
+        return self._held([part.fit for part in self.parts if part.owner == owner])
+
+    def _held(self, fits: list[Fit]) -> tuple[Array, Array]:
         probability, shares = np.zeros((2, len(self.patch.real)), np.float32)
-        for fit in (part.fit for part in self.parts if part.owner == owner):
+        for fit in fits:
             profile, even, ratio = odds(self.patch, fit.theta)
             share = (even if fit.shape == "even" else profile) * self.patch.real
             probability, shares = probability + share * ratio, shares + share
@@ -236,6 +240,19 @@ class Scene:
                 if part.owner < 0 or self._is_cold(fit):
                     self.parts[index] = replace(part, fit=fit)
                 self._add(self.parts[index].fit)
+            for index, part in enumerate(self.parts):
+                if part.owner != index and part.evidence > _SURE and self._has_come_apart(part):
+                    self.parts[index] = replace(part, owner=index)
+
+    def _has_come_apart(self, part: Part) -> bool:
+        """The first fit in a pair of clusters takes stars of both, until the second is there to claim its own."""
+        body, members = self.body(part.fit), self._held([part.fit])[0]
+        others = [other.fit for other in self.parts if other is not part and other.owner >= 0]
+        for other in map(self.body, others):
+            width = np.linalg.norm([body.dispersion, other.dispersion, *body.errors[2:4], *SYSTEMATIC_FLOOR[:2]])
+            if np.linalg.norm(body.velocity - other.velocity) < _RESOLVED * width:
+                return False
+        return part.fit.shape == "cold" and bool(members @ self._held(others)[0] < _PIECE * members.sum())
 
     def absorbed(self, theta: Array) -> Array:
         """A generous membership, for fitting the field without an object's stars."""

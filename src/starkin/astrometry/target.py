@@ -8,9 +8,11 @@ from astropy.table import Table
 from starkin.astrometry.candidate import Seed
 from starkin.astrometry.chunk_search import FEWEST_STARS, Findings, scene_around
 from starkin.astrometry.describe import describe_objects
+from starkin.astrometry.fit import typical_dispersion
 from starkin.astrometry.identify import compare
 from starkin.astrometry.likelihood_seeds import Anchors, grow_likelihood_seeds
 from starkin.astrometry.members import candidates
+from starkin.astrometry.significance import evidence_for
 from starkin.astrometry.sky import Sky, count
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import sphere
@@ -55,7 +57,9 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     scene = scene_around(sky, frame[2], 6 * radius)
     patch = scene.patch
     grow_likelihood_seeds(scene, patch.real)
-    found, entry = candidates(scene), {name: np.array([value]) for name, value in target.items()}
+    # A find that chance would give anyway is no better a start than the target's own figures.
+    found = [one for one in candidates(scene) if one.evidence > evidence_for(1, len(patch.stars))]
+    entry = {name: np.array([value]) for name, value in target.items()}
     scaled = [compare(row, entry)[1][:, 0] for row in describe_objects(found)]
     matching = [candidate for candidate, misses in zip(found, scaled) if misses.max() <= 1]
     if matching:
@@ -71,6 +75,8 @@ def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     start = anchors.start(anchor, radius if target["radius_deg"] > 0 else min(radii[scores.argmax()], radius))
     given = np.array([target["pmra"], target["pmdec"], target["parallax"]])
     start[[o.X, o.Y]], start[o.U : o.P + 1] = 0, np.where(np.isfinite(given), given, start[o.U : o.P + 1])
+    if np.isfinite(target["pmra"]):  # which the fit may leave by a few dispersions, so not by the anchor's errors
+        start[o.LOG_DISPERSION] = np.log(typical_dispersion(start[o.P]))
     scene.force(start)
     return Findings(
         candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])]

@@ -63,7 +63,14 @@ class Corridor:
         return np.stack([np.cross(across, out), across, out], axis=-2)
 
 
-def _colour_odds(mag: Array, color: Array, member: Array) -> Array:
+def _stands_for(mag: Array, everyone: Array) -> Array:
+    """How many of all stars each of these represents. A window in motion lets in more of the faint, uncertain ones."""
+    edges = np.nanquantile(mag, np.linspace(0, 1, 21)[1:-1])
+    own, whole = (np.searchsorted(edges, values) for values in (mag, everyone))
+    return (np.bincount(whole, minlength=20) / np.maximum(np.bincount(own, minlength=20), 1))[own]
+
+
+def _colour_odds(mag: Array, color: Array, member: Array, weights: Array) -> Array:
     """How much likelier each star's magnitude and colour are among the other members than in the field."""
     known, odds = np.flatnonzero(np.isfinite(mag + color)), np.ones(len(mag))
     if member[known].sum() < 20:
@@ -74,13 +81,16 @@ def _colour_odds(mag: Array, color: Array, member: Array) -> Array:
         for v, (low, high) in zip((mag, color), spans)
     )
     blur = np.array([4.0, 2.5]) * (300 / member[known].sum()) ** (1 / 6)
+    field = ((1 - member) * weights)[known]
     ours, theirs = (
         gaussian_filter(np.bincount(cells[0] * 100 + cells[1], w, 10_000).reshape(100, 100), blur)[cells]
-        for w in (member[known], 1 - member[known])
+        for w in (member[known], field)
     )
     own = 1 / (2 * np.pi * blur.prod())
     ratio = (
-        np.maximum(ours - own * member[known], 0) / member[known].sum() / ((theirs + own) / (1 - member[known]).sum())
+        np.maximum(ours - own * member[known], 0)
+        / member[known].sum()
+        / ((theirs + own * weights[known]) / field.sum())
     )
     odds[known] = 0.1 + 0.9 * ratio
     return odds
@@ -101,6 +111,7 @@ def fit_track(steps: list[Step], stretches: list[tuple[Stars, Array]], evidence:
     )
     cell, bend = np.rint((everyone[m.X] - knots[0]) / _KNOT_DEG).astype(int), np.diff(np.eye(len(knots)), 2, axis=0)
     shares, scale2, colours, mag = np.full(len(knots), share), 1.0, np.ones(len(place)), magnitudes(stars)
+    weights = _stands_for(mag, magnitudes(corridor.stars))
     for turn in range(24):
         means = (basis @ curves.T).T
         by_motion = m.odds_about(data, np.ascontiguousarray(means[1:], np.float32), dispersion**2, scale2)
@@ -129,7 +140,7 @@ def fit_track(steps: list[Step], stretches: list[tuple[Stars, Array]], evidence:
         span = np.clip(8 / (found.mean() + 1e-9), 0.7, 4)  # knots over which the density is smoothed
         shares = np.clip(gaussian_filter(found, span) / (gaussian_filter(room, span) + 1e-9), 1e-6, 100)
         if turn >= 12 and turn % 3 == 0:
-            colours = _colour_odds(mag, stars["color"], np.minimum(member, data[m.WEIGHT]))
+            colours = _colour_odds(mag, stars["color"], np.minimum(member, data[m.WEIGHT]), weights)
 
     # The stream is the run of knots over which its typical density gains most.
     typical = found.sum() / (room.sum() + 1e-9) / 2
