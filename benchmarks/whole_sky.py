@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -54,9 +55,12 @@ def scored(folder):
     return true, sizes
 
 
-def scaling(folder):
+def scaling():
     """In turns, since a shared machine's speed drifts. The method ignores the seed, but a new one resumes nothing."""
-    pairs = [[searched(folder, "--workers", n, "--seed", 2 * turn + n)[0] for n in (1, 2)] for turn in range(3)]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        command("simulate", "sky", "-o", folder / "sky", "--stars", 10_000_000, "--centre", BULGE, "--seed", SEED)
+        pairs = [[searched(folder, "--workers", n, "--seed", 2 * turn + n)[0] for n in (1, 2)] for turn in range(3)]
     ratio = np.median([one / two for one, two in pairs])
     verdict("Two workers over one", f"{ratio:.2f}, from seconds {np.round(pairs).tolist()}", "1.7", ratio >= 1.7)
 
@@ -97,7 +101,6 @@ def rates():
             )
             verdict(f"{stars:,} stars, two workers", figure, "3 h, 2 GB", hours <= 3 and gigabytes < 2)
             if stars < 1e8:
-                scaling(folder)
                 continue
             completeness(folder)
             seconds = searched(folder, "--workers", 2, "--method", "kmeans")[0]
@@ -153,7 +156,10 @@ def same_tables():
 
         command(*search("one"), "--workers", 1)
         command(*search("two"), "--workers", 2)
-        with LocalCluster(n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        with (
+            patch.dict(os.environ),  # Dask's settings for its workers would slow every later run
+            LocalCluster(n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        ):
             command(*search("cluster"), "--scheduler", cluster.scheduler_address)
         for _ in range(10):
             arguments = [sys.executable, "-m", "starkin", *search("killed"), "--quiet"]
@@ -184,4 +190,4 @@ def gpu():
 
 
 if __name__ == "__main__":
-    run_sections(rates=rates, bulk=bulk, sphere=sphere, same_tables=same_tables, gpu=gpu)
+    run_sections(rates=rates, scaling=scaling, bulk=bulk, sphere=sphere, same_tables=same_tables, gpu=gpu)

@@ -86,6 +86,14 @@ def test_on_a_scheduler_that_loses_a_worker(bulk, expected, monkeypatch):
     assert_expected(found.objects, found.members, expected)
 
 
+def test_workers_leave_the_environment_alone(tmp_path, monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    before = dict(os.environ)
+    with cluster.Cluster(2, None) as workers:
+        assert workers.map(abs, [-1, -2], [tmp_path / "a", tmp_path / "b"], "") == [1, 2]
+    assert dict(os.environ) == before
+
+
 def test_resumes_after_a_kill(bulk, expected, tmp_path):
     command = [sys.executable, "-m", "starkin", "search", bulk, "-o", tmp_path / "out", "--workers", "2"]
     child = subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL)

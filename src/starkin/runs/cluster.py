@@ -1,6 +1,7 @@
 """Map a function over parts of the work on Dask, and keep each result as it comes, so that a run can resume."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -34,6 +35,8 @@ class Cluster(ExitStack):
         self._client: Any = None
 
     def _connect(self) -> Any:
+        from unittest.mock import patch
+
         import dask
         from distributed import Client, LocalCluster
 
@@ -43,6 +46,7 @@ class Cluster(ExitStack):
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {self.scheduler}. Check --scheduler.") from error
         self.enter_context(dask.config.set(_LOCAL))
+        self.enter_context(patch.dict(os.environ))  # Dask would leave its workers' settings in the caller's
         local = LocalCluster(
             n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
             silence_logs=logging.CRITICAL,
