@@ -185,6 +185,12 @@ def test_planted_members_have_real_errors_and_lie_on_a_sequence(found):
     assert evidence[0] > 10 > 1 > evidence[1]
 
 
+def test_inject_does_not_hide_clusters_in_one_that_is_there():
+    stars = vstack([field(4000, radius=0.4), cluster_table(0, 100, -35, 1, 1, 3, 1500)])
+    stars = stars[sphere.separation(directions(stars), sphere.direction(100, -35)) < 0.4]
+    assert starkin.inject(stars, members=[40], distances=[1], radii=[3], trials=6).completeness["chance"][0] > 0.8
+
+
 def test_inject_takes_large_astrometry_for_no_survey(sky, tmp_path, monkeypatch):
     write_table(sky, tmp_path / "sky.parquet", "parquet")
     monkeypatch.setattr("starkin.api.survey.MOST_STARS", 100)

@@ -13,7 +13,7 @@ from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, shown
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.astrometry.chunk_search import Plan
-from starkin.experiments.inject_sky import Plant, plant, recover
+from starkin.experiments.inject_sky import Plant, known_members, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads, with_progress
@@ -93,9 +93,10 @@ def _in_sky(sources: list[Source], record: Record, workers: int | None, work: st
     record.ledger.note(f"Planted objects are found if their expected_false is at most {settings['fdr']}.")
 
     def trial(index: int) -> float:
-        return recover(plant(sky, plants[index], np.random.default_rng([seed, index])), len(sky), plan)[0]
+        return recover(plant(sky, plants[index], np.random.default_rng([seed, index]), taken), len(sky), plan)[0]
 
     with record.stage("inject"):
+        taken = known_members(sky, workers)
         false = np.array(map_threads(trial, range(len(plants)), workers, "Planting"))
     table = Table(
         rows=[(one.members, one.kpc, one.radius_pc) for one in plants], names=("members", "distance_kpc", "radius_pc")

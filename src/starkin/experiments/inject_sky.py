@@ -9,8 +9,9 @@ from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.chunks import CHUNK_STARS
 from starkin.astrometry.pipeline import InMemory, search_sky
-from starkin.astrometry.significance import log_expected_false
-from starkin.astrometry.sky import Sky, directions, sort_stars
+from starkin.astrometry.significance import evidence_for, log_expected_false
+from starkin.astrometry.sky import Sky, directions, identities, sort_stars
+from starkin.kernels.compiled import Array
 from starkin.mocks import planted
 from starkin.mocks.galaxy import add_noise, velocity_for
 from starkin.tables.ledger import Ledger
@@ -18,6 +19,7 @@ from starkin.tables.stars import CORRELATIONS, ERRORS, Stars
 
 PLANTED = -1  # the `file` of planted stars
 _STREAM_DEG = 20.0
+_SMALL, _NOBODY = 2 * CHUNK_STARS, np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,29 @@ def _donors_on_a_sequence(stars: Stars, field: Stars, old: bool, rng: np.random.
     return donors
 
 
-def plant(sky: Sky, what: Plant, rng: np.random.Generator) -> Stars:
+def known_members(sky: Sky, workers: int | None) -> Array:
+    """The stars of a small field's own objects. A rich one is most of the precise stars at its distance."""
+    if len(sky) >= _SMALL:
+        return _NOBODY
+    plan = Plan(streams=False)
+    found = search_sky(InMemory.of(sky, plan, workers), plan).candidates
+    return np.concatenate(
+        [_NOBODY, *(identities(one.stars) for one in found if one.evidence > evidence_for(1e-3, len(sky)))]
+    )
+
+
+def plant(sky: Sky, what: Plant, rng: np.random.Generator, members: Array = _NOBODY) -> Stars:
     """The stars around a random place, with the object added. All of its members lie within the data's footprint.
 
-    Members take the errors and gaps of real stars.
+    They take the errors and gaps of real stars. The object moves like a star that is not among the known `members`.
     """
     pixel = rng.integers(len(sky.pixels))
     at = rng.integers(*sky.starts[pixel : pixel + 2])
     centre, reach = directions(sky.stars[at : at + 1])[0], 6 * np.degrees(what.radius_pc / 1000 / what.kpc)
     reach = _STREAM_DEG / 2 if what.shape == "stream" else reach
-    field = sky.stars[:] if len(sky) < 2 * CHUNK_STARS else sky.surroundings(centre, reach, CHUNK_STARS)
-    velocity = _velocity_like_a_star(field, centre, what.kpc, rng)
+    field = sky.stars[:] if len(sky) < _SMALL else sky.surroundings(centre, reach, CHUNK_STARS)
+    others = field[~np.isin(identities(field), members)] if len(members) else field
+    velocity = _velocity_like_a_star(others if len(others) else field, centre, what.kpc, rng)
     if what.shape == "stream":
         velocity = planted.stream_velocity(centre, what.kpc, rng)
         km_s = what.radius_pc / 30  # which gives about that width
