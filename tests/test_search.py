@@ -91,6 +91,27 @@ def test_overlapping_clusters_and_one_on_a_galaxy():
     assert sorted(finds["cluster"][result.objects["kind"][finds["id"]] == "compact"]) == ["0", "1", "2"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sheet_is_listed_where_its_stars_are(seed):
+    centre, galaxy = sphere.direction(100, -35), cluster_table(seed, 100, -35, 25, -2.7, -1.4, 60_000, radius_pc=3000)
+    galaxy = galaxy[sphere.separation(directions(galaxy), centre) < 0.8]
+    (row,) = objects = starkin.search(vstack([field(radius=0.8, seed=seed), galaxy])).objects
+    assert row["kind"] == "extended" and sphere.separation(directions(objects), centre) < 0.15
+
+
+def test_associations_have_the_place_and_motion_of_their_members(data):
+    result = starkin.search(data / "gaia/fields/vela_puppis.fits")
+    members = result.members[result.members["probability"] > 0.5]
+    places = sphere.direction(np.array(members["RA_ICRS"]), np.array(members["DE_ICRS"]))
+    for row in result.objects[result.objects["kind"] == "extended"]:
+        middle = sphere.mean_direction(places[members["object_id"] == row["object_id"]])
+        assert sphere.separation(middle, sphere.direction(row["ra"], row["dec"])) < row["radius_deg"] / 2
+    row = result.objects[result.objects["n_members"].argmax()]  # perspective changes its motion from place to place
+    near = sphere.separation(places, sphere.direction(row["ra"], row["dec"])) < 2
+    own = members[near & (members["object_id"] == row["object_id"])]
+    assert [row["pmra"], row["pmdec"]] == pytest.approx([np.median(own["pmRA"]), np.median(own["pmDE"])], abs=0.2)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_pair_of_clusters_is_two(seed):
     pair = (

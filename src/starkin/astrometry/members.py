@@ -20,14 +20,19 @@ _DOMINANT = 5  # members per field star
 
 
 def _from_members(patch: Patch, fit: Fit, body: Body, probability: Array) -> Body:
-    """The profile describes an object's share of the stars. Where that is nearly all, its stars give a better place."""
+    """The profile describes an object's share of the stars. If that is nearly all, or even, they give its place."""
     likely = np.flatnonzero(probability > LISTED)
     places, weights, centre = patch.data[:2, likely].astype(float), probability[likely], fit.theta[:2]
     for _ in range(12):
         apart2 = ((places - centre[:, None]) ** 2).sum(axis=0)
         radius2 = np.median(apart2[weights > weights.max() / 2]) + 1e-12
         centre = np.average(places, axis=1, weights=weights / (1 + 3 * apart2 / radius2) ** 2)
-    return replace(body, centre=sphere.map_axes(patch.frame, *centre)[2], radius_deg=float(np.sqrt(radius2)))
+    place, radius = sphere.map_axes(patch.frame, *centre)[2], float(np.sqrt(radius2))
+    velocity = body.velocity + fit.theta[o.RECESSION] * body.centre  # in space, and so the same at both places
+    body = replace(body, centre=place, velocity=velocity - (velocity @ place) * place)
+    if body.fills_patch:  # its true centre may lie outside the data
+        return replace(body, errors=np.r_[radius, radius, body.errors[2:]])
+    return replace(body, radius_deg=radius)
 
 
 def _motion_probability(scene: Scene, fit: Fit, probability: Array, shares: Array) -> Array:
@@ -67,7 +72,8 @@ def candidates(scene: Scene, only: int | None = None) -> list[Candidate]:
         own = [part for part in scene.parts if part.owner == owner]
         fit = max(own, key=lambda part: part.fit.log_ratio * (part.evidence > 0)).fit
         body, (probability, shares) = scene.body(fit), scene.held_by(owner)
-        if fit.peak > _DOMINANT and probability.sum() > 100:
+        dominant = fit.peak > _DOMINANT and probability.sum() > 100
+        if (dominant or body.fills_patch) and probability.max() > LISTED:
             body = _from_members(patch, fit, body, probability)
         by_motion = _motion_probability(scene, fit, probability, shares)
         listed = np.flatnonzero((probability >= LISTED) | (by_motion >= 0.5))
