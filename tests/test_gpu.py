@@ -22,14 +22,14 @@ def compare():
     from starkin.tables.stars import read_stars
 
     gpu.THREADS, rng, cuda = 6, np.random.default_rng(0), Device("cuda")
-    problems = [
-        (*points.T.astype("f4", order="C"), points[:k])
-        for points, k in ((rng.normal(size=(11, 2)), 3), (rng.normal(size=(9, 2)), 7))
-    ]
-    ours, theirs = ([(x, y, start.copy()) for x, y, start in problems] for _ in range(2))
-    for a, b, one, other in zip(cuda.lloyd(ours, 2), CPU.lloyd(theirs, 2), ours, theirs, strict=True):
-        np.testing.assert_array_equal(a, b)
-        np.testing.assert_allclose(one[2], other[2])
+    # Sizes that leave threads and whole blocks idle, a fast star, and two centres in one place.
+    chunks = [rng.normal(size=(2, size)).astype("f4") for size in (9, 31, 24)]
+    chunks[1][:, -1] = 5000, -8000
+    problems = [(1, [0, 1, 30]), (0, range(7)), (1, [4, 4, 5, 6]), (2, [3])]
+    ours, theirs = ([(at, chunks[at].T[list(on)].astype(float)) for at, on in problems] for _ in range(2))
+    for a, b, one, other in zip(cuda.lloyd(chunks, ours, 2), CPU.lloyd(chunks, theirs, 2), ours, theirs, strict=True):
+        np.testing.assert_equal(a, b)
+        np.testing.assert_allclose(one[1], other[1])
     stars = read_stars(Columns.read(starkin.simulate("sky", stars=300, clusters=2)), Ledger())
     patch = Patch.of(stars, sphere.direction(100, -35))
     scores = [Anchors(Scene(patch, device)).score(np.arange(0, 30, 5))[0] for device in (cuda, CPU)]
@@ -50,7 +50,7 @@ def test_the_real_compiler_makes_ptx(monkeypatch):
     # Device functions are compiled for the GPU at hand, so the compiler is told of one.
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     signatures = {
-        gpu._assign: (float32[:, ::1], int64[:, ::1], float64[:, ::1], float64[:, ::1], int16[::1], boolean),
+        gpu._assign: (float32[::1], int64[:, ::1], float64[:, ::1], float64[:, ::1], int16[::1], boolean),
         gpu._move: (float64[:, ::1], float64[:, ::1]),
     }
     for kernel, signature in signatures.items():

@@ -37,14 +37,14 @@ class Cells:
         """Both passes over each chunk from `on_map`. A small chunk gets fewer cells of the same size, down to a sixth
         of them.
         """
-        problems = []
-        for chunk, rng in zip(chunks, rngs):
-            x, y = motions = chunk[m.U : m.P]
+        motions, problems = [chunk[m.U : m.P] for chunk in chunks], []
+        for at, (points, rng) in enumerate(zip(motions, rngs)):
+            size = points.shape[1]
             for k in CENTRES:
-                k = min(max(round(k * min(len(x) * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(len(x) // 4, 1))
-                problems.append((x, y, np.ascontiguousarray(random_start(motions.T, k, rng), float)))
-        results = zip(problems, device.lloyd(problems, ITERATIONS))
-        cells = [cls(centres, labels, np.bincount(labels, minlength=len(centres))) for (*_, centres), labels in results]
+                k = min(max(round(k * min(size * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(size // 4, 1))
+                problems.append((at, np.ascontiguousarray(random_start(points.T, k, rng), float)))
+        results = zip(problems, device.lloyd(motions, problems, ITERATIONS))
+        cells = [cls(centres, labels, counts) for (_, centres), (labels, counts) in results]
         return [cells[first : first + len(CENTRES)] for first in range(0, len(cells), len(CENTRES))]
 
     def has_gap(self, bins: int = BINS) -> bool:

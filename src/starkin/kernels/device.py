@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from starkin.kernels.anchor_scan import scan
 from starkin.kernels.compiled import Array
 from starkin.kernels.lloyd import lloyd
@@ -32,11 +34,17 @@ class Device:
 
         return gpu
 
-    def lloyd(self, problems: list[tuple[Array, Array, Array]], iterations: int) -> list[Array]:
-        """For each (x, y, centres), with points in float32: move the centres in place, and give the labels."""
+    def lloyd(
+        self, chunks: list[Array], problems: list[tuple[int, Array]], iterations: int
+    ) -> list[tuple[Array, Array]]:
+        """Chunks are points (2, n) in float32, and a problem is a chunk's index and some centres.
+
+        For each problem: move the centres in place, and give the points' labels and the centres' counts.
+        """
         if self.name == "cuda":
-            return list(self._gpu().lloyd_many(problems, iterations))
-        return [lloyd(x.astype(float), y.astype(float), centres, iterations) for x, y, centres in problems]
+            return list(self._gpu().lloyd_many(chunks, problems, iterations))
+        labels = [lloyd(*chunks[at].astype(float), centres, iterations) for at, centres in problems]
+        return [(own, np.bincount(own, minlength=len(centres))) for own, (_, centres) in zip(labels, problems)]
 
     def scan(self, *arguments: Array) -> Array:
         return (self._gpu().scan if self.name == "cuda" else scan)(*arguments)

@@ -12,6 +12,7 @@ from starkin.kernels.compiled import Array
 
 THREADS = 128
 _MOST_CENTRES = 600
+_OWN = 4  # stars to a thread, which share the cost of loading each centre
 _plus, _mismatch, _student, _spread_of, _odds = (
     cuda.jit(device=True)(function.py_func)
     for function in (m.plus, m.mismatch, m.student, anchor_scan.spread_of, anchor_scan.trial_odds)
@@ -22,26 +23,39 @@ _FARTHEST = anchor_scan.FARTHEST
 
 @cuda.jit
 def _assign(points: Any, spans: Any, centres: Any, sums: Any, labels: Any, fresh: bool) -> None:
-    """One thread a star, one row of blocks a problem. Stars that change their centre move between its sums."""
-    problem, thread = cuda.blockIdx.y, cuda.threadIdx.x
-    first, size, offset, k = spans[problem, 0], spans[problem, 1], spans[problem, 2], spans[problem, 3]
-    near = cuda.shared.array((_MOST_CENTRES, 2), np.float64)
-    for j in range(thread, k, cuda.blockDim.x):
-        near[j, 0], near[j, 1] = centres[offset + j, 0], centres[offset + j, 1]
+    """One row of blocks a problem. Stars that change their centre move between its sums."""
+    span, thread, threads = spans[cuda.blockIdx.y], cuda.threadIdx.x, cuda.blockDim.x
+    first_point, first_label, size, offset, k = span[0], span[1], span[2], span[3], span[4]
+    first = cuda.blockIdx.x * threads * _OWN + thread
+    if first - thread >= size:
+        return
+    # |p - c|² less |p|² is a plane in p, so a centre costs two multiply-adds.
+    planes = cuda.shared.array((_MOST_CENTRES, 3), np.float64)
+    for j in range(thread, k, threads):
+        a, b = centres[offset + j, 0], centres[offset + j, 1]
+        planes[j, 0], planes[j, 1], planes[j, 2] = -2 * a, -2 * b, a * a + b * b
     cuda.syncthreads()
-    i = cuda.blockIdx.x * cuda.blockDim.x + thread
-    if i < size:
-        x, y, least, best = np.float64(points[0, first + i]), np.float64(points[1, first + i]), math.inf, 0
-        for j in range(k):
-            distance = (x - near[j, 0]) * (x - near[j, 0]) + (y - near[j, 1]) * (y - near[j, 1])
-            if distance < least:
-                least, best = distance, j
-        old, labels[first + i] = -1 if fresh else np.int64(labels[first + i]), best
-        if old != best:
-            for label, sign in (old, -1.0), (best, 1.0):
-                if label >= 0:
-                    cuda.atomic.add(sums, (offset + label, 0), sign * x)
-                    cuda.atomic.add(sums, (offset + label, 1), sign * y)
+    x, y = cuda.local.array(_OWN, np.float64), cuda.local.array(_OWN, np.float64)
+    least, best = cuda.local.array(_OWN, np.float64), cuda.local.array(_OWN, np.int32)
+    for own in range(_OWN):
+        at = first_point + min(first + own * threads, size - 1)
+        x[own], y[own], least[own], best[own] = points[at], points[at + size], math.inf, 0
+    centre = np.uint32(0)
+    while centre < np.uint32(k):  # Numba's range and signed indices would cost as much as the arithmetic
+        a, b, c = planes[centre, 0], planes[centre, 1], planes[centre, 2]
+        for own in range(_OWN):
+            distance = a * x[own] + (b * y[own] + c)
+            if distance < least[own]:
+                least[own], best[own] = distance, centre
+        centre = np.uint32(centre + 1)
+    for own in range(_OWN):
+        if first + own * threads < size:
+            at, new = first_label + first + own * threads, np.int64(best[own])
+            old, labels[at] = -1 if fresh else np.int64(labels[at]), new
+            for label, sign in (old, -1.0), (new, 1.0):
+                if old != new and label >= 0:
+                    cuda.atomic.add(sums, (offset + label, 0), sign * x[own])
+                    cuda.atomic.add(sums, (offset + label, 1), sign * y[own])
                     cuda.atomic.add(sums, (offset + label, 2), sign)
 
 
@@ -52,24 +66,27 @@ def _move(centres: Any, sums: Any) -> None:
         centres[j, 0], centres[j, 1] = sums[j, 0] / sums[j, 2], sums[j, 1] / sums[j, 2]
 
 
-def lloyd_many(problems: list[tuple[Array, Array, Array]], iterations: int) -> list[Array]:
-    """`lloyd` for many problems at once, each of at most 600 centres."""
+def lloyd_many(chunks: list[Array], problems: list[tuple[int, Array]], iterations: int) -> list[tuple[Array, Array]]:
+    """`Device.lloyd`, all at once, for at most 600 centres a problem."""
     if not problems:
         return []
-    xs, ys, starts = zip(*problems)
-    sizes, counts = np.array([len(x) for x in xs]), np.array([len(start) for start in starts])
-    spans = cuda.to_device(np.column_stack([np.cumsum(sizes) - sizes, sizes, np.cumsum(counts) - counts, counts]))
-    points = cuda.to_device(np.concatenate(xs + ys).reshape(2, -1))
-    centres, sums = cuda.to_device(np.concatenate(starts)), cuda.to_device(np.zeros((counts.sum(), 3)))
+    edges, (which, starts) = np.cumsum([0, *(chunk.size for chunk in chunks)]), map(list, zip(*problems))
+    points = cuda.device_array(int(edges[-1]), np.float32)
+    for chunk, first in zip(chunks, edges.tolist()):  # joining them on the host would take longer than the copy
+        points[first : first + chunk.size].copy_to_device(chunk.ravel())
+    sizes, ks = np.diff(edges)[which] // 2, np.array([len(start) for start in starts])
+    spans = cuda.to_device(np.column_stack([edges[which], np.cumsum(sizes) - sizes, sizes, np.cumsum(ks) - ks, ks]))
+    centres, sums = cuda.to_device(np.concatenate(starts)), cuda.to_device(np.zeros((ks.sum(), 3)))
     labels = cuda.device_array(int(sizes.sum()), np.int16)  # narrow types, since copying costs as much as the sums
-    blocks = int(-(-sizes.max() // THREADS)), len(problems)
+    blocks = int(-(-sizes.max() // (THREADS * _OWN))), len(problems)
     for iteration in range(iterations + 1):
         _assign[blocks, THREADS](points, spans, centres, sums, labels, iteration == 0)
         if iteration < iterations:
-            _move[int(-(-counts.sum() // THREADS)), THREADS](centres, sums)
-    for start, moved in zip(starts, np.split(centres.copy_to_host(), np.cumsum(counts)[:-1])):
+            _move[int(-(-ks.sum() // THREADS)), THREADS](centres, sums)
+    for start, moved in zip(starts, np.split(centres.copy_to_host(), np.cumsum(ks)[:-1])):
         start[:] = moved
-    return np.split(labels.copy_to_host(), np.cumsum(sizes)[:-1])
+    counts = np.split(sums.copy_to_host()[:, 2].astype(int), np.cumsum(ks)[:-1])
+    return list(zip(np.split(labels.copy_to_host(), np.cumsum(sizes)[:-1]), counts))
 
 
 @cuda.jit
