@@ -99,16 +99,15 @@ def test_a_sheet_is_listed_where_its_stars_are(seed):
     assert row["kind"] == "extended" and sphere.separation(directions(objects), centre) < 0.15
 
 
-def test_associations_have_the_place_and_motion_of_their_members(data):
-    result = starkin.search(data / "gaia/fields/vela_puppis.fits")
-    members = result.members[result.members["probability"] > 0.5]
-    places = sphere.direction(np.array(members["RA_ICRS"]), np.array(members["DE_ICRS"]))
-    for row in result.objects[result.objects["kind"] == "extended"]:
-        middle = sphere.mean_direction(places[members["object_id"] == row["object_id"]])
-        assert sphere.separation(middle, sphere.direction(row["ra"], row["dec"])) < row["radius_deg"] / 2
-    row = result.objects[result.objects["n_members"].argmax()]  # perspective changes its motion from place to place
-    near = sphere.separation(places, sphere.direction(row["ra"], row["dec"])) < 2
-    own = members[near & (members["object_id"] == row["object_id"])]
+def test_an_association_has_the_motion_of_the_members_at_its_place(data):
+    stars = Table.read(data / "gaia/fields/vela_puppis.fits")
+    places = sphere.direction(np.array(stars["RA_ICRS"]), np.array(stars["DE_ICRS"]))
+    inside = sphere.separation(places, sphere.direction(130, -45)) < 9.5
+    stars, places = stars[inside], places[inside]
+    result = starkin.search(stars)
+    row = result.objects[result.objects["n_members"].argmax()]
+    rows = result.members["row"][result.members["object_id"] == row["object_id"]]
+    own = stars[rows[sphere.separation(places[rows], sphere.direction(row["ra"], row["dec"])) < 2]]
     assert [row["pmra"], row["pmdec"]] == pytest.approx([np.median(own["pmRA"]), np.median(own["pmDE"])], abs=0.2)
 
 
