@@ -70,12 +70,14 @@ def lloyd_many(chunks: list[Array], problems: list[tuple[int, Array]], iteration
     """`Device.lloyd`, all at once, for at most 600 centres a problem."""
     if not problems:
         return []
-    edges, (which, starts) = np.cumsum([0, *(chunk.size for chunk in chunks)]), map(list, zip(*problems))
+    which, starts = [at for at, _ in problems], [start for _, start in problems]
+    edges = np.cumsum([0, *(chunk.size for chunk in chunks)])
     points = cuda.device_array(int(edges[-1]), np.float32)
-    for chunk, first in zip(chunks, edges.tolist()):  # joining them on the host would take longer than the copy
+    for chunk, first in zip(chunks, edges.tolist()):  # one by one, to save joining them on the host
         points[first : first + chunk.size].copy_to_device(chunk.ravel())
     sizes, ks = np.diff(edges)[which] // 2, np.array([len(start) for start in starts])
-    spans = cuda.to_device(np.column_stack([edges[which], np.cumsum(sizes) - sizes, sizes, np.cumsum(ks) - ks, ks]))
+    first_label, first_centre = np.cumsum(sizes) - sizes, np.cumsum(ks) - ks
+    spans = cuda.to_device(np.column_stack([edges[which], first_label, sizes, first_centre, ks]))
     centres, sums = cuda.to_device(np.concatenate(starts)), cuda.to_device(np.zeros((ks.sum(), 3)))
     labels = cuda.device_array(int(sizes.sum()), np.int16)  # narrow types, since copying costs as much as the sums
     blocks = int(-(-sizes.max() // (THREADS * _OWN))), len(problems)
@@ -83,10 +85,10 @@ def lloyd_many(chunks: list[Array], problems: list[tuple[int, Array]], iteration
         _assign[blocks, THREADS](points, spans, centres, sums, labels, iteration == 0)
         if iteration < iterations:
             _move[int(-(-ks.sum() // THREADS)), THREADS](centres, sums)
-    for start, moved in zip(starts, np.split(centres.copy_to_host(), np.cumsum(ks)[:-1])):
+    for start, moved in zip(starts, np.split(centres.copy_to_host(), first_centre[1:])):
         start[:] = moved
-    counts = np.split(sums.copy_to_host()[:, 2].astype(int), np.cumsum(ks)[:-1])
-    return list(zip(np.split(labels.copy_to_host(), np.cumsum(sizes)[:-1]), counts))
+    counts = np.split(sums.copy_to_host()[:, 2].astype(int), first_centre[1:])
+    return list(zip(np.split(labels.copy_to_host(), first_label[1:]), counts))
 
 
 @cuda.jit
