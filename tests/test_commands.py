@@ -15,6 +15,7 @@ from filelock import FileLock
 
 import starkin
 from starkin.api import results
+from starkin.experiments.demo import Demo
 from starkin.tables.read import read_table
 from starkin.tables.write import SUFFIXES, write_table
 
@@ -68,6 +69,43 @@ def test_earlier_results_and_other_files_are_safe(found, tmp_path, monkeypatch):
     (folder / "report.html").write_text("also mine")
     with pytest.raises(starkin.InputError, match="not from an earlier run"):
         found.write(folder, overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("score run --truth sky/piece_00000.parquet -o run", "results of search"),
+        ("search sky -o sky", "results of simulate"),
+        ("search sky -o link", "results of simulate"),
+        ("search run/members.parquet -o run", "is read by"),
+        ("search sky --known run/objects.parquet -o run", "is read by"),
+        ("siblings survey.parquet --of run -o run", "results of search"),
+        ("simulate sky -o run", "results of search"),
+        ("simulate sky -o run/members.parquet", "results of search"),
+        ("simulate survey --giants survey.parquet -o survey.parquet", "is read by"),
+        ("fetch cone 10,10 --url http://127.0.0.1:9 -o run/objects.parquet", "results of search"),
+    ],
+)
+def test_no_command_replaces_its_input_or_another_commands_results(cli, tmp_path, found, survey, command, cause):
+    cli("simulate", "sky", "-o", "sky", "--stars", 300)
+    (tmp_path / "link").symlink_to("sky")
+    found.write("run", report=False)
+    write_table(survey, tmp_path / "survey.parquet", "parquet")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for flags in [], ["--overwrite"]:
+        status, _, error = cli(*command.split(), *flags)
+        assert status == 2 and cause in error and "--overwrite" not in error
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_results_in_python_keep_what_they_read(found, sky, tmp_path):
+    found.write(tmp_path / "search", report=False)
+    with pytest.raises(starkin.InputError, match="results of search"):
+        starkin.score(tmp_path / "search", truth=sky).write(tmp_path / "search", overwrite=True)
+    with pytest.raises(starkin.InputError, match="is read by"):
+        starkin.search(tmp_path / "search/members.parquet").write(tmp_path / "search", overwrite=True)
+    with pytest.raises(starkin.InputError, match="not a demo's"):
+        Demo(sky, sky, found, found, None, None).write(tmp_path, overwrite=True)
 
 
 def test_two_runs_cannot_share_a_folder(sky, tmp_path):

@@ -47,8 +47,8 @@ class Result:
     ) -> None:
         """Write the tables, run.json and report.html. With `overwrite`, earlier ones go once these are whole."""
         check_format(format)
-        record: dict[str, Any] = {"rows": {}}
-        with publishing(Path(output).expanduser(), record, overwrite) as folder:
+        record: dict[str, Any] = {"command": self.record.command, "rows": {}}
+        with publishing(Path(output).expanduser(), record, overwrite, self.record.reads) as folder:
             with self.record.stage("write"):
                 for field in fields(self):
                     table = getattr(self, field.name)

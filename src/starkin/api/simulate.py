@@ -12,7 +12,7 @@ from starkin.mocks.sky import MockSky, radius_holding, stars_within
 from starkin.mocks.spectra import MockSpectra, SpectralModel
 from starkin.mocks.survey import Design, Giants, Population, draw_population, measure, spreads_of
 from starkin.runs.folder import publishing, publishing_file
-from starkin.runs.record import one_blas_thread
+from starkin.runs.record import one_blas_thread, paths_read
 from starkin.runs.threads import map_threads, stream_threads
 from starkin.tables.abundances import read_abundances
 from starkin.tables.columns import Columns
@@ -128,7 +128,7 @@ def write_mock(kind: str, output: Path, format: str | None, overwrite: bool, **o
     format = format_of(output, format)
     in_blocks = format in ("parquet", "fits")
     require(in_blocks or kind != "spectra", "Spectra can be written as parquet or fits only.")
-    with one_blas_thread(), publishing_file(output, overwrite) as path:
+    with one_blas_thread(), publishing_file(output, overwrite, paths_read(options)) as path:
         if in_blocks:
             stars, pieces = _pieces(kind, **options)
             write_blocks(map(annotated, pieces), stars, path, format)

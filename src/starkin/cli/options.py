@@ -57,12 +57,13 @@ def keywords(options: dict[str, Any]) -> dict[str, Any]:
 def run(name: str, options: dict[str, Any], **more: Any) -> Any:
     """Check the output first, call the function of this name, write its result, and print it."""
     from starkin.runs.folder import check_folder
+    from starkin.runs.record import paths_read
     from starkin.tables.write import check_format
 
     output, given = options["output"], keywords(options)
     check_format(options["format"])
     if output:
-        check_folder(output, options["overwrite"])
+        check_folder(output, name, options["overwrite"], paths_read(given))
     result = getattr(starkin, name)(**given, **more)
     for note in result.record.ledger.notes if hasattr(result, "record") else []:
         log.info(note)

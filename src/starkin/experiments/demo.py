@@ -12,7 +12,8 @@ from starkin.api.score import Score, score
 from starkin.api.search import Found, search
 from starkin.api.simulate import simulate
 from starkin.api.tag import Tagged, tag
-from starkin.runs.folder import check_folder, publishing_file
+from starkin.runs.folder import RECORD, check_folder, publishing_file, read_record
+from starkin.tables.errors import require
 from starkin.tables.write import SUFFIXES, check_format, write_table
 
 
@@ -48,8 +49,14 @@ class Demo:
         """Write the runs to search/ and tag/, and the mocks beside them."""
         folder = Path(output).expanduser()
         check_format(format)
-        for part in folder, folder / "search", folder / "tag":
-            check_folder(part, overwrite)
+        for name in "search", "tag":
+            if (folder / name / RECORD).exists():
+                from_mock = read_record(folder / name).get("inputs") == [{"path": None}]
+                is_demo = from_mock and any(folder.glob("mock_sky.*"))
+                require(is_demo, f"{folder / name} holds results that are not a demo's. Choose another -o.")
+        check_folder(folder, "demo", overwrite)
+        for name in "search", "tag":
+            check_folder(folder / name, name, overwrite)
         for name, result in ("search", self.found), ("tag", self.tagged):
             result.write(folder / name, format=format, overwrite=overwrite, report=report)
         for name, table in ("mock_sky", self.sky), ("mock_survey", self.survey):

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,9 +15,11 @@ from threadpoolctl import ThreadpoolController
 
 from starkin.tables.errors import require
 from starkin.tables.ledger import Ledger
-from starkin.tables.read import Source, is_path, label
+from starkin.tables.read import Source, as_list, is_path, label
 
 FORMAT_VERSION = 1
+# The keywords, of any command, that name something to read.
+_READ = "input inputs survey known run truth of calibrators catalogue giants model gaia occam".split()
 
 
 @cache
@@ -28,6 +30,12 @@ def _thread_pools() -> ThreadpoolController:
 def one_blas_thread() -> Any:
     """A context in which results do not depend on the number of cores, and only our own threads use them."""
     return _thread_pools().limit(limits=1)
+
+
+def paths_read(keywords: Mapping[str, Any]) -> list[Path]:
+    """The files and folders that a command's keywords ask it to read."""
+    sources = [source for name in _READ for source in as_list(keywords.get(name))]
+    return [Path(source).expanduser().absolute() for source in sources if is_path(source)]
 
 
 def describe_input(source: Source) -> dict[str, Any]:
@@ -50,8 +58,14 @@ class Record:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._named = paths_read(self.settings)
         require(self.settings.get("seed", 0) >= 0, "--seed must be 0 or more.")
         require(0 < self.settings.get("fdr", 1) <= 1, "--fdr must be above 0 and at most 1.")
+
+    @property
+    def reads(self) -> list[Path]:
+        """Everything that the run read, which its results must not replace."""
+        return self._named + [Path(one["path"]) for one in self.inputs if one["path"]]
 
     def add_inputs(self, sources: Sequence[Source]) -> None:
         self.inputs += map(describe_input, sources)
