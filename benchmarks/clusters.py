@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 import starkin
 from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.sky import directions
+from starkin.core import sphere
 from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
-from starkin.kernels import sphere
+from starkin.io.read import read_table
 from starkin.mocks.planted import SHAPES
-from starkin.tables.read import read_table
 
 SEED = 41
 SKIES = [starkin.search(path)._sky for path in BLANK]

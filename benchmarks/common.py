@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from starkin.tables.read import read_table
+from starkin.io.read import read_table
 
 if "STARKIN_DATA" not in os.environ:
     sys.exit("Skipped: set STARKIN_DATA to the folder of real data (see docs/benchmarks.md).")

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 import starkin
 from starkin.astrometry.sky import directions
-from starkin.tables.stars import ERRORS, KINEMATICS, errors_at
+from starkin.io.stars import ERRORS, KINEMATICS, errors_at
 
 SEED, RUNS = 41, 240
 DISC = "ngc_2323.fits ngc_103.csv haffner_14.dat.gz ruprecht_44.dat.gz ngc_7419.dat tombaugh_2.dat".split()

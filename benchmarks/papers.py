@@ -5,7 +5,7 @@ import tempfile
 from common import command, run_sections, verdict
 
 import starkin
-from starkin.tables.read import read_table
+from starkin.io.read import read_table
 
 
 def reproduce():

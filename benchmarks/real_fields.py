@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 
 import starkin
 from starkin.astrometry.sky import directions
-from starkin.kernels import sphere
-from starkin.tables.columns import Columns
-from starkin.tables.read import read_table
+from starkin.core import sphere
+from starkin.io.columns import Columns
+from starkin.io.read import read_table
 
 KNOWN = read_table(DATA / "gaia/known.csv")
 PROBABILITIES = ("memberprob", "probs_final", "pmemb", "mem_fixed_complete")

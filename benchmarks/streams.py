@@ -7,10 +7,10 @@ from scipy.spatial import KDTree
 
 import starkin
 from starkin.astrometry.sky import directions
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.io.read import read_table
 from starkin.mocks import planted
 from starkin.mocks.sky import as_table, light_up
-from starkin.tables.read import read_table
 
 SEED = 41
 POLE = (192.86, 27.13)

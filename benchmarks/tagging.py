@@ -13,10 +13,10 @@ import starkin
 from starkin.api.survey import Survey
 from starkin.chemistry.scores import recovery_of_labels
 from starkin.chemistry.tagging import smoothed_survey
+from starkin.io.columns import Columns
+from starkin.io.read import read_table
 from starkin.mocks.survey import Design, Giants, draw_population, measure, spreads_of
 from starkin.runs.record import Record
-from starkin.tables.columns import Columns
-from starkin.tables.read import read_table
 
 SEED = 41
 POOL = DATA / "chemistry/pool"

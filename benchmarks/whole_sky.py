@@ -19,12 +19,12 @@ from distributed import LocalCluster
 
 import starkin
 from starkin.astrometry.kmeans_seeds import Cells
+from starkin.io.arrow import to_arrow
+from starkin.io.bulk import pieces_of, read_piece
+from starkin.io.ledger import Ledger
+from starkin.io.read import read_table
+from starkin.io.stars import read_stars
 from starkin.kernels.device import Device
-from starkin.tables.arrow import to_arrow
-from starkin.tables.bulk import pieces_of, read_piece
-from starkin.tables.ledger import Ledger
-from starkin.tables.read import read_table
-from starkin.tables.stars import read_stars
 
 SEED, GAIA = 41, 1.468e9  # stars with a motion
 BULGE = "274,-31"  # six degrees from the Galactic centre

@@ -1,6 +1,6 @@
 import numpy as np
 
-from starkin.kernels import sphere
+from starkin.core import sphere
 from starkin.mocks import planted
 from starkin.mocks.galaxy import velocity_for
 from starkin.mocks.sky import as_table, light_up

@@ -16,8 +16,8 @@ from filelock import FileLock
 import starkin
 from starkin.api import results
 from starkin.experiments.demo import Demo
-from starkin.tables.read import read_table
-from starkin.tables.write import SUFFIXES, write_table
+from starkin.io.read import read_table
+from starkin.io.write import SUFFIXES, write_table
 
 ROOT = Path(__file__).parents[1]
 

@@ -13,8 +13,8 @@ from astropy.coordinates.name_resolve import sesame_url
 from astropy.table import Table
 
 import starkin
-from starkin.tables import download
-from starkin.tables.read import read_table
+from starkin.io import download
+from starkin.io.read import read_table
 
 JOB = """<uws:job xmlns:uws="http://www.ivoa.net/xml/UWS/v1.0" xmlns:xlink="http://www.w3.org/1999/xlink">
 <uws:jobId>{0}</uws:jobId><uws:phase>COMPLETED</uws:phase>

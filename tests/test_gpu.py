@@ -15,11 +15,12 @@ def compare():
     from starkin.astrometry.grow import Scene
     from starkin.astrometry.likelihood_seeds import Anchors
     from starkin.astrometry.patch import Patch
-    from starkin.kernels import gpu, sphere
+    from starkin.core import sphere
+    from starkin.io.columns import Columns
+    from starkin.io.ledger import Ledger
+    from starkin.io.stars import read_stars
+    from starkin.kernels import gpu
     from starkin.kernels.device import CPU, Device
-    from starkin.tables.columns import Columns
-    from starkin.tables.ledger import Ledger
-    from starkin.tables.stars import read_stars
 
     gpu.THREADS, rng, cuda = 6, np.random.default_rng(0), Device("cuda")
     # Sizes that leave threads and whole blocks idle, a fast star, and two centres in one place.

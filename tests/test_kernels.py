@@ -15,16 +15,17 @@ from starkin.astrometry.patch import Patch
 from starkin.astrometry.sky import directions
 from starkin.chemistry.mixture import Chain, Sizes
 from starkin.chemistry.space import Scatter, Space
-from starkin.kernels import anchor_scan, sphere
+from starkin.core import sphere
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.stars import read_stars
+from starkin.kernels import anchor_scan
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import star_matrix as m
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import group_ratios
 from starkin.kernels.gaussians import Gaussians
 from starkin.kernels.neighbours import fill_neighbours
-from starkin.tables.columns import Columns
-from starkin.tables.ledger import Ledger
-from starkin.tables.stars import read_stars
 
 
 @pytest.mark.parametrize("seed", range(12))

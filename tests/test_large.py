@@ -15,11 +15,11 @@ from helpers import assert_same
 
 import starkin
 from starkin.astrometry import store
+from starkin.io.bulk import may_hold
+from starkin.io.read import read_table
+from starkin.io.region import Region
+from starkin.io.write import write_table
 from starkin.runs import cluster
-from starkin.tables.bulk import may_hold
-from starkin.tables.read import read_table
-from starkin.tables.region import Region
-from starkin.tables.write import write_table
 
 
 @pytest.fixture(scope="module")

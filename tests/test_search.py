@@ -9,12 +9,12 @@ from starkin.astrometry.chunks import plan_chunks, shifted_chunks
 from starkin.astrometry.kmeans_seeds import Cells
 from starkin.astrometry.photometry import sequence_evidence
 from starkin.astrometry.sky import Sky, directions, sort_stars
+from starkin.core import sphere
 from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
-from starkin.kernels import sphere
-from starkin.tables.columns import Columns
-from starkin.tables.ledger import Ledger
-from starkin.tables.stars import read_stars
-from starkin.tables.write import write_table
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.stars import read_stars
+from starkin.io.write import write_table
 
 COLUMNS = "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name"
 

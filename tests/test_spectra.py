@@ -8,9 +8,9 @@ from sklearn.cluster import DBSCAN
 import starkin
 from starkin.chemistry.components import fit_components
 from starkin.chemistry.pixel_distances import pixel_grouper
-from starkin.tables import apogee, columns
-from starkin.tables.read import label
-from starkin.tables.write import write_blocks
+from starkin.io import apogee, columns
+from starkin.io.read import label
+from starkin.io.write import write_blocks
 
 SMALL = {"stars": 1500, "volume": 6, "seed": 2}
 

@@ -7,7 +7,7 @@ import starkin
 from starkin.astrometry.sky import directions
 from starkin.astrometry.streams.kalman import Step
 from starkin.astrometry.streams.link import _joined
-from starkin.kernels import sphere
+from starkin.core import sphere
 from starkin.mocks import planted
 from starkin.mocks.sky import as_table, light_up
 

@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     from starkin.api.siblings import siblings as siblings
     from starkin.api.simulate import simulate as simulate
     from starkin.api.tag import tag as tag
+    from starkin.core.errors import InputError as InputError
     from starkin.experiments.demo import demo as demo
     from starkin.experiments.forecast import forecast as forecast
     from starkin.experiments.inject import inject as inject
     from starkin.experiments.reproduce import reproduce as reproduce
-    from starkin.tables.errors import InputError as InputError
 
 # Imported on first use, so that `starkin --help` loads no science.
 _HOMES = {
-    "InputError": "tables.errors",
+    "InputError": "core.errors",
     "dbscan": "api.kernels",
     "demo": "experiments.demo",
     "fetch": "api.fetch",

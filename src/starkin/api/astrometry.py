@@ -13,17 +13,17 @@ from starkin.api.results import plural
 from starkin.astrometry.chunk_search import FEWEST_STARS, Plan
 from starkin.astrometry.pipeline import Executor, InMemory
 from starkin.astrometry.sky import Sky, sort_stars
+from starkin.core.errors import require
+from starkin.io.bulk import BULK_NAME, may_hold
+from starkin.io.columns import Columns
+from starkin.io.read import Source, files_in, is_folder, is_path, label
+from starkin.io.region import Region
+from starkin.io.stars import STAR, Stars, read_stars
+from starkin.io.write import input_rows
 from starkin.runs.cache import cache_folder, key_of
 from starkin.runs.folder import locked
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
-from starkin.tables.bulk import BULK_NAME, may_hold
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.read import Source, files_in, is_folder, is_path, label
-from starkin.tables.region import Region
-from starkin.tables.stars import STAR, Stars, read_stars
-from starkin.tables.write import input_rows
 
 LARGE_BYTES = 150_000_000  # a folder with more than this is partitioned; so is a Parquet file ten times as large
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from astropy.table import Table
 
 from starkin.astrometry.target import resolve
+from starkin.core.errors import InputError, require
+from starkin.io import download as web
+from starkin.io.bulk import BULK_NAME, SUMS, may_hold, read_sums
+from starkin.io.catalogues import read_catalogues
+from starkin.io.region import Region
+from starkin.io.write import format_of, write_table
 from starkin.runs.cache import cache_folder, fetched_catalogues, keep, kept, key_of
 from starkin.runs.folder import check_file, publishing_file
 from starkin.runs.threads import with_progress
-from starkin.tables import download as web
-from starkin.tables.bulk import BULK_NAME, SUMS, may_hold, read_sums
-from starkin.tables.catalogues import read_catalogues
-from starkin.tables.errors import InputError, require
-from starkin.tables.region import Region
-from starkin.tables.write import format_of, write_table
 
 _SHAPES = {"cone": (3,), "box": (4,), "polygon": range(6, 1000, 2)}
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from starkin.chemistry.dbscan import density_groups
+from starkin.core.arrays import Array
+from starkin.core.errors import require
 from starkin.kernels.blocks import sort_into_blocks
-from starkin.kernels.compiled import Array
 from starkin.kernels.lloyd import lloyd, random_start
 from starkin.runs.record import one_blas_thread
-from starkin.tables.errors import require
 
 
 def _checked(points: ArrayLike, name: str = "points") -> Array:

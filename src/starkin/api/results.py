@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
+from starkin.core.errors import require
+from starkin.io.columns import Columns
+from starkin.io.read import Source, as_list, read_table
+from starkin.io.write import SUFFIXES, check_format, write_table
 from starkin.runs.cache import fetched_catalogues
 from starkin.runs.folder import publishing, read_record
 from starkin.runs.record import Record
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.read import Source, as_list, read_table
-from starkin.tables.write import SUFFIXES, check_format, write_table
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

@@ -12,13 +12,13 @@ from astropy.table import Table
 from starkin.api.results import Result, plural, read_members, shown
 from starkin.chemistry.dbscan import LARGE
 from starkin.chemistry.scores import draws_of_ten, match_groups, recovered_clusters
+from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
+from starkin.io.join import cluster_labels, join
+from starkin.io.read import Source
+from starkin.io.spectra import read_scalars
+from starkin.io.where import passes
 from starkin.runs.record import Record, describe_input
-from starkin.tables.columns import Columns
-from starkin.tables.glossary import annotated
-from starkin.tables.join import cluster_labels, join
-from starkin.tables.read import Source
-from starkin.tables.spectra import read_scalars
-from starkin.tables.where import passes
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

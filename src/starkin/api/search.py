@@ -11,7 +11,6 @@ from astropy.table import Table, hstack
 
 from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, about, catalogues_for, plural, shown
-from starkin.api.significance import count_listed, significance_columns
 from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.describe import (
     describe_chunks,
@@ -26,14 +25,15 @@ from starkin.astrometry.pipeline import search_sky
 from starkin.astrometry.significance import log_expected_false
 from starkin.astrometry.sky import Sky
 from starkin.astrometry.target import fit_target, resolve
+from starkin.core.discovery import count_listed, significance_columns
+from starkin.core.errors import require
+from starkin.io.catalogues import read_catalogues
+from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
+from starkin.io.read import Source, as_list
+from starkin.io.stars import Stars
 from starkin.kernels.device import Device
 from starkin.runs.record import Record
-from starkin.tables.catalogues import read_catalogues
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.glossary import annotated
-from starkin.tables.read import Source, as_list
-from starkin.tables.stars import Stars
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

@@ -11,16 +11,16 @@ from astropy.table import Table, hstack, vstack
 from starkin.api.results import Result, plural, read_members, shown
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.siblings import Ranker
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.abundances import Abundances
+from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
+from starkin.io.join import cluster_labels, join
+from starkin.io.read import Source, is_folder
+from starkin.io.write import input_rows
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
-from starkin.tables.abundances import Abundances
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.glossary import annotated
-from starkin.tables.join import cluster_labels, join
-from starkin.tables.read import Source, is_folder
-from starkin.tables.write import input_rows
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

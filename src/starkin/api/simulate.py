@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from astropy.table import Table, vstack
 
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.core.errors import require
+from starkin.io.abundances import read_abundances
+from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
+from starkin.io.ledger import Ledger
+from starkin.io.read import Source
+from starkin.io.spectra import BLOCK
+from starkin.io.write import format_of, write_blocks, write_table
 from starkin.mocks.sky import MockSky, radius_holding, stars_within
 from starkin.mocks.spectra import MockSpectra, SpectralModel
 from starkin.mocks.survey import Design, Giants, Population, draw_population, measure, spreads_of
 from starkin.runs.folder import publishing, publishing_file
 from starkin.runs.record import one_blas_thread, paths_read
 from starkin.runs.threads import map_threads, stream_threads
-from starkin.tables.abundances import read_abundances
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.glossary import annotated
-from starkin.tables.ledger import Ledger
-from starkin.tables.read import Source
-from starkin.tables.spectra import BLOCK
-from starkin.tables.write import format_of, write_blocks, write_table
 
 _CENTRE, _STARS = (100.0, -35.0), 40_000  # 17 degrees from the plane
 _MOST_IN_MEMORY = {"sky": 50_000_000, "survey": 20_000_000, "spectra": 100_000}

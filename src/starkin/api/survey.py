@@ -11,14 +11,14 @@ from starkin.chemistry.mixture import Learned, learn
 from starkin.chemistry.prepare import like_with_like, named, prepare
 from starkin.chemistry.space import Space
 from starkin.chemistry.spectral_space import Reader, Reduced, learned_space
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.abundances import Abundances, read_abundances, read_photospheres
+from starkin.io.columns import Columns
+from starkin.io.join import cluster_labels, join
+from starkin.io.read import Source, label
+from starkin.io.spectra import Spectra, read_survey_input
 from starkin.runs.record import Record
-from starkin.tables.abundances import Abundances, read_abundances, read_photospheres
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.join import cluster_labels, join
-from starkin.tables.read import Source, label
-from starkin.tables.spectra import Spectra, read_survey_input
 
 log = logging.getLogger("starkin")
 MOST_STARS = 10_000_000

@@ -9,7 +9,6 @@ import numpy as np
 from astropy.table import Table, hstack
 
 from starkin.api.results import Result, about, catalogues_for, plural, shown
-from starkin.api.significance import count_listed, significance_columns
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.checks import known_names, shared_instruments
 from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES, Grouper, point_grouper
@@ -19,17 +18,18 @@ from starkin.chemistry.scores import members_of, silhouettes
 from starkin.chemistry.space import fill_missing
 from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reader, Reduced, paper_space
 from starkin.chemistry.tagging import Tagging, check_held_out, tag_by_dbscan, tag_by_mixture
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.discovery import count_listed, significance_columns
+from starkin.core.errors import require
+from starkin.io.abundances import Abundances, read_abundances, read_photospheres
+from starkin.io.catalogues import read_catalogues
+from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
+from starkin.io.read import Source
+from starkin.io.spectra import Spectra
+from starkin.io.spellings import ELEMENTS
+from starkin.io.write import input_rows
 from starkin.runs.record import Record
-from starkin.tables.abundances import Abundances, read_abundances, read_photospheres
-from starkin.tables.catalogues import read_catalogues
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.glossary import annotated
-from starkin.tables.read import Source
-from starkin.tables.spectra import Spectra
-from starkin.tables.spellings import ELEMENTS
-from starkin.tables.write import input_rows
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

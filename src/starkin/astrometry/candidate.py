@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])

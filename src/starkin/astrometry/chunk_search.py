@@ -13,7 +13,7 @@ from starkin.astrometry.members import candidates
 from starkin.astrometry.patch import Patch
 from starkin.astrometry.sky import Sky, count
 from starkin.astrometry.streams.pieces import Piece, find_pieces
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 from starkin.kernels.device import CPU, Device
 
 FEWEST_STARS = 50  # to model a field

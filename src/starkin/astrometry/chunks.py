@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from starkin.astrometry.sky import WIDEST_DEG, Sky, count, directions
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours
-from starkin.tables.stars import Stars
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours
+from starkin.io.stars import Stars
 
 CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
 DISC_LATITUDE = 20.0

@@ -9,9 +9,9 @@ from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, TRACK, Candidate, See
 from starkin.astrometry.chunks import Chunk
 from starkin.astrometry.merge import seed_owners
 from starkin.astrometry.sky import directions
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import STAR
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import STAR
 
 _NUMBERS = (
     "ra dec pmra pmdec parallax radius_deg ra_error dec_error pmra_error pmdec_error parallax_error distance_pc "

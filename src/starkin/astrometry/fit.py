@@ -7,10 +7,10 @@ import numpy as np
 
 from starkin.astrometry.field import Field
 from starkin.astrometry.patch import Patch
+from starkin.core.arrays import Array
+from starkin.core.sphere import KM_S
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
-from starkin.kernels.sphere import KM_S
 
 # cold: a cluster or galaxy. mixed: the same, on an even sheet of stars that move like it. even: that sheet alone.
 # warm: a local change in the field's mix, as dust makes.

@@ -9,10 +9,10 @@ from starkin.astrometry.field import fit_field
 from starkin.astrometry.fit import Fit, Shape, fit_object, odds, start_at, warm_dispersion
 from starkin.astrometry.patch import Patch
 from starkin.astrometry.significance import evidence_for
+from starkin.core import sphere
+from starkin.core.arrays import Array
 from starkin.kernels import object_likelihood as o
-from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
 from starkin.kernels.device import CPU, Device
 
 _FEWEST = 5  # expected members

@@ -4,9 +4,9 @@ import numpy as np
 from astropy.table import MaskedColumn, Table
 
 from starkin.astrometry.sky import Sky
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.healpix import ORDER, pixel_directions, pixels_at
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.healpix import ORDER, pixel_directions, pixels_at
 
 _UNKNOWN_RADIUS_DEG = 0.05
 _SHEET_DEG, _TRACK_MOTION = 8.0, 1.2  # how far from a track a sheet may lie, and how differently either may move

@@ -8,12 +8,12 @@ from starkin.astrometry.chunks import CHUNK_STARS
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.likelihood_seeds import Anchors, start_from
 from starkin.astrometry.sky import identities
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
 from starkin.kernels.device import CPU, Device
 from starkin.kernels.lloyd import random_start
-from starkin.tables.stars import Stars
 
 CENTRES = (250, 600)
 BINS = 20

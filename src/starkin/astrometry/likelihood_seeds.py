@@ -6,10 +6,10 @@ import numpy as np
 
 from starkin.astrometry.fit import start_at, typical_dispersion, typical_radius_deg
 from starkin.astrometry.grow import Scene
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.kernels import object_likelihood as o
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
 
 _SIZES = np.array([0.2, 0.5, 1.2, 3.0])  # trial radii, in units of a typical cluster's at the anchor's distance
 _MEMBERS = 8  # of the trial cluster, among the scanned stars

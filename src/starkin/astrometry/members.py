@@ -9,10 +9,10 @@ from starkin.astrometry.fit import Fit, odds
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.patch import Patch
 from starkin.astrometry.photometry import sequence_evidence
+from starkin.core import sphere
+from starkin.core.arrays import Array
 from starkin.kernels import object_likelihood as o
-from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
 
 LISTED = 0.1  # the least probability of a listed member
 _PATCHINESS = 0.3  # of the stars that move alike, on the scale of associations and of windows in the dust

@@ -6,8 +6,8 @@ import numpy as np
 
 from starkin.astrometry.candidate import Candidate, Seed
 from starkin.astrometry.sky import identities
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
 
 
 def shared(a: Candidate, b: Candidate) -> float:

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from starkin.astrometry.photometry import magnitudes
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
 from starkin.kernels.hilbert import hilbert_order
 from starkin.kernels.lanes import SINGLES
-from starkin.tables.stars import Stars
 
 _CLASS_EDGES = (0.05, 0.13, 0.27, 0.45, 0.7)  # quantiles of the error in motion
 _CELL_STARS = 150

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 _MEMBERS, _REFERENCE = 120, 1500
 _STATES = np.linspace(-3, 3, 37)

@@ -19,10 +19,10 @@ from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
 from starkin.astrometry.streams.pieces import FARTHER_THAN, PRECISE, are_far
 from starkin.astrometry.streams.stretch import holes_of
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.runs.threads import map_threads
-from starkin.tables.stars import Stars
 
 # A nearby cluster spans many chunks and has few stars in each, so stars beyond these parallaxes are chunked again.
 NEARBY_PARALLAXES = (1.0, 3.0)

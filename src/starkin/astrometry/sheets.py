@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.sky import directions, identities
-from starkin.kernels import sphere
+from starkin.core import sphere
 
 _GAP_DEG = 8.0
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.healpix import ORDER, order_for, pixels_at, pixels_near
-from starkin.tables.ledger import Ledger
-from starkin.tables.stars import STAR, Stars
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.healpix import ORDER, order_for, pixels_at, pixels_near
+from starkin.io.ledger import Ledger
+from starkin.io.stars import STAR, Stars
 
 WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _FINEST = 29

@@ -15,16 +15,16 @@ import numpy as np
 from starkin.astrometry.chunks import FAR_TIER
 from starkin.astrometry.pipeline import tiers
 from starkin.astrometry.sky import Sky, sort_stars
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import InputError, require
+from starkin.io.bulk import SUMS, Piece, pieces_of, read_piece, read_sums
+from starkin.io.healpix import pixels_at
+from starkin.io.ledger import Ledger
+from starkin.io.region import Region
+from starkin.io.stars import STAR, Stars, read_stars
 from starkin.runs.cache import code_key, keep, kept, key_of
 from starkin.runs.cluster import Cluster
 from starkin.runs.folder import publishing_file
-from starkin.tables.bulk import SUMS, Piece, pieces_of, read_piece, read_sums
-from starkin.tables.errors import InputError, require
-from starkin.tables.healpix import pixels_at
-from starkin.tables.ledger import Ledger
-from starkin.tables.region import Region
-from starkin.tables.stars import STAR, Stars, read_stars
 
 log = logging.getLogger("starkin")
 _COARSE, _PARTITION_STARS = 7, 1_500_000

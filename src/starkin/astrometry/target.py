@@ -14,10 +14,10 @@ from starkin.astrometry.likelihood_seeds import Anchors, grow_likelihood_seeds
 from starkin.astrometry.members import candidates
 from starkin.astrometry.significance import evidence_for
 from starkin.astrometry.sky import Sky, count
+from starkin.core import sphere
+from starkin.core.errors import InputError, require
 from starkin.kernels import object_likelihood as o
-from starkin.kernels import sphere
 from starkin.kernels import star_matrix as m
-from starkin.tables.errors import InputError, require
 
 _FIELDS = ("ra", "dec", "pmra", "pmdec", "parallax", "radius_deg")
 _POINTING_DEG = 0.1  # how near the object a bare position is taken to be

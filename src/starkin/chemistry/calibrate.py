@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaln
 
 from starkin.chemistry.space import Scatter, Space
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 _PRIOR_STARS = 10  # the weight of the scatter assumed so far
 _FREEDOMS = np.array([3.0, 4, 6, 10, 20, 60])

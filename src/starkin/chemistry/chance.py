@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 from starkin.kernels.gaussians import Gaussians
 
 _SLIDE, _LONG = 8.0, 3.0  # in units of the errors: the step, and the spread above which an axis lies along the sheet

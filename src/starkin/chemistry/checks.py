@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 from scipy.special import bdtrc
 
 from starkin.chemistry.space import Space
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.columns import Columns
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.columns import Columns
 
 _MATCHES, _DRAWS, _MOST = 30, 199, 40
 _FIBRE_BUNDLE = 30  # APOGEE's neighbouring fibres share their line spread

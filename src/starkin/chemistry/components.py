@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 from starkin.runs.threads import map_threads
 
 _STEP = 1000  # stars handled at once, which keeps temporary arrays small

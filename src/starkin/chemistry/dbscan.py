@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels.blocks import Blocks, sort_into_blocks
-from starkin.kernels.compiled import Array
 from starkin.kernels.density_links import find_links, label
 from starkin.runs.threads import count_workers, map_threads, with_progress
 

@@ -7,9 +7,9 @@ from scipy.special import gammaln
 
 from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.space import Space
+from starkin.core.arrays import Array
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import Model, group_ratios
-from starkin.kernels.compiled import Array
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.kernels.gibbs import State, by_cluster, move_stars, split_and_merge
 from starkin.kernels.neighbours import fill_neighbours

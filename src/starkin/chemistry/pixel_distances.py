@@ -7,7 +7,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from starkin.chemistry.dbscan import Grouper
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 from starkin.runs.threads import map_threads, with_progress
 
 _LINKS = 64  # nearest spectra through which one can join a group

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.chemistry.space import Space, fill_missing, make_space
-from starkin.kernels.compiled import Array
-from starkin.tables.abundances import Abundances
-from starkin.tables.errors import require
-from starkin.tables.ledger import Ledger
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.abundances import Abundances
+from starkin.io.ledger import Ledger
 
 FEWEST_STARS, FEWEST_ELEMENTS = 50, 3
 _GIANT_LOGG = 3.6

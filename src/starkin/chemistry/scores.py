@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
 from starkin.chemistry.dbscan import LARGE
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 RECOVERED = 0.7  # the homogeneity and completeness that count as a recovery
 _NEIGHBOURS = 20

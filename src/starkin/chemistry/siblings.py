@@ -6,8 +6,8 @@ import numpy as np
 
 from starkin.chemistry.mixture import Learned
 from starkin.chemistry.tagging import smoothed_survey
+from starkin.core.arrays import Array
 from starkin.kernels.cluster_marginal import Model, group_ratios, sibling_ratios
-from starkin.kernels.compiled import Array
 
 _STRANGERS = 20  # smoothed copies of the survey, so that a share of 0.05 stars can be told
 _MOST_STRANGERS = 1_000_000

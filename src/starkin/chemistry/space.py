@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
+from starkin.core.arrays import Array
 from starkin.kernels.cluster_marginal import Model, lone_densities
-from starkin.kernels.compiled import Array
 from starkin.kernels.gaussians import Gaussians
 from starkin.kernels.lanes import SINGLES
 

@@ -9,12 +9,12 @@ import numpy as np
 from starkin.chemistry.components import Components, fit_components
 from starkin.chemistry.prepare import FEWEST_STARS, quadratic, standard_photospheres
 from starkin.chemistry.space import Space, make_space
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.abundances import Abundances
+from starkin.io.ledger import Ledger
+from starkin.io.spectra import BLOCK, Block, Spectra
 from starkin.runs.threads import count_workers, map_threads, with_progress
-from starkin.tables.abundances import Abundances
-from starkin.tables.errors import require
-from starkin.tables.ledger import Ledger
-from starkin.tables.spectra import BLOCK, Block, Spectra
 
 PAPER_COMPONENTS = 30
 MASKS = ("interpolate", "pairwise", "common")

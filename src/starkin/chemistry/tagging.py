@@ -12,7 +12,7 @@ from starkin.chemistry.checks import held_out_check
 from starkin.chemistry.mixture import Groups, Learned
 from starkin.chemistry.scores import members_of
 from starkin.chemistry.space import Space
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.runs.threads import count_workers, map_threads
 

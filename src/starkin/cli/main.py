@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option, Typer
 import starkin
 from starkin.cli import options as o
 from starkin.cli.simulate import app as simulate
-from starkin.tables.errors import InputError
+from starkin.core.errors import InputError
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import starkin
-from starkin.tables.errors import InputError, require
+from starkin.core.errors import InputError, require
 
 log = logging.getLogger("starkin")
 
@@ -56,9 +56,9 @@ def keywords(options: dict[str, Any]) -> dict[str, Any]:
 
 def run(name: str, options: dict[str, Any], **more: Any) -> Any:
     """Check the output first, call the function of this name, write its result, and print it."""
+    from starkin.io.write import check_format
     from starkin.runs.folder import check_folder
     from starkin.runs.record import paths_read
-    from starkin.tables.write import check_format
 
     output, given = options["output"], keywords(options)
     check_format(options["format"])

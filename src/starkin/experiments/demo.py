@@ -12,9 +12,9 @@ from starkin.api.score import Score, score
 from starkin.api.search import Found, search
 from starkin.api.simulate import simulate
 from starkin.api.tag import Tagged, tag
+from starkin.core.errors import require
+from starkin.io.write import SUFFIXES, check_format, write_table
 from starkin.runs.folder import RECORD, check_folder, publishing_file, read_record
-from starkin.tables.errors import require
-from starkin.tables.write import SUFFIXES, check_format, write_table
 
 
 @dataclass(repr=False, eq=False)

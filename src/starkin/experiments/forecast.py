@@ -10,12 +10,12 @@ from scipy.special import expit
 
 from starkin.api.results import Result, shown
 from starkin.chemistry.dbscan import LARGE
+from starkin.core.arrays import Array
+from starkin.core.errors import InputError, require
 from starkin.experiments.recovery import Trial
-from starkin.kernels.compiled import Array
 from starkin.mocks.survey import SPREAD_NAMES, SPREADS, STAR_MASS, Design, Giants, draw_clusters, spreads_of
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
-from starkin.tables.errors import InputError, require
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

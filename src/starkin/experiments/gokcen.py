@@ -10,12 +10,12 @@ from starkin.api.simulate import simulate
 from starkin.astrometry.chunks import plan_chunks
 from starkin.astrometry.kmeans_seeds import Cells, on_map
 from starkin.astrometry.sky import directions
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.io.read import Source
 from starkin.mocks import planted
 from starkin.mocks.galaxy import velocity_for
 from starkin.mocks.sky import as_table, light_up
 from starkin.report.page import thinned
-from starkin.tables.read import Source
 
 # RA, Dec, the two motions, kpc; then half-light radius in pc, dispersion in km/s, and the radius drawn in degrees.
 # From the Local Volume Database (Pace 2024) and Vasiliev & Baumgardt 2021.

@@ -13,17 +13,17 @@ from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, shown
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.astrometry.chunk_search import Plan
+from starkin.core.errors import require
 from starkin.experiments.inject_sky import Plant, known_members, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey
+from starkin.io.bulk import BULK_NAME
+from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
+from starkin.io.read import Source, as_list, is_folder, label
+from starkin.io.spectra import Spectra
+from starkin.io.spellings import ELEMENTS, ratio_spellings
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads, with_progress
-from starkin.tables.bulk import BULK_NAME
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.glossary import annotated
-from starkin.tables.read import Source, as_list, is_folder, label
-from starkin.tables.spectra import Spectra
-from starkin.tables.spellings import ELEMENTS, ratio_spellings
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

@@ -11,11 +11,11 @@ from starkin.astrometry.chunks import CHUNK_STARS
 from starkin.astrometry.pipeline import InMemory, search_sky
 from starkin.astrometry.significance import evidence_for, log_expected_false
 from starkin.astrometry.sky import Sky, directions, identities, sort_stars
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.io.ledger import Ledger
+from starkin.io.stars import CORRELATIONS, ERRORS, Stars
 from starkin.mocks import planted
 from starkin.mocks.galaxy import add_noise, velocity_for
-from starkin.tables.ledger import Ledger
-from starkin.tables.stars import CORRELATIONS, ERRORS, Stars
 
 PLANTED = -1  # the `file` of planted stars
 _STREAM_DEG = 20.0

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from starkin.api.significance import count_listed
 from starkin.chemistry.dbscan import MIN_SAMPLES, point_grouper
 from starkin.chemistry.mixture import Learned, learn
 from starkin.chemistry.scores import recovery_of_labels
 from starkin.chemistry.space import Space
 from starkin.chemistry.tagging import tag_by_dbscan, tag_by_mixture
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.discovery import count_listed
 
 
 def plant_in_survey(learned: Learned, sizes: Array, rng: np.random.Generator) -> tuple[Space, Array]:

@@ -13,15 +13,15 @@ from starkin.chemistry.pixel_distances import pixel_grouper
 from starkin.chemistry.scores import draws_of_ten, match_groups, members_of, silhouettes
 from starkin.chemistry.space import make_space
 from starkin.chemistry.spectral_space import Reader, learned_space, paper_space
+from starkin.core.arrays import Array
 from starkin.experiments.recovery import Trial
-from starkin.kernels.compiled import Array
+from starkin.io.abundances import read_abundances, read_photospheres
+from starkin.io.columns import Columns
+from starkin.io.join import cluster_labels
+from starkin.io.ledger import Ledger
+from starkin.io.read import Source
+from starkin.io.spectra import BLOCK, Spectra
 from starkin.mocks.survey import SPREAD_NAMES, SPREADS, Design, spreads_of
-from starkin.tables.abundances import read_abundances, read_photospheres
-from starkin.tables.columns import Columns
-from starkin.tables.join import cluster_labels
-from starkin.tables.ledger import Ledger
-from starkin.tables.read import Source
-from starkin.tables.spectra import BLOCK, Spectra
 
 SPACES = (*SPREAD_NAMES, "components", "unmodified")
 FIVE = ("mg", "al", "si", "fe", "ni")

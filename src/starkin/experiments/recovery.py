@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.api.significance import count_listed
 from starkin.chemistry import dbscan, mixture
 from starkin.chemistry.scores import recovery_of_labels
 from starkin.chemistry.space import Space, make_space
 from starkin.chemistry.tagging import tag_by_mixture
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.discovery import count_listed
 from starkin.mocks.survey import Design, Giants, Population, draw_population
 
 FDR = 0.05

@@ -11,13 +11,13 @@ from astropy.table import Table
 from starkin.api.results import Result, shown
 from starkin.experiments.gokcen import run_seeding, simulated_sky
 from starkin.experiments.price_jones import FIVE, PAPER_STARS, SPACES, Case, run_case, run_grid, run_open_clusters
+from starkin.io.columns import Columns
+from starkin.io.read import Source, as_list
 from starkin.mocks.survey import SPREAD_NAMES, Design, draw_clusters
 from starkin.report.objects import seeding_table
 from starkin.runs.cache import cache_folder, code_key, keep, kept, key_of
 from starkin.runs.record import Record
 from starkin.runs.threads import with_progress
-from starkin.tables.columns import Columns
-from starkin.tables.read import Source, as_list
 
 if TYPE_CHECKING:
     from starkin.report.page import Page

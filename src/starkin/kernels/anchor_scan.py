@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load, log, lowest_bit, store, total, where
 
 FARTHEST = 10.0  # chi squared beyond which a star does not count

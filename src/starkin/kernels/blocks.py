@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.core.arrays import Array
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load
 
 BLOCK = 4 * SINGLES

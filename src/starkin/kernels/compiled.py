@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 from numba import njit
 from numba.core import event
 
-Array: TypeAlias = np.ndarray[Any, Any]
 Compiler = Callable[[Callable[..., Any]], Any]
 
 kernel: Compiler = njit(cache=True, nogil=True, error_model="numpy")

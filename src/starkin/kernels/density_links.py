@@ -6,8 +6,9 @@ brings one of its ends closer to being core, at most n * min_samples are ever st
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels.blocks import BLOCK, Blocks, box_gaps, distances, points_near_box, within
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, bits, lowest_bit
 
 _ROUNDING = 2e-6  # bounds float32's error in a distance, in units of the blocks' scale

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels.anchor_scan import scan
-from starkin.kernels.compiled import Array
 from starkin.kernels.lloyd import lloyd
 
 

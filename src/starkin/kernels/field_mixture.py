@@ -6,7 +6,8 @@ bright and faint stars lie at different distances; `classes` gives the class of 
 
 import numpy as np
 
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.core.arrays import Array
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, filled, load, store
 from starkin.kernels.star_matrix import WEIGHT, Six, Three, kinematics, mismatch, plus, student
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 _COMPONENTS, _SAMPLE = 16, 12_000
 

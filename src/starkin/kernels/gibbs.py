@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels.cluster_marginal import Model, add, agreement, begin, mixed_rarity, pool, rarity
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, load, store
 
 _NEGLIGIBLE = 7.0  # a choice this far below another in log odds is not worked out in full

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from starkin.core.arrays import Array
 from starkin.kernels import anchor_scan
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
 
 THREADS = 128
 _MOST_CENTRES = 600

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from starkin.kernels.compiled import Array, kernel
+from starkin.core.arrays import Array
+from starkin.kernels.compiled import kernel
 
 _BITS = 10
 

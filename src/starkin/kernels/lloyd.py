@@ -6,7 +6,8 @@ tests all eight children of a box at once. A leaf is left with about three centr
 
 import numpy as np
 
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.core.arrays import Array
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.hilbert import hilbert_order
 from starkin.kernels.lanes import DOUBLES, bits, filled, load, lowest_bit, store, where
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels.blocks import BLOCK, Blocks, box_gaps, distances, points_near_box, within
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, lowest_bit, store
 
 

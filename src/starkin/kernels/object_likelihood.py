@@ -6,8 +6,9 @@ taken as given, dust, crowding and the edges of a footprint can add no evidence:
 
 import numpy as np
 
+from starkin.core.arrays import Array
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, filled, load, log, store, total, where
 
 # Parameters. COUNT is members over the field's density, so an area; EVEN is a share spread over the whole patch; TILT

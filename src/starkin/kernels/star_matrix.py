@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from starkin.kernels.compiled import Array, inline, kernel
+from starkin.core.arrays import Array
+from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, load, store
 
 # Rows. Position (degrees) and motion lie along the patch's map. The background is everything but the object at hand:

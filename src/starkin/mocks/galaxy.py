@@ -5,9 +5,9 @@ Positions are in kpc and velocities in km/s, in Galactic axes with the origin at
 
 import numpy as np
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars, errors_at
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars, errors_at
 
 FAINTEST = 20.7
 _CROWDED, _QUASARS = 1e6, 60.0  # per square degree

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.stars import Stars
 from starkin.mocks.galaxy import FAINTEST, draw_photometry, extinction, seen_from_sun
-from starkin.tables.errors import require
-from starkin.tables.stars import Stars
 
 SHAPES = ("plummer", "king", "elongated", "tails")
 _CIRCULAR_KM_S, _FLATTENING = 230.0, 0.9  # of a logarithmic potential

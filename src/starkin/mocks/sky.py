@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from astropy.table import Table
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, pixels_at, pixels_near
+from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
 from starkin.mocks import galaxy, planted
-from starkin.tables.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, pixels_at, pixels_near
-from starkin.tables.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
 
 PIECE_STARS = 1_000_000
 _ARCHIVE_NAMES = {"mag": "phot_g_mean_mag", "color": "bp_rp"}

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.apogee import WAVELENGTH
+from starkin.io.read import reading
+from starkin.io.spellings import ELEMENTS
 from starkin.mocks.survey import Population, truth_table
-from starkin.tables.apogee import WAVELENGTH
-from starkin.tables.errors import require
-from starkin.tables.read import reading
-from starkin.tables.spellings import ELEMENTS
 
 ALPHA = ("o", "mg", "si", "s", "ca", "ti")
 # The Cannon's quadratic in four labels (Ness et al. 2015), and the offsets taken off those labels.

@@ -7,10 +7,10 @@ from importlib.resources import files
 import numpy as np
 from astropy.table import Table
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.abundances import Abundances
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
-from starkin.tables.abundances import Abundances
-from starkin.tables.errors import require
 
 # The paper's Table 1, in dex: conservative, optimistic, theoretical.
 SPREAD_NAMES = ("conservative", "optimistic", "theoretical")

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.io.abundances import Abundances
 from starkin.report.page import Layer, Page, Panel, Section, histogram, padded, thinned
 from starkin.report.spectra import components_section, overlaid
-from starkin.tables.abundances import Abundances
 
 
 class Patterns:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.report.page import Layer, Page, Panel, Section, histogram, padded, thinned
-from starkin.tables.stars import Stars
 
 PM_LABELS = "pmra (mas/yr)", "pmdec (mas/yr)"
 _MAP_STARS = 12_000

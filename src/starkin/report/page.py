@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.core.errors import require
 from starkin.runs.record import Record
-from starkin.tables.errors import require
 
 # Okabe & Ito's colours, which stay distinct in every common colour blindness; and a ramp of one hue for shades.
 COLOURS = {

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
+from starkin.io.apogee import WAVELENGTH
 from starkin.mocks.spectra import element_windows
 from starkin.report.page import SERIES, Layer, Panel, Section, padded, thinned
-from starkin.tables.apogee import WAVELENGTH
 
 _SHOWN = 8
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from starkin.core.errors import InputError
 from starkin.runs.cache import keep, kept
 from starkin.runs.record import one_blas_thread
 from starkin.runs.threads import count_workers, with_progress
-from starkin.tables.errors import InputError
 
 log = logging.getLogger("starkin")
 # By default Dask has glibc hand freed memory back at once, so that every temporary array is paged in anew.

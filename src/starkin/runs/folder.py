@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from starkin.tables.errors import InputError, require
+from starkin.core.errors import InputError, require
 
 RECORD = "run.json"
 WORK = ".starkin"  # the lock and unfinished work, inside the output folder

@@ -13,9 +13,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from starkin.tables.errors import require
-from starkin.tables.ledger import Ledger
-from starkin.tables.read import Source, as_list, is_path, label
+from starkin.core.errors import require
+from starkin.io.ledger import Ledger
+from starkin.io.read import Source, as_list, is_path, label
 
 FORMAT_VERSION = 1
 # The keywords, of any command, that name something to read.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from starkin.tables.errors import require
+from starkin.core.errors import require
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from starkin.astrometry.sky import Sky
 from starkin.astrometry.streams.kalman import STEP_DEG, Step
 from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.stretch import stretch_at
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 _ONE_STEP = 5.0  # the evidence that one step can give alone
 _PATIENCE, _MOST_STEPS = 4, 60  # a gap of three steps is crossed

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
+from starkin.core.arrays import Array
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
 
 STEP_DEG, REACH_DEG = 3.0, 1.6  # along the track, and to each side of it
 WIDTHS = (0.04, 0.6)

@@ -13,8 +13,8 @@ from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.stretch import stretch_at
 from starkin.astrometry.streams.track import fit_track
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
 
 Track = tuple[list[Step], float]
 _ROUNDS = 8

@@ -8,10 +8,10 @@ import numpy as np
 from starkin.astrometry.grow import Scene
 from starkin.astrometry.likelihood_seeds import Anchors
 from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, Filter, Step
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
 
 FARTHER_THAN = 0.3  # mas: streams are looked for beyond about 3 kpc
 # Parallaxes cannot place a halo star, so the Sun's own motion is taken out for each of these inverse distances.

@@ -10,10 +10,10 @@ from starkin.astrometry.patch import Patch
 from starkin.astrometry.sky import Sky, count, directions
 from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, aside
 from starkin.astrometry.streams.pieces import FARTHER_THAN, are_far
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
 
 # Every star is left out within the core, and those that move like the object within the halo.
 _HOLE = np.dtype([("centre", "f8", 3), ("velocity", "f8", 3), *((name, "f8") for name in ("core", "halo", "spread"))])

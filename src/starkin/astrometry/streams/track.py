@@ -10,10 +10,10 @@ from starkin.astrometry.members import LISTED
 from starkin.astrometry.photometry import magnitudes, sequence_evidence
 from starkin.astrometry.sky import identities
 from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
-from starkin.kernels import sphere
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
-from starkin.kernels.compiled import Array
-from starkin.tables.stars import Stars
 
 _KNOT_DEG = 1.0
 _BENDS = (0.012, 0.012, 0.012, 0.0004)  # the usual second difference between knots: offset, motions, parallax

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 FILE_PIXELS = 8575
 DETECTORS = (slice(322, 3242), slice(3648, 6048), slice(6412, 8306))  # the 7,214 pixels that all releases cover

@@ -15,10 +15,10 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.utils.data import get_readable_fileobj
 
-from starkin.tables.arrow import from_arrow
-from starkin.tables.errors import InputError, require
-from starkin.tables.spellings import count_known
-from starkin.tables.text import read_text
+from starkin.core.errors import InputError, require
+from starkin.io.arrow import from_arrow
+from starkin.io.spellings import count_known
+from starkin.io.text import read_text
 
 _TABLE_NAME = re.compile(r"(?i)\.(parquet|pq|fits?|vot|xml|ecsv|csv|tsv|dat|(?<!readme\.)(?<!md5sum\.)txt)(\.gz)?$")
 Source = Any  # a path, an Astropy or Arrow table, a DataFrame, a structured array, or a dict of columns

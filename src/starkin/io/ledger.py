@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 
 @dataclass

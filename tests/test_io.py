@@ -9,14 +9,14 @@ from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, Table
 
 import starkin
-from starkin.tables.abundances import read_abundances
-from starkin.tables.catalogues import read_catalogues
-from starkin.tables.columns import Columns
-from starkin.tables.ledger import Ledger
-from starkin.tables.region import Region
-from starkin.tables.stars import read_stars
-from starkin.tables.where import passes
-from starkin.tables.write import SUFFIXES, write_table
+from starkin.io.abundances import read_abundances
+from starkin.io.catalogues import read_catalogues
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.region import Region
+from starkin.io.stars import read_stars
+from starkin.io.where import passes
+from starkin.io.write import SUFFIXES, write_table
 
 CLEAN = (
     "source_id,ra,dec,pmra,pmdec,parallax\n6760423766827602177,10.5,-3.25,1.5,2.125,0.5\n"

@@ -13,7 +13,7 @@ import pyvo
 import requests
 from astropy.table import Table, vstack
 
-from starkin.tables.errors import InputError
+from starkin.core.errors import InputError
 
 log = logging.getLogger("starkin")
 Result = TypeVar("Result")

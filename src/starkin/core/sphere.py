@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 KM_S = 4.740470  # km/s for 1 mas/yr at 1 kpc
 # Rows are the Galactic axes in ICRS (Hipparcos catalogue, volume 1, section 1.5.3).

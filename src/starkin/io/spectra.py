@@ -11,15 +11,15 @@ import pyarrow.parquet
 from astropy.io import fits
 from astropy.table import Table
 
-from starkin.kernels.compiled import Array
-from starkin.tables import apogee
-from starkin.tables.arrow import from_arrow
-from starkin.tables.columns import Columns
-from starkin.tables.errors import InputError, require
-from starkin.tables.join import join
-from starkin.tables.ledger import Ledger
-from starkin.tables.read import Source, is_folder, is_path, label, reading
-from starkin.tables.spellings import plain
+from starkin.core.arrays import Array
+from starkin.core.errors import InputError, require
+from starkin.io import apogee
+from starkin.io.arrow import from_arrow
+from starkin.io.columns import Columns
+from starkin.io.join import join
+from starkin.io.ledger import Ledger
+from starkin.io.read import Source, is_folder, is_path, label, reading
+from starkin.io.spellings import plain
 
 BLOCK = 1000
 _ARRAYS = {

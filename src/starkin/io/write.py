@@ -11,9 +11,9 @@ from astropy.io import fits
 from astropy.table import Column, MaskedColumn, Table, vstack
 from astropy.units import UnrecognizedUnit
 
-from starkin.kernels.compiled import Array
-from starkin.tables.arrow import to_arrow
-from starkin.tables.errors import require
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.arrow import to_arrow
 
 SUFFIXES = {"parquet": ".parquet", "fits": ".fits", "ecsv": ".ecsv", "csv": ".csv", "votable": ".vot", "mrt": ".mrt"}
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.ledger import Ledger
-from starkin.tables.spellings import ELEMENTS, ratio_spellings
-from starkin.tables.where import passes
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.spellings import ELEMENTS, ratio_spellings
+from starkin.io.where import passes
 
 _STAR_BAD, _REPEAT = 1 << 23, 1 << 4  # bits of APOGEE's ASPCAPFLAG and EXTRATARG
 _DEX = (-9.0, 9.0)

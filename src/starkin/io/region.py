@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.errors import InputError, require
-from starkin.tables.healpix import pixel_directions, pixel_size_deg
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.core.errors import InputError, require
+from starkin.io.healpix import pixel_directions, pixel_size_deg
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 from astropy import units
 from astropy_healpix import core as healpix
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
+from starkin.core import sphere
+from starkin.core.arrays import Array
 
 ORDER = 10  # of a sky's index: 3.4 arcminutes, which holds a few thousand stars in the bulge
 

@@ -11,8 +11,8 @@ import pyarrow.csv
 from astropy.table import Table
 from charset_normalizer import from_bytes
 
-from starkin.tables.arrow import declared_columns, from_arrow
-from starkin.tables.spellings import count_known
+from starkin.io.arrow import declared_columns, from_arrow
+from starkin.io.spellings import count_known
 
 MISSING = ("", "nan", "NaN", "NAN", "null", "NULL", "NA", "N/A", "n/a", "#N/A", "--", "-", "None", "masked")
 _SEPARATORS = ",;\t| "

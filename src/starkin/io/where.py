@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from starkin.kernels.compiled import Array
-from starkin.tables.columns import Columns
-from starkin.tables.errors import InputError, require
+from starkin.core.arrays import Array
+from starkin.core.errors import InputError, require
+from starkin.io.columns import Columns
 
 _OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.float_power,

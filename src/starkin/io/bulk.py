@@ -13,13 +13,13 @@ import pyarrow.csv
 import pyarrow.parquet
 from isal import igzip
 
-from starkin.tables.arrow import declared_columns, from_arrow
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
-from starkin.tables.read import read_table, reading
-from starkin.tables.region import Region
-from starkin.tables.spellings import count_known
-from starkin.tables.text import MISSING
+from starkin.core.errors import require
+from starkin.io.arrow import declared_columns, from_arrow
+from starkin.io.columns import Columns
+from starkin.io.read import read_table, reading
+from starkin.io.region import Region
+from starkin.io.spellings import count_known
+from starkin.io.text import MISSING
 
 SUMS = "_MD5SUM.txt"
 BULK_NAME = re.compile(r"GaiaSource_(\d+)-(\d+)\.csv\.gz")  # a range of HEALPix pixels of order 8

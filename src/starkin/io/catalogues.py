@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table, vstack
 
-from starkin.kernels import sphere
-from starkin.tables.columns import Columns
-from starkin.tables.read import Source, files_in, is_folder
+from starkin.core import sphere
+from starkin.io.columns import Columns
+from starkin.io.read import Source, files_in, is_folder
 
 _TRACK_FILE = re.compile(r"track\.\w+\.(.+?)\.[^.]+(\.summary)?\.ecsv(\.gz)?")  # as galstreams names them
 

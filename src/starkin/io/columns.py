@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from astropy import units
 from astropy.table import Table
 
-from starkin.kernels.compiled import Array
-from starkin.tables.errors import InputError, require
-from starkin.tables.read import Source, label, read_table
-from starkin.tables.spellings import plain, spellings, split_unit, unit_of
-from starkin.tables.text import MISSING
+from starkin.core.arrays import Array
+from starkin.core.errors import InputError, require
+from starkin.io.read import Source, label, read_table
+from starkin.io.spellings import plain, spellings, split_unit, unit_of
+from starkin.io.text import MISSING
 
 _MISSING_CODES = (-9999, -9999.99, -9999.9, -999.99, -999.999, -999, 9999, 9999.99, -99999)
 _UNIT_WORDS = {"degrees": "deg", "radians": "rad", "hours": "hourangle", "h": "hourangle"}

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from starkin.kernels import sphere
-from starkin.kernels.compiled import Array
-from starkin.tables.columns import Columns
-from starkin.tables.errors import require
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.core.errors import require
+from starkin.io.columns import Columns
 
 _MATCH_DEG = 2 / 3600  # wide enough for most stars' motion between 2MASS and Gaia
 

@@ -5,11 +5,11 @@ from typing import TypeAlias
 import erfa
 import numpy as np
 
-from starkin.kernels.compiled import Array
-from starkin.tables.columns import Columns
-from starkin.tables.ledger import Ledger
-from starkin.tables.region import Region
-from starkin.tables.where import passes
+from starkin.core.arrays import Array
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.region import Region
+from starkin.io.where import passes
 
 KINEMATICS = ("pmra", "pmdec", "parallax")
 ERRORS = tuple(f"{name}_error" for name in KINEMATICS)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri_exp
 
-from starkin.kernels.compiled import Array
+from starkin.core.arrays import Array
 
 _BEYOND_DOUBT = 1e-3  # expected_false
 

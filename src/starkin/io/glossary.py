@@ -2,7 +2,7 @@
 
 from astropy.table import Table
 
-from starkin.tables.spellings import ELEMENTS
+from starkin.io.spellings import ELEMENTS
 
 GLOSSARY = {
     "object_id": ("", "The object's row in the objects table"),

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, array types, the sphere, and the false discovery rate."""
