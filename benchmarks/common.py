@@ -48,7 +48,7 @@ def real_motions(count):
 
 def run_sections(**sections):
     """Run those named on the command line, or all."""
-    for name in sys.argv[1:] or sections:
+    for name in [word for word in sys.argv[1:] if not word.startswith("--")] or sections:
         print(f"\n== {name}", flush=True)
         sections[name]()
 
