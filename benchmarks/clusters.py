@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import starkin
 from starkin.astrometry.chunk_search import Plan
-from starkin.astrometry.sky import directions
+from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
 from starkin.io.read import read_table

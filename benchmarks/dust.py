@@ -9,7 +9,7 @@ from common import FIELDS, run_sections, verdict
 from scipy.special import ndtr
 
 import starkin
-from starkin.astrometry.sky import directions
+from starkin.astrometry.sky.index import directions
 from starkin.io.stars import ERRORS, KINEMATICS, errors_at
 
 SEED, RUNS = 41, 240

@@ -6,7 +6,7 @@ from common import BLANK, DATA, FIELDS, run_sections, timed, verdict
 from scipy.spatial import KDTree
 
 import starkin
-from starkin.astrometry.sky import directions
+from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.io.read import read_table
 from starkin.mocks import planted

@@ -18,7 +18,7 @@ from common import command, run_sections, timed, verdict
 from distributed import LocalCluster
 
 import starkin
-from starkin.astrometry.kmeans_seeds import Cells
+from starkin.astrometry.seeds.kmeans import Cells
 from starkin.io.arrow import to_arrow
 from starkin.io.bulk import pieces_of, read_piece
 from starkin.io.ledger import Ledger

@@ -12,9 +12,9 @@ import starkin
 
 
 def compare():
-    from starkin.astrometry.grow import Scene
-    from starkin.astrometry.likelihood_seeds import Anchors
-    from starkin.astrometry.patch import Patch
+    from starkin.astrometry.inference.scene import Scene
+    from starkin.astrometry.seeds.likelihood import Anchors
+    from starkin.astrometry.sky.patch import Patch
     from starkin.core import sphere
     from starkin.io.columns import Columns
     from starkin.io.ledger import Ledger

@@ -9,10 +9,10 @@ from scipy.stats import multivariate_normal, multivariate_t
 from sklearn.cluster import DBSCAN
 
 import starkin
-from starkin.astrometry.field import fit_field
-from starkin.astrometry.fit import start_at
-from starkin.astrometry.patch import Patch
-from starkin.astrometry.sky import directions
+from starkin.astrometry.model.field import fit_field
+from starkin.astrometry.model.fit import start_at
+from starkin.astrometry.sky.index import directions
+from starkin.astrometry.sky.patch import Patch
 from starkin.chemistry.mixture import Chain, Sizes
 from starkin.chemistry.space import Scatter, Space
 from starkin.core import sphere

@@ -14,7 +14,7 @@ from distributed import LocalCluster
 from helpers import assert_same
 
 import starkin
-from starkin.astrometry import store
+from starkin.astrometry.sky import store
 from starkin.io.bulk import may_hold
 from starkin.io.read import read_table
 from starkin.io.region import Region

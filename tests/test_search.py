@@ -5,10 +5,10 @@ from helpers import assert_same, cluster_table
 
 import starkin
 from starkin.astrometry.chunk_search import Plan
-from starkin.astrometry.chunks import plan_chunks, shifted_chunks
-from starkin.astrometry.kmeans_seeds import Cells
-from starkin.astrometry.photometry import sequence_evidence
-from starkin.astrometry.sky import Sky, directions, sort_stars
+from starkin.astrometry.model.photometry import sequence_evidence
+from starkin.astrometry.seeds.kmeans import Cells
+from starkin.astrometry.sky.chunks import plan_chunks, shifted_chunks
+from starkin.astrometry.sky.index import Sky, directions, sort_stars
 from starkin.core import sphere
 from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
 from starkin.io.columns import Columns

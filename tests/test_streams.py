@@ -4,7 +4,7 @@ from astropy.table import vstack
 from helpers import cluster_table
 
 import starkin
-from starkin.astrometry.sky import directions
+from starkin.astrometry.sky.index import directions
 from starkin.astrometry.streams.kalman import Step
 from starkin.astrometry.streams.link import _joined
 from starkin.core import sphere

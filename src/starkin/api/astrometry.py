@@ -12,7 +12,7 @@ from astropy.table import Table
 from starkin.api.results import plural
 from starkin.astrometry.chunk_search import FEWEST_STARS, Plan
 from starkin.astrometry.pipeline import Executor, InMemory
-from starkin.astrometry.sky import Sky, sort_stars
+from starkin.astrometry.sky.index import Sky, sort_stars
 from starkin.core.errors import require
 from starkin.io.bulk import BULK_NAME, may_hold
 from starkin.io.columns import Columns
@@ -87,7 +87,7 @@ def open_astrometry(
         yield checked(memory, tables)
         return
 
-    from starkin.astrometry.store import OnDisk, Selection
+    from starkin.astrometry.sky.store import OnDisk, Selection
     from starkin.runs.cluster import Cluster
 
     for file in files:

@@ -19,11 +19,11 @@ from starkin.astrometry.describe import (
     describe_stars,
     describe_tracks,
 )
-from starkin.astrometry.identify import identify
-from starkin.astrometry.members import LISTED
+from starkin.astrometry.inference.members import LISTED
+from starkin.astrometry.inference.significance import log_expected_false
+from starkin.astrometry.match.names import identify
 from starkin.astrometry.pipeline import search_sky
-from starkin.astrometry.significance import log_expected_false
-from starkin.astrometry.sky import Sky
+from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.target import fit_target, resolve
 from starkin.core.discovery import count_listed, significance_columns
 from starkin.core.errors import require

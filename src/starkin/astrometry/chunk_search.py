@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate, Seed
-from starkin.astrometry.chunks import CHUNK_STARS, FAR_TIER, Chunk
-from starkin.astrometry.grow import Scene
-from starkin.astrometry.kmeans_seeds import Cells, find_seeds, grow_kmeans_seeds, on_map
-from starkin.astrometry.likelihood_seeds import grow_likelihood_seeds
-from starkin.astrometry.members import candidates
-from starkin.astrometry.patch import Patch
-from starkin.astrometry.sky import Sky, count
-from starkin.astrometry.streams.pieces import Piece, find_pieces
+from starkin.astrometry.inference.members import candidates
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.seeds.kmeans import Cells, find_seeds, grow_kmeans_seeds, on_map
+from starkin.astrometry.seeds.likelihood import grow_likelihood_seeds
+from starkin.astrometry.seeds.pieces import Piece, find_pieces
+from starkin.astrometry.sky.chunks import CHUNK_STARS, FAR_TIER, Chunk
+from starkin.astrometry.sky.index import Sky, count
+from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.kernels.device import CPU, Device
 

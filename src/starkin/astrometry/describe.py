@@ -6,9 +6,9 @@ import numpy as np
 from astropy.table import MaskedColumn, Table
 
 from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, TRACK, Candidate, Seed
-from starkin.astrometry.chunks import Chunk
-from starkin.astrometry.merge import seed_owners
-from starkin.astrometry.sky import directions
+from starkin.astrometry.match.sameness import seed_owners
+from starkin.astrometry.sky.chunks import Chunk
+from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import STAR

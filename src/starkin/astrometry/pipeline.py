@@ -9,15 +9,15 @@ import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.chunk_search import Findings, Plan, regrow, search_chunks
-from starkin.astrometry.chunks import CHUNK_STARS, FAR_TIER, plan_chunks, shifted_chunks
-from starkin.astrometry.merge import distinct_seeds, without_repeats
+from starkin.astrometry.inference.significance import evidence_for
+from starkin.astrometry.match.sameness import distinct_seeds, without_repeats
+from starkin.astrometry.seeds.pieces import FARTHER_THAN, PRECISE, are_far
 from starkin.astrometry.sheets import join_sheets
-from starkin.astrometry.significance import evidence_for
-from starkin.astrometry.sky import Sky
+from starkin.astrometry.sky.chunks import CHUNK_STARS, FAR_TIER, plan_chunks, shifted_chunks
+from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.streams.follow import follow
 from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
-from starkin.astrometry.streams.pieces import FARTHER_THAN, PRECISE, are_far
 from starkin.astrometry.streams.stretch import holes_of
 from starkin.core import sphere
 from starkin.core.arrays import Array

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from starkin.astrometry.candidate import Candidate
-from starkin.astrometry.sky import directions, identities
+from starkin.astrometry.sky.index import directions, identities
 from starkin.core import sphere
 
 _GAP_DEG = 8.0

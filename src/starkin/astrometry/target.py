@@ -8,12 +8,12 @@ from astropy.table import Table
 from starkin.astrometry.candidate import Seed
 from starkin.astrometry.chunk_search import FEWEST_STARS, Findings, scene_around
 from starkin.astrometry.describe import describe_objects
-from starkin.astrometry.fit import typical_dispersion
-from starkin.astrometry.identify import compare
-from starkin.astrometry.likelihood_seeds import Anchors, grow_likelihood_seeds
-from starkin.astrometry.members import candidates
-from starkin.astrometry.significance import evidence_for
-from starkin.astrometry.sky import Sky, count
+from starkin.astrometry.inference.members import candidates
+from starkin.astrometry.inference.significance import evidence_for
+from starkin.astrometry.match.names import compare
+from starkin.astrometry.model.fit import typical_dispersion
+from starkin.astrometry.seeds.likelihood import Anchors, grow_likelihood_seeds
+from starkin.astrometry.sky.index import Sky, count
 from starkin.core import sphere
 from starkin.core.errors import InputError, require
 from starkin.kernels import object_likelihood as o

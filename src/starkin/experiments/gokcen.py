@@ -7,9 +7,9 @@ from astropy.table import Table, vstack
 
 from starkin.api.search import search
 from starkin.api.simulate import simulate
-from starkin.astrometry.chunks import plan_chunks
-from starkin.astrometry.kmeans_seeds import Cells, on_map
-from starkin.astrometry.sky import directions
+from starkin.astrometry.seeds.kmeans import Cells, on_map
+from starkin.astrometry.sky.chunks import plan_chunks
+from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.io.read import Source
 from starkin.mocks import planted

@@ -7,10 +7,10 @@ from scipy.spatial import KDTree
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.chunk_search import Plan
-from starkin.astrometry.chunks import CHUNK_STARS
+from starkin.astrometry.inference.significance import evidence_for, log_expected_false
 from starkin.astrometry.pipeline import InMemory, search_sky
-from starkin.astrometry.significance import evidence_for, log_expected_false
-from starkin.astrometry.sky import Sky, directions, identities, sort_stars
+from starkin.astrometry.sky.chunks import CHUNK_STARS
+from starkin.astrometry.sky.index import Sky, directions, identities, sort_stars
 from starkin.core.arrays import Array
 from starkin.io.ledger import Ledger
 from starkin.io.stars import CORRELATIONS, ERRORS, Stars

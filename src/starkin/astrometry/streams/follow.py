@@ -4,9 +4,9 @@ from copy import deepcopy
 
 import numpy as np
 
-from starkin.astrometry.sky import Sky
+from starkin.astrometry.seeds.pieces import Piece
+from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.streams.kalman import STEP_DEG, Step
-from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.stretch import stretch_at
 from starkin.core.arrays import Array
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
-from starkin.astrometry.merge import shared
+from starkin.astrometry.match.sameness import shared
+from starkin.astrometry.seeds.pieces import Piece
 from starkin.astrometry.sheets import as_one
-from starkin.astrometry.sky import Sky
+from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
-from starkin.astrometry.streams.pieces import Piece
 from starkin.astrometry.streams.stretch import stretch_at
 from starkin.astrometry.streams.track import fit_track
 from starkin.core import sphere

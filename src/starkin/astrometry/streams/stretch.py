@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from starkin.astrometry.candidate import Candidate
-from starkin.astrometry.field import fit_field
-from starkin.astrometry.patch import Patch
-from starkin.astrometry.sky import Sky, count, directions
+from starkin.astrometry.model.field import fit_field
+from starkin.astrometry.seeds.pieces import FARTHER_THAN, are_far
+from starkin.astrometry.sky.index import Sky, count, directions
+from starkin.astrometry.sky.patch import Patch
 from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, aside
-from starkin.astrometry.streams.pieces import FARTHER_THAN, are_far
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars

@@ -6,9 +6,9 @@ from scipy.ndimage import gaussian_filter
 from scipy.sparse import csr_array
 
 from starkin.astrometry.candidate import TRACK, Body, Candidate
-from starkin.astrometry.members import LISTED
-from starkin.astrometry.photometry import magnitudes, sequence_evidence
-from starkin.astrometry.sky import identities
+from starkin.astrometry.inference.members import LISTED
+from starkin.astrometry.model.photometry import magnitudes, sequence_evidence
+from starkin.astrometry.sky.index import identities
 from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.core import sphere
 from starkin.core.arrays import Array

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from starkin.astrometry.fit import start_at, typical_dispersion, typical_radius_deg
-from starkin.astrometry.grow import Scene
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.model.fit import start_at, typical_dispersion, typical_radius_deg
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
 from starkin.kernels import object_likelihood as o

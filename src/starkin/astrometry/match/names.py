@@ -3,7 +3,7 @@
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.sky import Sky
+from starkin.astrometry.sky.index import Sky
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.healpix import ORDER, pixel_directions, pixels_at

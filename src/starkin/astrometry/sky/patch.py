@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from starkin.astrometry.photometry import magnitudes
+from starkin.astrometry.model.photometry import magnitudes
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.astrometry.patch import Patch
+from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.kernels import star_matrix as m
 from starkin.kernels.field_mixture import field_density, field_sums

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from starkin.astrometry.sky import WIDEST_DEG, Sky, count, directions
+from starkin.astrometry.sky.index import WIDEST_DEG, Sky, count, directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours

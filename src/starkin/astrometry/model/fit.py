@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from starkin.astrometry.field import Field
-from starkin.astrometry.patch import Patch
+from starkin.astrometry.model.field import Field
+from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.core.sphere import KM_S
 from starkin.kernels import object_likelihood as o

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starkin.astrometry.grow import Scene
-from starkin.astrometry.likelihood_seeds import Anchors
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.seeds.likelihood import Anchors
 from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, Filter, Step
 from starkin.core import sphere
 from starkin.core.arrays import Array

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, Body
-from starkin.astrometry.field import fit_field
-from starkin.astrometry.fit import Fit, Shape, fit_object, odds, start_at, warm_dispersion
-from starkin.astrometry.patch import Patch
-from starkin.astrometry.significance import evidence_for
+from starkin.astrometry.inference.significance import evidence_for
+from starkin.astrometry.model.field import fit_field
+from starkin.astrometry.model.fit import Fit, Shape, fit_object, odds, start_at, warm_dispersion
+from starkin.astrometry.sky.patch import Patch
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.kernels import object_likelihood as o

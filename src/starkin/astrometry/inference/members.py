@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.astrometry.candidate import ASSOCIATION_PC, Body, Candidate
-from starkin.astrometry.fit import Fit, odds
-from starkin.astrometry.grow import Scene
-from starkin.astrometry.patch import Patch
-from starkin.astrometry.photometry import sequence_evidence
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.model.fit import Fit, odds
+from starkin.astrometry.model.photometry import sequence_evidence
+from starkin.astrometry.sky.patch import Patch
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.kernels import object_likelihood as o

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.astrometry.chunks import CHUNK_STARS
-from starkin.astrometry.grow import Scene
-from starkin.astrometry.likelihood_seeds import Anchors, start_from
-from starkin.astrometry.sky import identities
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.seeds.likelihood import Anchors, start_from
+from starkin.astrometry.sky.chunks import CHUNK_STARS
+from starkin.astrometry.sky.index import identities
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from starkin.astrometry.candidate import Candidate, Seed
-from starkin.astrometry.sky import identities
+from starkin.astrometry.sky.index import identities
 from starkin.core import sphere
 from starkin.core.arrays import Array
 

@@ -1,0 +1,1 @@
+"""From seeds to objects: the moves on a scene, and the evidence that judges them."""

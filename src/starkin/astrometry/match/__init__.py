@@ -1,0 +1,1 @@
+"""Which finds are the same object, and what catalogues call them."""

@@ -1,0 +1,1 @@
+"""Stars on the sphere: HEALPix order, chunks, flat patches, and partitions on disk."""
