@@ -12,7 +12,7 @@ from ocelot.verify.significance import cluster_significance_test
 from threadpoolctl import threadpool_limits
 
 import starkin
-from starkin.astrometry.chunk_search import Plan
+from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover

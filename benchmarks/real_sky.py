@@ -92,7 +92,8 @@ def search_folder(name):
 def show(name, objects):
     for row in objects.itertuples() if DETAILS else ():
         print(
-            f"    {name:16} #{row.object_id:<3} {row.known_name or 'NEW':14} {row.kind:8} {row.ra:7.2f} {row.dec:+6.2f} "
+            f"    {name:16} #{row.object_id:<3} {row.known_name or 'NEW':14} {row.kind:8} "
+            f"{row.ra:7.2f} {row.dec:+6.2f} "
             f"pm {row.pmra:6.2f} {row.pmdec:6.2f} plx {row.parallax:5.2f} r {row.radius_deg:5.3f} n {row.n_members:5} "
             f"evidence {row.astrometric_evidence:.0f} + {row.photometric_evidence:.0f}, parent {row.parent_id}"
         )

@@ -13,7 +13,7 @@ import starkin
 
 def compare():
     from starkin.astrometry.inference.scene import Scene
-    from starkin.astrometry.seeds.likelihood import Anchors
+    from starkin.astrometry.seeds.anchors import Anchors
     from starkin.astrometry.sky.patch import Patch
     from starkin.core import sphere
     from starkin.io.columns import Columns
@@ -33,7 +33,7 @@ def compare():
         np.testing.assert_allclose(one[1], other[1])
     stars = read_stars(Columns.read(starkin.simulate("sky", stars=300, clusters=2)), Ledger())
     patch = Patch.of(stars, sphere.direction(100, -35))
-    scores = [Anchors(Scene(patch, device)).score(np.arange(0, 30, 5))[0] for device in (cuda, CPU)]
+    scores = [Anchors(Scene(patch), device).score(np.arange(0, 30, 5))[0] for device in (cuda, CPU)]
     np.testing.assert_allclose(*scores, atol=2e-3)
     assert np.ptp(scores[0]) > 1
 

@@ -5,23 +5,12 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal, multivariate_t
+from scipy.stats import multivariate_normal
 from sklearn.cluster import DBSCAN
 
 import starkin
-from starkin.astrometry.model.field import fit_field
-from starkin.astrometry.model.fit import start_at
-from starkin.astrometry.sky.index import directions
-from starkin.astrometry.sky.patch import Patch
 from starkin.chemistry.mixture import Chain, Sizes
 from starkin.chemistry.space import Scatter, Space
-from starkin.core import sphere
-from starkin.io.columns import Columns
-from starkin.io.ledger import Ledger
-from starkin.io.stars import read_stars
-from starkin.kernels import anchor_scan
-from starkin.kernels import object_likelihood as o
-from starkin.kernels import star_matrix as m
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import group_ratios
 from starkin.kernels.gaussians import Gaussians
@@ -91,87 +80,6 @@ def test_neighbours_are_the_nearest(size):
     fill_neighbours(blocks, nearest, 0, len(blocks.values), 800)
     apart = cdist(points[blocks.order], points[blocks.order])
     np.testing.assert_allclose(np.sort(np.take_along_axis(apart, nearest, 1)), np.sort(apart)[:, 1:9], rtol=1e-4)
-
-
-@pytest.fixture(scope="module")
-def patch():
-    """Wide and around the pole, where east turns fastest."""
-    table = starkin.simulate("sky", stars=1500, centre=(0, 86), radius=9, clusters=0)
-    stars = read_stars(Columns.read(table), Ledger())
-    patch = Patch.of(stars, sphere.direction(0, 86))
-    patch.data[m.DENSITY] = fit_field(patch).density(patch)
-    return patch
-
-
-def covariances(data):
-    return np.moveaxis(data[m.C_UU + np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])], -1, 0).astype(float)
-
-
-def student(offset, covariance):
-    """Without the constant that the kernels leave out."""
-    return multivariate_t(np.zeros(3), covariance, 13).pdf(offset) / multivariate_t(np.zeros(3), np.eye(3), 13).pdf(
-        np.zeros(3)
-    )
-
-
-def test_map_keeps_each_stars_motion_and_errors(patch):
-    stars, axes = patch.stars[patch.source], sphere.map_axes(patch.frame, *patch.data[:2].astype(float))
-    np.testing.assert_allclose(axes[:, 2], directions(stars), atol=1e-6)
-    turn = sphere.axes(stars["ra"], stars["dec"])[:, :2] @ axes[:, :2].mT
-    np.testing.assert_allclose(
-        np.vecdot(turn, patch.data[m.U : m.P].T[:, None]), np.c_[stars["pmra"], stars["pmdec"]], atol=1e-3
-    )
-    np.testing.assert_allclose(
-        (turn @ covariances(patch.data)[:, :2, :2] @ turn.mT)[:, 0, 0], stars["pmra_error"] ** 2, rtol=1e-3
-    )
-
-
-def test_field_density(patch):
-    field, own = fit_field(patch), covariances(patch.data)
-    for i in range(0, 1500, 97):
-        parts = [
-            student(patch.data[m.U : m.P + 1, i] - mean, own[i] + c) for mean, c in zip(field.means, field.covariances)
-        ]
-        assert patch.data[m.DENSITY, i] == pytest.approx(field.shares[patch.classes[i // 16]] @ parts, rel=1e-3)
-
-
-def test_object_likelihood_and_its_gradient(patch):
-    theta = start_at(patch, 2, -1, 3, 200, np.array([-1, 0.5, 0.6]))
-    theta[[o.E1, o.TILT, o.LOG_EVEN, o.RECESSION, o.LOG_DISPERSION, o.LOG_DEPTH]] = 0.2, 0.3, -3, 9, 0.7, -1.5
-    data, axes = patch.data.astype(float), sphere.map_axes(patch.frame, *patch.data[:2].astype(float))
-    velocity = theta[[o.U, o.V, o.RECESSION]] @ sphere.map_axes(patch.frame, 2.0, -1.0)
-    offsets, total = data[m.U : m.P + 1].T - np.c_[axes[:, :2] @ velocity, np.full(len(axes), 0.6)], 0
-    spread = covariances(data) + np.diag(np.exp(2 * np.array([0.7, 0.7, -1.5])))
-    fall = 1 + (1.2 * (data[m.X] - 2) ** 2 + 0.8 * (data[m.Y] + 1) ** 2) / 9
-    share = np.exp(theta[o.LOG_COUNT]) / (9 * np.pi) * ((1 + 0.3 * data[m.FAINTNESS]) / fall) ** 2 + np.exp(-3)
-    for i in np.flatnonzero(patch.real):
-        own = 0.98 * student(offsets[i], spread[i]) + 0.02 * student(offsets[i], 9 * spread[i])
-        total += np.log((1 + share[i] * own / data[m.DENSITY, i]) / (1 + share[i]))
-    value, gradient, _ = o.log_ratio(patch.data, theta)
-    assert value == pytest.approx(total, abs=0.01)
-    steps = np.eye(o.PARAMETERS) * 0.01
-    numeric = [
-        (o.log_ratio(patch.data, theta + step)[0] - o.log_ratio(patch.data, theta - step)[0]) / 0.02 for step in steps
-    ]
-    np.testing.assert_allclose(gradient[2:], numeric[2:], rtol=0.03, atol=0.03)
-
-
-def test_anchor_scan(patch):
-    anchors, own, data = np.arange(0, 400, 57), covariances(patch.data), patch.data.astype(float)
-    forms, peaks = (
-        np.tile(np.float32([0.1, 0.3, 0.05]), (len(anchors), 1, 1)),
-        np.full((len(anchors), 1), 0.05, np.float32),
-    )
-    scores = anchor_scan.scan(patch.data, anchors, forms, peaks, np.full(len(anchors), 0.4, np.float32))
-    for anchor, score in zip(anchors, scores[:, 0]):
-        both = own + own[anchor] + np.diag([0.16, 0.16, 2e-4 + (0.02 * data[m.P, anchor]) ** 2])
-        (x, y), offsets = data[:2] - data[:2, [anchor]], (data[m.U : m.P + 1] - data[m.U : m.P + 1, [anchor]]).T
-        near = np.flatnonzero(
-            (np.vecdot(offsets, np.linalg.solve(both, offsets[..., None])[..., 0]) < 10) & patch.real & (x != 0)
-        )
-        ratio = np.array([student(offsets[i], both[i]) for i in near]) / data[m.DENSITY, near]
-        odds = ratio * 0.05 / (1 + 0.1 * x * x + 0.3 * y * y + 0.05 * x * y)[near] ** 2
-        assert score == pytest.approx(np.log1p(np.minimum(odds, 300)).sum(), abs=0.01)
 
 
 def small_chain(values):

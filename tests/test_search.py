@@ -4,8 +4,8 @@ from astropy.table import Table, vstack
 from helpers import assert_same, cluster_table
 
 import starkin
-from starkin.astrometry.chunk_search import Plan
 from starkin.astrometry.model.photometry import sequence_evidence
+from starkin.astrometry.plan import Plan
 from starkin.astrometry.seeds.kmeans import Cells
 from starkin.astrometry.sky.chunks import plan_chunks, shifted_chunks
 from starkin.astrometry.sky.index import Sky, directions, sort_stars

@@ -10,8 +10,8 @@ import numpy as np
 from astropy.table import Table
 
 from starkin.api.results import plural
-from starkin.astrometry.chunk_search import FEWEST_STARS, Plan
 from starkin.astrometry.pipeline import Executor, InMemory
+from starkin.astrometry.plan import FEWEST_STARS, Plan
 from starkin.astrometry.sky.index import Sky, sort_stars
 from starkin.core.errors import require
 from starkin.io.bulk import BULK_NAME, may_hold

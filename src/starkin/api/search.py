@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from astropy.table import Table, hstack
+from astropy.table import MaskedColumn, Table, hstack
 
 from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, about, catalogues_for, plural, shown
-from starkin.astrometry.chunk_search import Plan
+from starkin.astrometry.candidate import LISTED
 from starkin.astrometry.describe import (
     describe_chunks,
     describe_objects,
@@ -19,10 +19,11 @@ from starkin.astrometry.describe import (
     describe_stars,
     describe_tracks,
 )
-from starkin.astrometry.inference.members import LISTED
 from starkin.astrometry.inference.significance import log_expected_false
+from starkin.astrometry.match.family import parents_of, with_stars_shared
 from starkin.astrometry.match.names import identify
 from starkin.astrometry.pipeline import search_sky
+from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.target import fit_target, resolve
 from starkin.core.discovery import count_listed, significance_columns
@@ -141,9 +142,12 @@ def search(
         with record.stage("search"):
             findings = fit_target(sky, wanted) if wanted else search_sky(astrometry.executor, plan)
     with record.stage("describe"):
-        chance = log_expected_false(np.array([found.evidence for found in findings.candidates]), len(sky))
+        chance = np.array([log_expected_false(found, len(sky)) for found in findings.candidates])
         listed = findings.candidates[: 1 if wanted else count_listed(chance, fdr)]
+        parents = parents_of(listed)
+        listed = with_stars_shared(listed)
         objects, tracks = describe_objects(listed), describe_tracks(listed)
+        objects["parent_id"] = MaskedColumn(parents, mask=parents < 0)
         objects.update(significance_columns(chance[: len(listed)]))
         names, matches = identify(objects, tracks, catalogue, sky)
         objects["known_name"] = np.array(names, str)

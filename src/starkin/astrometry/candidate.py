@@ -10,9 +10,17 @@ from starkin.io.stars import Stars
 
 SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
-ASSOCIATION_PC = 25.0  # no bound cluster is this wide
-_PLANE, _WARP = np.sin(np.radians(10)), 0.4  # the latitude, and the motion in mas/yr, that the far disc can reach
+LISTED = 0.1  # the least probability of a listed member
+COMOVING = 0.5  # the least motion_probability of any other listed star
+
+LEAST_PARALLAX = 0.1  # mas; a parallax cannot place an object beyond about 10 kpc
+FAR_PARALLAX = 0.3  # mas; beyond about 3 kpc, sizes are judged in degrees
+_ASSOCIATION_PC = 25.0  # no bound cluster is this wide
 _GALAXY_DEG = 1.0  # only a few diffuse galaxies are wider
+_STREAM_DEG = 0.1  # no stretch of a stream is as small
+_CROWDED = 3.0  # members for each field star; nor is one as crowded
+_DISC_LATITUDE_DEG = 10.0  # which the far disc reaches
+_DISC_RISING = 0.4  # mas/yr across the plane, which its warp gives
 
 
 @dataclass(frozen=True)
@@ -26,70 +34,74 @@ class Seed:
 class Body:
     """An object's place, motion and size, free of any patch."""
 
-    fills_patch: bool
-    centre: Array
+    centre: Array  # a direction
     velocity: Array  # the proper motion as a vector, mas/yr
-    parallax: float  # NaN if the stars have none
-    radius_deg: float  # of the fitted profile
+    parallax: float  # mas; NaN if the stars have none
+    radius_deg: float  # that holds half of the members; a stream's Gaussian width
     dispersion: float  # mas/yr
-    depth: float  # the spread in parallax
+    depth: float  # the spread in parallax, mas
     errors: Array  # statistical: east and north (degrees), two motions, parallax, the log of the dispersion
-    track: Array | None = None  # a stream's, whose radius_deg is its Gaussian width
+    members: float  # the sum of the probabilities
+    motion_blur: float  # a typical member's error, mas/yr
+    parallax_blur: float  # the same in mas
+    recession: float = 0.0  # the radial velocity as a motion, mas/yr
+    peak: float = 0.0  # members for each field star, at the centre
+    fills_patch: bool = False  # it is spread evenly over the stars that it was fitted to
+    track: Array | None = None  # a stream's
 
     @property
     def motion(self) -> Array:
+        """pmra and pmdec."""
         return sphere.axes(*sphere.ra_dec(self.centre))[:2] @ self.velocity
 
     @property
-    def radius_pc(self) -> float:
-        """At least this, since a parallax cannot place anything beyond 10 kpc."""
-        return float(1000 * np.radians(self.radius_deg) / np.fmax(self.parallax, 0.1))
+    def space_velocity(self) -> Array:
+        """In mas/yr at the body's distance."""
+        return self.velocity + self.recession * self.centre
+
+    @property
+    def is_far(self) -> bool:
+        return not self.parallax > FAR_PARALLAX
 
     @property
     def kind(self) -> str:
         if self.track is not None:
             return "stream"
-        too_wide = self.radius_pc > ASSOCIATION_PC if self.parallax > 0.3 else self.radius_deg > _GALAXY_DEG
-        return "extended" if self.fills_patch or too_wide else "compact"
+        widest_deg = _GALAXY_DEG if self.is_far else np.degrees(_ASSOCIATION_PC / 1000 * self.parallax)
+        return "extended" if self.fills_patch or self.radius_deg > widest_deg else "compact"
 
     @property
-    def moves_with_the_far_disc(self) -> bool:
-        """Is it distant, in the Galactic plane and staying there? Seen from afar, the disc is as cold as a galaxy."""
-        rising = self.velocity @ sphere.GALACTIC[2] + sphere.SUN_VELOCITY[2] / sphere.KM_S * np.fmax(self.parallax, 0)
-        return bool(abs(self.centre @ sphere.GALACTIC[2]) < _PLANE and abs(rising) < _WARP and not self.parallax > 0.3)
+    def is_sheet(self) -> bool:
+        """Far and wide, as a galaxy or its debris is. It may go on through many chunks."""
+        return self.kind == "extended" and self.is_far
 
-    def stands_out_from(self, other: "Body") -> bool:
-        """Is this a cluster within something too broad to be one, such as an association or a galaxy?"""
-        broad = other.fills_patch or other.radius_pc > ASSOCIATION_PC / 2
-        return broad and self.radius_deg < other.radius_deg / 3 and self.dispersion < 1.5 * other.dispersion
+    @property
+    def is_dense(self) -> bool:
+        """Too small or too crowded to be a stretch of a stream or a ripple in a sheet."""
+        return self.kind == "compact" and (self.radius_deg < _STREAM_DEG or self.peak > _CROWDED)
 
-    def is_same(self, other: "Body") -> bool:
-        """Do the two overlap on the sky, in motion and in parallax?"""
-        apart = sphere.separation(self.centre, other.centre)
-        small, large = sorted((self.radius_deg, other.radius_deg))
-        if apart > 2.5 * large + small:
-            return False
-        errors = np.hypot(np.hypot(self.errors, other.errors)[2:5], SYSTEMATIC_FLOOR)
-        # Perspective turns the motion across an object, by an amount that depends on its unknown radial velocity.
-        turning = np.radians(apart) * (np.linalg.norm(self.velocity) + 5 * np.nan_to_num(abs(self.parallax)))
-        motion = np.hypot(1.5 * np.hypot(self.dispersion, other.dispersion) + turning / 2, 3 * errors[:2].max())
-        parallax = np.hypot(2 * np.hypot(self.depth, other.depth), 3 * errors[2])
-        return bool(np.linalg.norm(self.velocity - other.velocity) < motion) and not (
-            abs(self.parallax - other.parallax) > parallax
-        )
+    @property
+    def is_far_disc(self) -> bool:
+        """A sheet in the Galactic plane that is staying there. Seen from afar, the disc is as cold as a galaxy."""
+        pole = sphere.GALACTIC[2]
+        rising = self.velocity @ pole + sphere.SUN_VELOCITY[2] / sphere.KM_S * np.fmax(self.parallax, 0)
+        in_plane = abs(self.centre @ pole) < np.sin(np.radians(_DISC_LATITUDE_DEG))
+        return bool(self.is_sheet and in_plane and abs(rising) < _DISC_RISING)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     body: Body
-    astrometric_evidence: float  # log Bayes factors
-    photometric_evidence: float
     stars: Stars  # members, and stars further out that move like them
     probability: Array
     motion_probability: Array
-    is_dense: bool = False
-    parent: "Candidate | None" = None  # the cluster whose tails a stream is
+    astrometric_evidence: float  # log Bayes factors
+    photometric_evidence: float = 0.0
+    # Against the same stars as a loose group with no centre in the data. Such a group has a sequence too.
+    localised_evidence: float = np.inf
+    stars_per_deg2: float = 0.0  # around it
+    parent: "Candidate | None" = None  # the object that it lies within, or the cluster whose tails a stream is
 
     @property
     def evidence(self) -> float:
-        return self.astrometric_evidence + self.photometric_evidence
+        return min(self.astrometric_evidence + self.photometric_evidence, self.localised_evidence)

@@ -6,7 +6,7 @@ import numpy as np
 from astropy.table import MaskedColumn, Table
 
 from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, TRACK, Candidate, Seed
-from starkin.astrometry.match.sameness import seed_owners
+from starkin.astrometry.seeds.record import seed_owners
 from starkin.astrometry.sky.chunks import Chunk
 from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
@@ -83,9 +83,6 @@ def describe_objects(objects: Sequence[Candidate]) -> Table:
     rows = [tuple(row[name] for name, _ in _COLUMNS) for row in map(_row, objects)]
     table = Table(np.array(rows, _COLUMNS))
     table.add_column(np.arange(len(table)), 0, "object_id")
-    places = {id(found): index for index, found in enumerate(objects)}
-    parents = np.array([places.get(id(found.parent), -1) for found in objects], int)
-    table["parent_id"] = MaskedColumn(parents, mask=parents < 0)
     return table
 
 

@@ -1,39 +1,30 @@
-"""A search from end to end: work on each chunk alone, then one global step. Only the executor differs with size."""
+"""A search from end to end: chunks, then a cone for each find, then streams. Only the executor differs with size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-import numpy as np
-
-from starkin.astrometry.candidate import Body, Candidate
-from starkin.astrometry.chunk_search import Findings, Plan, regrow, search_chunks
-from starkin.astrometry.inference.significance import evidence_for
-from starkin.astrometry.match.sameness import distinct_seeds, without_repeats
-from starkin.astrometry.seeds.pieces import FARTHER_THAN, PRECISE, are_far
-from starkin.astrometry.sheets import join_sheets
-from starkin.astrometry.sky.chunks import CHUNK_STARS, FAR_TIER, plan_chunks, shifted_chunks
+from starkin.astrometry.candidate import Candidate
+from starkin.astrometry.chunk_search import Findings, search_chunks
+from starkin.astrometry.cones import plan_cones, search_cone
+from starkin.astrometry.inference.significance import log_expected_false
+from starkin.astrometry.match.sameness import without_repeats
+from starkin.astrometry.match.sheets import join_sheets
+from starkin.astrometry.plan import Plan
+from starkin.astrometry.seeds.pieces import Piece
+from starkin.astrometry.seeds.record import distinct_seeds
+from starkin.astrometry.sky.chunks import FAR_TIER, Chunk, plan_chunks, shifted_chunks
 from starkin.astrometry.sky.index import Sky
+from starkin.astrometry.sky.tiers import tiers
 from starkin.astrometry.streams.follow import follow
 from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
 from starkin.astrometry.streams.stretch import holes_of
-from starkin.core import sphere
-from starkin.core.arrays import Array
-from starkin.io.stars import Stars
 from starkin.runs.threads import map_threads
 
-# A nearby cluster spans many chunks and has few stars in each, so stars beyond these parallaxes are chunked again.
-NEARBY_PARALLAXES = (1.0, 3.0)
-_NEIGHBOURS, _HUGE = 8, 1000
-
-
-def tiers(stars: Stars) -> list[Array]:
-    """The subsets that are chunked again, and so in wider chunks: two of nearby stars, and one for streams."""
-    parallax, error = stars["parallax"], stars["parallax_error"]
-    nearby = [(parallax > least) & (parallax > 5 * error) for least in NEARBY_PARALLAXES]
-    return [*nearby, are_far(stars) & (stars["pmra_error"] < PRECISE)]
+_THINNER = 0.35  # a tier is searched if it has at most this share of the stars of the last one that was
+_SKETCHES_APART = 2.0  # nearer sketches are repeats; further ones are left for their cone to merge or part
 
 
 class Executor(Protocol):
@@ -57,55 +48,52 @@ class InMemory:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)
 
 
-def _with_neighbours(objects: list[Candidate]) -> Iterator[list[tuple[Body, float]]]:
-    """Each object, after the nearest stronger ones that could disturb its fit: those that move like it, or are huge."""
-    sized = [(found.body, float(found.probability.sum())) for found in objects]
-    centres, velocities = np.array([[body.centre, body.velocity] for body, _ in sized]).reshape(-1, 2, 3).swapaxes(0, 1)
-    reach = np.array([np.inf if size > _HUGE else 1 + 5 * body.dispersion for body, size in sized])
-    for at, (body, _) in enumerate(sized):
-        alike = np.flatnonzero(np.linalg.norm(velocities[:at] - body.velocity, axis=1) < reach[:at] + reach[at])
-        near = alike[np.argsort(sphere.separation(centres[alike], body.centre), kind="stable")[:_NEIGHBOURS]]
-        yield [sized[other] for other in np.sort(near) if not sized[other][0].fills_patch] + [sized[at]]
+def _further_chunks(skies: list[Sky], first: list[Chunk], plan: Plan) -> list[Chunk]:
+    """The paper's shifted set for k-means; otherwise the tiers of nearby stars, and that for streams."""
+    if plan.method == "kmeans":
+        return shifted_chunks(skies[0], first)
+    further: list[Chunk] = []
+    latest = first
+    for tier in range(1, FAR_TIER):
+        if len(latest) > 1 and len(skies[tier]) < _THINNER * len(skies[latest[0].tier]):
+            latest = plan_chunks(skies[tier], tier)
+            further += latest
+    if len(first) > 1 and plan.streams:
+        further += [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER) if chunk.radius_deg > STEP_DEG / 2]
+    return further
 
 
-def _refit(executor: Executor, objects: list[Candidate]) -> list[Candidate]:
-    """Sheets stay as the chunks found them, to be joined; everything else is fitted again on a cone of its own."""
-    objects = [found for found in objects if found.evidence > evidence_for(0.2, CHUNK_STARS)]
-    sheets = [found for found in objects if found.body.kind == "extended" and not found.body.parallax > FARTHER_THAN]
-    objects = without_repeats(
-        [found for found in objects if found.body.kind != "extended" or found.body.parallax > FARTHER_THAN]
-    )
+def _on_own_cones(executor: Executor, sketches: list[Candidate]) -> list[Candidate]:
+    """Sheets stay as the chunks found them, to be joined. Everything else is fitted again."""
+    sheets = [found for found in sketches if found.body.is_sheet]
+    others = without_repeats([found for found in sketches if not found.body.is_sheet], _SKETCHES_APART)
+    cones = plan_cones(executor.skies, [found.body for found in others + sheets])
     # The widest take longest, and go first so that no worker is left alone with one at the end.
-    jobs = sorted(_with_neighbours(objects), key=lambda job: -job[-1][0].radius_deg)
-    return sheets + without_repeats(
-        [found for result in executor.map(regrow, jobs, "Fitting objects") for found in result]
-    )
+    results = executor.map(search_cone, sorted(cones, key=lambda cone: -cone.radius_deg), "Fitting objects")
+    return sheets + without_repeats([found for result in results for found in result])
+
+
+def _with_streams(executor: Executor, objects: list[Candidate], pieces: list[Piece]) -> list[Candidate]:
+    holes = holes_of(objects)
+    tracks = link_streams(pieces, lambda some: executor.map(partial(follow, holes), some, "Following streams"))
+    streams = executor.map(partial(stream_of, holes), tracks, "Fitting streams")
+    return with_streams(objects, [found for found in streams if found])
 
 
 def search_sky(executor: Executor, plan: Plan) -> Findings:
-    """Every candidate once, strongest first."""
-    skies = executor.skies
-    chunks = latest = plan_chunks(skies[0])
-    several = len(chunks) > 1
-    if plan.method == "kmeans":
-        chunks = chunks + shifted_chunks(skies[0], chunks)
-    for tier in range(1, FAR_TIER) if plan.method == "likelihood" else ():
-        latest = plan_chunks(skies[tier], tier) if len(latest) > 1 else []
-        chunks = chunks + latest
-    if several and plan.streams and plan.method == "likelihood":
-        chunks = chunks + [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER) if chunk.radius_deg > STEP_DEG / 2]
-    size, numbered = plan.device.batch(len(chunks)), list(enumerate(chunks))
-    batches = [numbered[first : first + size] for first in range(0, len(chunks), size)]
-    results: list[Findings] = executor.map(partial(search_chunks, plan), batches, "Searching chunks")
+    """Every candidate once, the least likely to be chance first."""
+    first = plan_chunks(executor.skies[0])
+    chunks = first + _further_chunks(executor.skies, first, plan)
+    jobs = list(enumerate(chunks))
+    size = plan.device.batch(len(jobs))
+    batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    results: list[Findings] = executor.map(partial(search_chunks, plan, len(first) == 1), batches, "Searching chunks")
 
     objects = [found for result in results for found in result.candidates]
-    objects = _refit(executor, objects) if several else objects
+    if len(first) > 1:
+        objects = _on_own_cones(executor, objects)
     if plan.method == "kmeans":  # the paper's seeds are of localised populations
         objects = [found for found in objects if not found.body.fills_patch]
-    holes = holes_of(objects)
-    pieces = [piece for result in results for piece in result.pieces]
-    tracks = link_streams(pieces, lambda some: executor.map(partial(follow, holes), some, "Following streams"))
-    streams = executor.map(partial(stream_of, holes), tracks, "Fitting streams")
-    objects = join_sheets(with_streams(objects, [found for found in streams if found]))
-    seeds = distinct_seeds([seed for result in results for seed in result.seeds])
-    return Findings(sorted(objects, key=lambda found: -found.evidence), seeds, chunks)
+    objects = join_sheets(_with_streams(executor, objects, [piece for result in results for piece in result.pieces]))
+    objects.sort(key=lambda found: log_expected_false(found, len(executor.skies[0])))
+    return Findings(objects, distinct_seeds([seed for result in results for seed in result.seeds]), chunks)

@@ -5,22 +5,37 @@ import re
 import numpy as np
 from astropy.table import Table
 
-from starkin.astrometry.candidate import Seed
-from starkin.astrometry.chunk_search import FEWEST_STARS, Findings, scene_around
+from starkin.astrometry.candidate import Candidate, Seed
+from starkin.astrometry.chunk_search import Findings
+from starkin.astrometry.cones import CONE_RADII
 from starkin.astrometry.describe import describe_objects
-from starkin.astrometry.inference.members import candidates
-from starkin.astrometry.inference.significance import evidence_for
+from starkin.astrometry.inference.bodies import body_of
+from starkin.astrometry.inference.moves import settle
+from starkin.astrometry.inference.objects import candidate_of, candidates
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.names import compare
-from starkin.astrometry.model.fit import typical_dispersion
-from starkin.astrometry.seeds.likelihood import Anchors, grow_likelihood_seeds
+from starkin.astrometry.model.fit import unbounded
+from starkin.astrometry.model.priors import typical_dispersion
+from starkin.astrometry.plan import FEWEST_STARS
+from starkin.astrometry.seeds.anchors import Anchors
+from starkin.astrometry.seeds.likelihood import add_likelihood_seeds
+from starkin.astrometry.sky.chunks import CHUNK_STARS
 from starkin.astrometry.sky.index import Sky, count
+from starkin.astrometry.sky.patch import Patch
 from starkin.core import sphere
+from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
-from starkin.kernels import object_likelihood as o
+from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
+from starkin.kernels.device import CPU
 
 _FIELDS = ("ra", "dec", "pmra", "pmdec", "parallax", "radius_deg")
 _POINTING_DEG = 0.1  # how near the object a bare position is taken to be
+_NEAR_DEG = 0.2  # the data must have stars this far beyond three radii of the target,
+_AROUND_DEG = 2.0  # and enough for a field this far beyond its cone
+_MOTION_SLACK = 0.2  # mas/yr, by which a given motion may be off
+_FEWEST_ANCHORS = 5
 
 
 def _key(name: str) -> str:
@@ -46,38 +61,61 @@ def resolve(target: str, known: Table) -> dict[str, float]:
     return dict(zip(_FIELDS, numbers + [np.nan] * 4))
 
 
+def _found_blind(scene: Scene, target: dict[str, float]) -> Candidate | None:
+    add_likelihood_seeds(scene, scene.patch.real, CPU)
+    settle(scene, scene.components)
+    # A find that chance would give anyway is no better a start than the target's own figures.
+    found = [one for one in candidates(scene) if log_expected_false(one, len(scene.patch.stars)) < 0]
+    entry = {name: np.array([value]) for name, value in target.items()}
+    matching = [one for one, row in zip(found, describe_objects(found)) if compare(row, entry)[1].max() <= 1]
+    return max(matching, key=lambda one: one.evidence, default=None)
+
+
+def _start(scene: Scene, target: dict[str, float], radius_deg: float) -> tuple[Array, int]:
+    """Parameters from the target's figures, and from the best anchor near it for those not given; and that anchor."""
+    patch = scene.patch
+    given = np.array([target["pmra"], target["pmdec"], target["parallax"]])
+    apart2 = patch.distance2(0, 0) / radius_deg**2
+    if np.isfinite(given[0]):
+        offsets = patch.data[m.U : m.P] - given[:2, None]
+        apart2 = apart2 + (offsets**2 / (patch.data[m.C_UU : m.C_PP] + _MOTION_SLACK**2)).sum(axis=0)
+    near = np.flatnonzero(patch.real & (apart2 <= max(np.sort(apart2[patch.real])[_FEWEST_ANCHORS - 1], 2)))
+    anchors = Anchors(scene, CPU)
+    scores, radii = anchors.score(near)
+    best = scores.argmax()
+    theta = anchors.start(near[best], radius_deg if target["radius_deg"] > 0 else min(radii[best], radius_deg))
+    theta[[p.X, p.Y]] = 0
+    theta[p.U : p.PARALLAX + 1] = np.where(np.isfinite(given), given, theta[p.U : p.PARALLAX + 1])
+    if np.isfinite(given[0]):  # which the fit may leave by a few dispersions, so not by the anchor's errors
+        theta[p.LOG_DISPERSION] = np.log(typical_dispersion(theta[p.PARALLAX]))
+    return theta, int(near[best])
+
+
+def _bounds_about(theta: Array) -> Array:
+    """Bounds that keep the position and the motion close to these."""
+    held = [p.X, p.Y, p.U, p.V]
+    reach = np.repeat([np.exp(theta[p.LOG_RADIUS]) / 2, _MOTION_SLACK + 2 * np.exp(theta[p.LOG_DISPERSION])], 2)
+    bounds = unbounded()
+    bounds[:, held] = theta[held] - reach, theta[held] + reach
+    return bounds
+
+
 def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
     """Search its surroundings blind, so that its neighbours are modelled; if that misses it, fit it where it is."""
-    frame = sphere.axes(target["ra"], target["dec"])
+    centre = sphere.direction(target["ra"], target["dec"])
     radius = target["radius_deg"] if target["radius_deg"] > 0 else _POINTING_DEG
     require(
-        count(sky.spans_near(frame[2], 3 * radius + 0.2)) and len(sky.cone(frame[2], 6 * radius + 2)) >= FEWEST_STARS,
+        count(sky.spans_near(centre, 3 * radius + _NEAR_DEG))
+        and len(sky.cone(centre, CONE_RADII * radius + _AROUND_DEG)) >= FEWEST_STARS,
         f"The input has no stars at the target, RA {target['ra']:.3f}, Dec {target['dec']:.3f}. Check --target.",
     )
-    scene = scene_around(sky, frame[2], 6 * radius)
-    patch = scene.patch
-    grow_likelihood_seeds(scene, patch.real)
-    # A find that chance would give anyway is no better a start than the target's own figures.
-    found = [one for one in candidates(scene) if one.evidence > evidence_for(1, len(patch.stars))]
-    entry = {name: np.array([value]) for name, value in target.items()}
-    scaled = [compare(row, entry)[1][:, 0] for row in describe_objects(found)]
-    matching = [candidate for candidate, misses in zip(found, scaled) if misses.max() <= 1]
-    if matching:
-        return Findings([max(matching, key=lambda candidate: candidate.evidence)])
-
-    anchors, apart2 = Anchors(scene), patch.distance2(0, 0) / radius**2
-    if np.isfinite(target["pmra"]):
-        offsets = patch.data[m.U : m.P] - np.array([[target["pmra"]], [target["pmdec"]]])
-        apart2 = apart2 + (offsets**2 / (patch.data[m.C_UU : m.C_PP] + 0.04)).sum(axis=0)
-    near = np.flatnonzero(patch.real & (apart2 <= max(np.sort(apart2[patch.real])[4], 2)))
-    scores, radii = anchors.score(near)
-    anchor = near[scores.argmax()]
-    start = anchors.start(anchor, radius if target["radius_deg"] > 0 else min(radii[scores.argmax()], radius))
-    given = np.array([target["pmra"], target["pmdec"], target["parallax"]])
-    start[[o.X, o.Y]], start[o.U : o.P + 1] = 0, np.where(np.isfinite(given), given, start[o.U : o.P + 1])
-    if np.isfinite(target["pmra"]):  # which the fit may leave by a few dispersions, so not by the anchor's errors
-        start[o.LOG_DISPERSION] = np.log(typical_dispersion(start[o.P]))
-    scene.force(start)
-    return Findings(
-        candidates(scene, only=len(scene.parts) - 1), [Seed(0, "target", patch.stars[patch.source[[anchor]]])]
-    )
+    patch = Patch.of(sky.surroundings(centre, CONE_RADII * radius, CHUNK_STARS // 2), centre)
+    scene = Scene(patch)
+    if found := _found_blind(scene, target):
+        return Findings([found])
+    theta, anchor = _start(scene, target, radius)
+    bounds = _bounds_about(theta)
+    forced = scene.components_of(scene.fit(theta[None], bounds=bounds)[0])
+    scene.exchange([], forced)
+    found = candidate_of(scene, forced, body_of(scene, forced), bounds)
+    return Findings([found], [Seed(0, "target", patch.stars[patch.source[[anchor]]])])

@@ -5,7 +5,7 @@ from scipy.special import ndtri_exp
 
 from starkin.core.arrays import Array
 
-_BEYOND_DOUBT = 1e-3  # expected_false
+BEYOND_DOUBT = 1e-3  # expected_false
 
 
 def count_listed(log_expected_false: Array, fdr: float) -> int:
@@ -14,7 +14,7 @@ def count_listed(log_expected_false: Array, fdr: float) -> int:
     This is Benjamini & Hochberg's (1995) cut, made among the finds that are not beyond doubt. Counting those too would
     let each famous cluster in a field pay for a false one.
     """
-    ranks = np.maximum(np.cumsum(log_expected_false > np.log(_BEYOND_DOUBT)), 1)
+    ranks = np.maximum(np.cumsum(log_expected_false > np.log(BEYOND_DOUBT)), 1)
     passing = np.flatnonzero(log_expected_false <= np.log(fdr * ranks))
     return int(passing[-1]) + 1 if len(passing) else 0
 

@@ -12,7 +12,7 @@ from astropy.table import Table
 from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, shown
 from starkin.api.survey import Survey, element_list, read_survey
-from starkin.astrometry.chunk_search import Plan
+from starkin.astrometry.plan import Plan
 from starkin.core.errors import require
 from starkin.experiments.inject_sky import Plant, known_members, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from starkin.astrometry.candidate import Candidate
-from starkin.astrometry.chunk_search import Plan
-from starkin.astrometry.inference.significance import evidence_for, log_expected_false
+from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.pipeline import InMemory, search_sky
+from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.chunks import CHUNK_STARS
 from starkin.astrometry.sky.index import Sky, directions, identities, sort_stars
 from starkin.core.arrays import Array
+from starkin.core.discovery import BEYOND_DOUBT
 from starkin.io.ledger import Ledger
 from starkin.io.stars import CORRELATIONS, ERRORS, Stars
 from starkin.mocks import planted
@@ -58,7 +59,7 @@ def known_members(sky: Sky, workers: int | None) -> Array:
     plan = Plan(streams=False)
     found = search_sky(InMemory.of(sky, plan, workers), plan).candidates
     return np.concatenate(
-        [_NOBODY, *(identities(one.stars) for one in found if one.evidence > evidence_for(1e-3, len(sky)))]
+        [_NOBODY, *(identities(one.stars) for one in found if log_expected_false(one, len(sky)) < np.log(BEYOND_DOUBT))]
     )
 
 
@@ -103,5 +104,5 @@ def recover(stars: Stars, searched: int, plan: Plan) -> tuple[float, Candidate |
     for found in search_sky(InMemory.of(Sky.of(*sort_stars(stars, Ledger())), plan, 1), plan).candidates:
         true, likely = found.stars["file"] == PLANTED, found.probability >= 0.5
         if (true & likely).sum() >= max(3, likely.sum() / 3):
-            return float(np.exp(log_expected_false(np.array(found.evidence), searched))), found
+            return float(np.exp(log_expected_false(found, searched))), found
     return np.inf, None

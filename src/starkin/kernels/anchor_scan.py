@@ -8,13 +8,15 @@ from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load, log, lowest_bit, store, total, where
 
 FARTHEST = 10.0  # chi squared beyond which a star does not count
+PARALLAX_SPREAD = 0.014  # mas, that Gaia's systematic errors add
+DEPTH = 0.02  # of a trial cluster, as a share of its distance
 _MOST = 300.0  # the cap on one star's odds, so that a wide binary is not a seed
 
 
 @inline
 def spread_of(anchor: Array, dispersion: float) -> m.Six:
     """The covariance of members about the anchor, before their own errors."""
-    depth = (anchor[m.C_PP] + 2e-4 + (0.02 * anchor[m.P]) ** 2) * anchor[m.HAS_PARALLAX]
+    depth = (anchor[m.C_PP] + PARALLAX_SPREAD**2 + (DEPTH * anchor[m.P]) ** 2) * anchor[m.HAS_PARALLAX]
     uu, vv = anchor[m.C_UU] + dispersion**2, anchor[m.C_VV] + dispersion**2
     return uu, vv, depth, anchor[m.C_UV], anchor[m.C_UP], anchor[m.C_VP]
 

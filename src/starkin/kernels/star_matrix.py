@@ -8,12 +8,32 @@ from starkin.core.arrays import Array
 from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, load, store
 
-# Rows. Position (degrees) and motion lie along the patch's map. The background is everything but the object at hand:
-# at a star it amounts to TOTAL times the field, and has a density DENSITY / TOTAL in motion and parallax.
-X, Y, U, V, P, C_UU, C_VV, C_PP, C_UV, C_UP, C_VP, HAS_PARALLAX, FAINTNESS, DENSITY, TOTAL, WEIGHT = range(16)
-ROWS = 16
-NO_PARALLAX = 1e4  # the variance that stands for a missing parallax
-FREEDOM = 13  # Every population is a Student's t, which has Gaia's tails, and with 13 needs no exponential.
+# The rows of the matrix.
+X, Y = 0, 1  # position on the patch's map, degrees
+U, V, P = 2, 3, 4  # motion along the map's axes in mas/yr, and parallax in mas
+C_UU, C_VV, C_PP, C_UV, C_UP, C_VP = range(5, 11)  # the covariance of those three
+HAS_PARALLAX = 11  # 1 or 0
+FAINTNESS = 12  # the star's rank in the error of its motion, from -1 for the most precise to 1
+WINDOW_LOW, WINDOW_HIGH = 13, 14  # the parallaxes between which a star of this precision is in the data
+# The background is the field and every component but those being fitted. At a star it amounts to TOTAL times the field,
+# and its density in motion and parallax is DENSITY / TOTAL.
+DENSITY, TOTAL = 15, 16
+WEIGHT = 17  # how many stars the column stands for: 0 for padding
+ROWS = 18
+
+NO_PARALLAX = 1e4  # the variance, in mas², that stands for a missing parallax
+# Every population is a Student's t, which has Gaia's tails. `student` raises to the power (FREEDOM + 3) / 2 by
+# multiplying, so this must be odd.
+FREEDOM = 13
+_POWER = (FREEDOM + 3) // 2
+_FARTHEST_CHI2 = 5000.0  # beyond this a density is taken as 0, before float32 underflows
+LEAST_IN_WINDOW = 0.02  # added to a population's share inside the window, so that none gains by leaving it
+# The distribution function of a Student's t is a polynomial if its degrees of freedom are even. One fewer changes it
+# by under 0.002. These are the coefficients (Abramowitz & Stegun 26.7.4), the highest first.
+EDGE_FREEDOM = FREEDOM - 1
+_EDGE_SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(EDGE_FREEDOM // 2)))
+_EDGE_PEAK = _EDGE_SERIES[0] * (EDGE_FREEDOM - 1) / (2 * math.sqrt(EDGE_FREEDOM))  # the density at 0
+_FARTHEST_EDGE = 30.0  # standard deviations
 
 Three = tuple[Vector, Vector, Vector]
 Six = tuple[Vector, Vector, Vector, Vector, Vector, Vector]  # a symmetric matrix: uu, vv, pp, uv, up, vp
@@ -42,16 +62,44 @@ def mismatch(offset: Three, covariance: Six) -> tuple[Vector, Vector, Three, Six
     a, b, c = a * scale, (uu * pp - up * up) * scale, (uu * vv - uv * uv) * scale
     d, e, f = d * scale, e * scale, (uv * up - uu * vp) * scale
     pull = a * u + d * v + e * p, d * u + b * v + f * p, e * u + f * v + c * p
-    chi2 = min(max(pull[0] * u + pull[1] * v + pull[2] * p, 0), 2000)  # the cap keeps float32 from underflowing
+    chi2 = max(pull[0] * u + pull[1] * v + pull[2] * p, 0)
     return chi2, math.sqrt(scale), pull, (a, b, c, d, e, f)
 
 
 @inline
 def student(chi2: Vector) -> tuple[Vector, Vector]:
     """The density's shape, and -2 times its logarithm's slope in chi squared."""
-    base = FREEDOM / (FREEDOM + chi2)
-    square = base * base
-    return square * square * (square * square), base * ((FREEDOM + 3) / FREEDOM)
+    base = FREEDOM / (FREEDOM + min(chi2, _FARTHEST_CHI2))
+    shape = min(max(_FARTHEST_CHI2 - chi2, 0), 1)
+    for _ in range(_POWER):
+        shape = shape * base
+    return shape, base * ((FREEDOM + 3) / FREEDOM)
+
+
+@inline
+def _edge(t: Vector) -> tuple[Vector, Vector]:
+    """The distribution function of Student's t in one dimension, less a half, and its density."""
+    cosine2 = EDGE_FREEDOM / (EDGE_FREEDOM + t * t)
+    cosine = math.sqrt(cosine2)
+    series = t * 0
+    density = cosine * _EDGE_PEAK
+    for coefficient in _EDGE_SERIES:
+        series = series * cosine2 + coefficient
+        density = density * cosine2
+    return series * t * cosine * (0.5 / math.sqrt(EDGE_FREEDOM)), density
+
+
+@inline
+def in_window(data: Array, i: int, parallax: float, variance: Vector) -> tuple[Vector, Vector, Vector]:
+    """One over a population's share inside the window, and the slopes of its logarithm in parallax and variance."""
+    precision = 1 / math.sqrt(variance)
+    low = min(max((load(data, (WINDOW_LOW, i)) - parallax) * precision, -_FARTHEST_EDGE), _FARTHEST_EDGE)
+    high = min(max((load(data, (WINDOW_HIGH, i)) - parallax) * precision, -_FARTHEST_EDGE), _FARTHEST_EDGE)
+    below_low, at_low = _edge(low)
+    below_high, at_high = _edge(high)
+    factor = 1 / (LEAST_IN_WINDOW + (1 - LEAST_IN_WINDOW) * (below_high - below_low))
+    slope = factor * precision * (1 - LEAST_IN_WINDOW)
+    return factor, slope * (at_high - at_low), slope * precision * (high * at_high - low * at_low) * 0.5
 
 
 @kernel

@@ -1,13 +1,92 @@
-"""The global step: each object and each seed comes out once, whichever chunks found it."""
+"""The one test of whether two finds are the same object: their distance in phase space, and the stars they share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.astrometry.candidate import Candidate, Seed
+from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.sky.index import identities
 from starkin.core import sphere
 from starkin.core.arrays import Array
+
+SAME = 3.6  # in units of the members' scatter. Nearer than this, many stars could be of either.
+WITHIN = 3.6  # the same, in units of the wider one's scatter
+_SHARED = 0.5  # of the members
+_CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
+_NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """Many bodies as arrays, so that one can be compared with them all."""
+
+    centres: Array
+    space_velocities: Array
+    parallaxes: Array
+    scatters: Array  # (n, 3): how widely the members are seen to scatter on the sky, in motion and in parallax
+
+    @classmethod
+    def of(cls, bodies: Sequence[Body]) -> "Bodies":
+        scatters = [
+            (_CORE * one.radius_deg, np.hypot(one.dispersion, one.motion_blur), np.hypot(one.depth, one.parallax_blur))
+            for one in bodies
+        ]
+        return cls(
+            np.array([one.centre for one in bodies]).reshape(-1, 3),
+            np.array([one.space_velocity for one in bodies]).reshape(-1, 3),
+            np.array([one.parallax for one in bodies]),
+            np.array(scatters).reshape(-1, 3),
+        )
+
+    def __getitem__(self, rows: Array | list[int]) -> "Bodies":
+        return Bodies(self.centres[rows], self.space_velocities[rows], self.parallaxes[rows], self.scatters[rows])
+
+    def _offsets(self, one: "Bodies") -> Array:
+        """(n, 3): how far each is from the one, on the sky, in motion and in parallax."""
+        middle = self.centres + one.centres
+        middle /= np.linalg.norm(middle, axis=1, keepdims=True) + 1e-30
+        # Of two bodies with one velocity, the nearer moves faster across the sky.
+        are_near = np.minimum(self.parallaxes, one.parallaxes) > _NEARBY_PARALLAX
+        nearer = np.sqrt(np.divide(self.parallaxes, one.parallaxes, out=np.ones(len(middle)), where=are_near))[:, None]
+        changes = np.array([self.space_velocities / by - one.space_velocities * by for by in (1, nearer)])
+        across = changes - np.vecdot(changes, middle)[..., None] * middle
+        motion = np.linalg.norm(across, axis=2).min(axis=0)
+        parallax = np.nan_to_num(self.parallaxes - one.parallaxes)
+        return np.column_stack([sphere.separation(self.centres, one.centres), motion, parallax])
+
+    def distances(self, one: "Bodies") -> Array:
+        """D² = Σ offset² / (scatter · the one's scatter), over the sky, motion and parallax."""
+        return np.linalg.norm(self._offsets(one) / np.sqrt(self.scatters * one.scatters), axis=1)
+
+    def distances_within(self, one: "Bodies") -> Array:
+        """The same in units of the larger scatter, which is small for a cluster anywhere in its association."""
+        return np.linalg.norm(self._offsets(one) / np.maximum(self.scatters, one.scatters), axis=1)
+
+    def contrasts(self, members: Array) -> Array:
+        """Each body's density in phase space."""
+        return members / np.prod(self.scatters ** [2, 2, 1], axis=1)
+
+
+def lies_within(inner: Body, outers: Sequence[Body]) -> Array:
+    return Bodies.of(outers).distances_within(Bodies.of([inner])) < WITHIN
+
+
+def same_groups(bodies: Sequence[Body]) -> list[list[int]]:
+    """Which bodies are one object, the richest of each group first.
+
+    Each body joins the nearest denser one that is the same. So a halo joins one cluster, and never links two.
+    """
+    every = Bodies.of(bodies)
+    members = np.array([body.members for body in bodies])
+    order = np.argsort(-every.contrasts(members), kind="stable")
+    densest = np.arange(len(bodies))
+    for rank, at in enumerate(order[1:], 1):
+        distances = every[order[:rank]].distances(every[[at]])
+        if distances.min() < SAME:
+            densest[at] = densest[order[distances.argmin()]]
+    richest_first = np.argsort(-members, kind="stable")
+    return [[int(at) for at in richest_first if densest[at] == head] for head in order if densest[head] == head]
 
 
 def shared(a: Candidate, b: Candidate) -> float:
@@ -16,42 +95,20 @@ def shared(a: Candidate, b: Candidate) -> float:
     return float(np.minimum(a.probability[i], b.probability[j]).sum() / max(a.probability.sum(), 1e-9))
 
 
-def without_repeats(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Strongest first, leaving out any that overlaps a stronger one in phase space or takes its stars."""
-    kept: list[Candidate] = []
-    centres, radii = np.empty((len(candidates), 3)), np.empty(len(candidates))
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.evidence):
-        body = candidate.body
-        near = sphere.separation(centres[: len(kept)], body.centre) < 4 * (radii[: len(kept)] + body.radius_deg)
-        rivals = [kept[index] for index in np.flatnonzero(near)]
-        rivals = [r for r in rivals if not (body.stands_out_from(r.body) or r.body.stands_out_from(body))]
-        if not any(rival.body.is_same(body) or shared(candidate, rival) > 0.5 for rival in rivals):
-            centres[len(kept)], radii[len(kept)] = body.centre, body.radius_deg
-            kept.append(candidate)
-    return kept
+def without_repeats(candidates: Sequence[Candidate], same: float = SAME) -> list[Candidate]:
+    """Of finds from different patches, the strongest first, leaving out any that is the same as a stronger one.
 
-
-def distinct_seeds(seeds: Sequence[Seed]) -> list[Seed]:
-    """The seeds of all passes, with each star left only in the first seed that has it."""
-    if not seeds:
-        return []
-    first = np.zeros(sum(len(seed.stars) for seed in seeds), bool)
-    first[np.unique(np.concatenate([identities(seed.stars) for seed in seeds]), return_index=True)[1]] = True
-    masks = np.split(first, np.cumsum([len(seed.stars) for seed in seeds])[:-1])
-    return [Seed(seed.chunk_id, seed.method, seed.stars[new]) for seed, new in zip(seeds, masks) if new.any()]
-
-
-def seed_owners(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Array:
-    """For each seed, the object that holds most of its stars, or -1 if none holds a tenth."""
-    owners = np.full(len(seeds), -1)
-    names = np.concatenate([[-1], *(identities(found.stars) for found in objects)])
-    probability = np.concatenate([[0], *(found.probability for found in objects)])
-    which = np.repeat(np.arange(len(objects) + 1), [1, *(len(found.stars) for found in objects)])
-    order = np.lexsort([-probability, names])
-    names = names[order]
-    for index, seed in enumerate(seeds):
-        wanted = identities(seed.stars)
-        at = np.minimum(np.searchsorted(names, wanted), len(names) - 1)
-        votes = np.bincount(which[order[at]], probability[order[at]] * (names[at] == wanted))
-        owners[index] = votes.argmax() - 1 if votes.max() >= 0.1 * len(wanted) else -1
-    return owners
+    Two are the same if they are nearer than `same`, or if the stronger is no mere parent and holds the other's stars.
+    """
+    ordered = sorted(candidates, key=lambda candidate: -candidate.evidence)
+    every = Bodies.of([candidate.body for candidate in ordered])
+    kept = np.zeros(len(ordered), bool)
+    for at, candidate in enumerate(ordered):
+        reach = 2 * WITHIN * np.maximum(every.scatters[:at, 0], every.scatters[at, 0])
+        near = np.flatnonzero(kept[:at] & (sphere.separation(every.centres[:at], every.centres[at]) < reach))
+        close = near[every[near].distances_within(every[[at]]) < 2 * WITHIN]
+        kept[at] = not (every[close].distances(every[[at]]) < same).any() and not any(
+            shared(candidate, ordered[other]) > _SHARED and shared(ordered[other], candidate) > _SHARED / 3
+            for other in close
+        )
+    return [candidate for candidate, keep in zip(ordered, kept) if keep]

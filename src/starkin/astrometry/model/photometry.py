@@ -3,9 +3,21 @@
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
+from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.sphere import KM_S
+from starkin.kernels import parameters as p
+from starkin.kernels import star_matrix as m
 
-_MEMBERS, _REFERENCE = 120, 1500
+# Members are compared with the field stars that are like them, to within these.
+_LIKE_RADII = 4.0
+_LIKE_ERRORS = 2.0
+_LIKE_PARALLAX = 0.055  # mas
+_LIKE_MOTION = 0.7  # mas/yr
+_LIKE_KM_S = 14.0
+
+_MEMBERS = 120  # the most probable, that are used
+_REFERENCE = 1500  # field stars
 _STATES = np.linspace(-3, 3, 37)
 _WIDTHS = np.array([0.2, 0.4, 0.7])[:, None]  # of the sequence, in units of the field's own width
 _BEND_MAG = 6.0  # the span of magnitude over which a sequence may cross the field
@@ -65,3 +77,19 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     sequence = np.log(belief.sum(axis=1).mean()) - max(shifted, 0)
     # One object in five may have no sequence that shows, so its absence costs little.
     return float(logsumexp([sequence, 0], b=[0.8, 0.2]))
+
+
+def photometric_evidence(patch: Patch, theta: Array, probability: Array) -> float:
+    """`sequence_evidence` for a component with these parameters, and these members among the patch's columns."""
+    if not patch.has_colours:
+        return 0.0
+    data = patch.data
+    parallax = theta[p.PARALLAX]
+    on_sky = patch.distance2(*theta[:2]) / (_LIKE_RADII * np.exp(theta[p.LOG_RADIUS])) ** 2
+    in_parallax = (data[m.P] - parallax) ** 2 / (_LIKE_ERRORS**2 * data[m.C_PP] + _LIKE_PARALLAX**2)
+    like_motion = _LIKE_MOTION + _LIKE_KM_S / KM_S * max(parallax, 0)
+    in_motion = ((data[m.U : m.P] - theta[p.U : p.PARALLAX, None]) ** 2).sum(axis=0)
+    in_motion /= _LIKE_ERRORS**2 * data[m.C_UU] + like_motion**2
+    likeness = patch.real / ((1 + on_sky) * (1 + in_parallax) ** 3 * (1 + in_motion) ** 3)
+    mag = magnitudes(patch.stars)[patch.source]
+    return sequence_evidence(mag, patch.stars["color"][patch.source], probability, likeness)

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from starkin.astrometry.inference import moves
+from starkin.astrometry.inference.absorbed import claim
 from starkin.astrometry.inference.scene import Scene
-from starkin.astrometry.seeds.likelihood import Anchors, start_from
+from starkin.astrometry.seeds.anchors import Anchors
+from starkin.astrometry.seeds.marked import start_from
 from starkin.astrometry.sky.chunks import CHUNK_STARS
 from starkin.astrometry.sky.index import identities
 from starkin.core import sphere
@@ -22,6 +25,8 @@ _SEED_CELLS = 3
 _OUTLIER = 1.25  # cells beyond the gap must hold this many times the stars of the fullest cell before it
 _GATHERED = 6.0  # standard deviations
 _AT_REST = 0.5  # mas/yr
+_HELD = 0.3  # a seed is passed over if this share of its stars has been tried, or is in a component
+_ANCHORS = 200  # of a seed's stars
 
 
 @dataclass(frozen=True)
@@ -112,16 +117,20 @@ def _like(scene: Scene, marks: Array) -> Array:
     return (chi2 < 9) * scene.patch.real * 0.95
 
 
-def grow_kmeans_seeds(scene: Scene, seeds: list[Stars]) -> None:
-    patch, anchors = scene.patch, Anchors(scene)
-    names, held = identities(patch.stars)[patch.source], np.zeros(len(patch.real))
+def add_kmeans_seeds(scene: Scene, seeds: list[Stars], device: Device) -> None:
+    """Add to the scene what the seeds grow into."""
+    patch = scene.patch
+    names = identities(patch.stars)[patch.source]
+    tried = np.zeros(len(patch.real), bool)
     for seed in seeds:
         marks = np.isin(names, identities(seed)) & patch.real
-        if marks.any() and held[marks].mean() < 0.3:
-            # A seed is the peak of its population, so the field's model has absorbed the stars around it as well.
-            members, evidence = scene.grow(start_from(scene, marks * 1.0), _like(scene, marks))
-            if np.isinf(evidence):
-                best = np.flatnonzero(marks)[np.argsort(-anchors.power[marks], kind="stable")[:200]]
-                scores, radii = anchors.score(best)
-                members, evidence = scene.grow(anchors.start(best[scores.argmax()], radii[scores.argmax()]))
-            held = np.maximum(held, members if np.isfinite(evidence) else marks)
+        held = np.maximum(1 - scene.field_density / scene.density, tried)
+        if not marks.any() or held[marks].mean() > _HELD:
+            continue
+        # A seed is the peak of its population, so the field's model has absorbed the stars around it as well.
+        if not claim(scene, start_from(patch, marks * 1.0), _like(scene, marks)):
+            anchors = Anchors(scene, device)
+            best = np.flatnonzero(marks)[np.argsort(-anchors.leverage[marks], kind="stable")[:_ANCHORS]]
+            scores, radii = anchors.score(best)
+            moves.add(scene, anchors.start(best[scores.argmax()], radii[scores.argmax()]))
+        tried |= marks

@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from starkin.astrometry.inference.bodies import body_of
 from starkin.astrometry.inference.scene import Scene
-from starkin.astrometry.seeds.likelihood import Anchors
+from starkin.astrometry.seeds.anchors import Anchors
+from starkin.astrometry.sky.tiers import are_far
 from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, Filter, Step
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
+from starkin.kernels.device import Device
 
-FARTHER_THAN = 0.3  # mas: streams are looked for beyond about 3 kpc
 # Parallaxes cannot place a halo star, so the Sun's own motion is taken out for each of these inverse distances.
 _PARALLAXES = np.linspace(0.01, 0.25, 13)
 _HALF_LENGTHS, _WIDTH = (2.5, 6.0), 0.3  # degrees; the profile falls to a quarter there
-PRECISE = 0.25  # mas/yr. Far stars this precise are chunked again, so that sparse streams get longer pieces.
 _DISPERSION, _MEMBERS = 0.12, 10
 _LEAST_SCORE, _MOST = 4.0, 8  # of the scan, and of the pieces that are then weighed in full
 _LEAST_EVIDENCE = 3.0
@@ -31,14 +32,6 @@ class Piece:
     start: Filter
     score: float
     anchor: Stars
-
-
-def are_far(stars: Stars) -> Array:
-    """Not placed nearby by a parallax, nor by being both faint and red, as only dwarfs are."""
-    return ~(
-        (stars["parallax"] - 2 * stars["parallax_error"] > FARTHER_THAN)
-        | ((stars["mag"] > 17) & (stars["color"] > 1.4))
-    )
 
 
 def _headings(scene: Scene, anchors: Array) -> Array:
@@ -61,7 +54,7 @@ def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
         inside = np.flatnonzero(far & (along < STEP_DEG / 2) & (across < REACH_DEG))
         data = np.ascontiguousarray(patch.data.take(inside, axis=1))
         m.fill(data, patch.stars, patch.source[inside], frame)
-        data[m.DENSITY] /= data[m.TOTAL]
+        data[m.DENSITY] = scene.density[inside] / scene.total[inside]
         return data if len(inside) >= 10 else None
 
     patch = scene.patch
@@ -76,18 +69,18 @@ def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
     return replace(seed, evidence=evidence)
 
 
-def find_pieces(scene: Scene, core: Array) -> list[Piece]:
+def find_pieces(scene: Scene, core: Array, device: Device) -> list[Piece]:
     """The best few. Anything but dense objects is taken out of the background first, since it may be such a piece."""
     patch, data = scene.patch, scene.patch.data
     if patch.radius_deg < _SMALLEST_DEG:
         return []
-    scene.lay([part for part in scene.parts if part.owner >= 0 and scene.parts[part.owner].fit.is_dense])
-    anchors = Anchors(scene)
-    far = are_far(patch.stars)[patch.source] & (data[m.TOTAL] < 1.3) & patch.real
-    anchors.power *= far
+    scene.exchange([one for one in scene.components if one.is_warm or not body_of(scene, [one]).is_dense], [])
+    anchors = Anchors(scene, device)
+    far = are_far(patch.stars)[patch.source] & (scene.total < 1.3) & patch.real
+    anchors.leverage *= far
     # In data that were cut to a stream's motion no star is very telling, but then there are few.
-    telling = float(np.clip(np.sort(anchors.power)[-min(len(anchors.power), 6000 + len(core) // 8)], 1, 15))
-    able = np.flatnonzero(core & (anchors.power > telling))
+    telling = float(np.clip(np.sort(anchors.leverage)[-min(len(anchors.leverage), 6000 + len(core) // 8)], 1, 15))
+    able = np.flatnonzero(core & (anchors.leverage > telling))
     queue = np.sort(able[np.argsort(data[m.C_UU, able] + data[m.C_PP, able], kind="stable")[: 800 + core.sum() // 15]])
     if not len(queue):
         return []

@@ -13,7 +13,9 @@ from starkin.io.stars import STAR, Stars
 
 WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _FINEST = 29
-_MOST_STARS = 700_000
+_MOST_STARS = 1_000_000  # in one cone
+_RAGGED = 1.2  # how much wider than a cone the pixels that cover it are
+_WIDENING = (1.1, 3.0)  # the least and greatest factor in one step
 
 
 def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
@@ -68,7 +70,12 @@ class Sky:
         return self.spans(pixels_near(centre, radius_deg, order), order)
 
     def cone(self, centre: Array, radius_deg: float) -> Stars:
-        stars = self.read(self.spans_near(centre, radius_deg))
+        """The stars of a cone, which is narrowed if it has too many to hold."""
+        spans = self.spans_near(centre, radius_deg)
+        if count(spans) > _MOST_STARS:
+            radius_deg *= np.sqrt(_MOST_STARS / count(spans))
+            spans = self.spans_near(centre, radius_deg)
+        stars = self.read(spans)
         return stars.compress(directions(stars) @ centre > np.cos(np.radians(radius_deg)))
 
     def sample(self, centre: Array | None, radius_deg: float, most: int) -> Stars:
@@ -77,12 +84,17 @@ class Sky:
         step = count(spans) // most + 1
         return np.concatenate([np.empty(0, STAR), *(self.stars[first:last:step] for first, last in spans)])
 
-    def surroundings(self, centre: Array, radius_deg: float, fewest: int) -> Stars:
-        """A cone, widened until it has about `fewest` stars, or narrowed if it has too many to hold."""
+    def radius_holding(self, centre: Array, radius_deg: float, fewest: int) -> float:
+        """This radius, or a wider one if it takes that to hold about `fewest` stars."""
         radius = min(radius_deg, WIDEST_DEG)
-        while (size := count(self.spans_near(centre, radius / 1.2))) < min(fewest, len(self)) and radius < WIDEST_DEG:
-            radius *= 1.2
-        return self.cone(centre, radius * min(_MOST_STARS / max(size, 1), 1) ** 0.5)
+        wanted = min(fewest, len(self))
+        while (stars := count(self.spans_near(centre, radius / _RAGGED))) < wanted and radius < WIDEST_DEG:
+            radius = min(radius * np.clip(np.sqrt(wanted / (stars + 1)), *_WIDENING), WIDEST_DEG)
+        return radius
+
+    def surroundings(self, centre: Array, radius_deg: float, fewest: int) -> Stars:
+        """A cone, widened until it has about `fewest` stars."""
+        return self.cone(centre, self.radius_holding(centre, radius_deg, fewest))
 
 
 def count(spans: Array) -> int:

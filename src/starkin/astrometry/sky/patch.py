@@ -1,11 +1,11 @@
-"""A patch of sky laid out for the kernels."""
+"""A patch of sky on a flat map, laid out for the kernels."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from starkin.astrometry.model.photometry import magnitudes
+from starkin.astrometry.sky.window import parallax_window
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
@@ -13,20 +13,42 @@ from starkin.kernels import star_matrix as m
 from starkin.kernels.hilbert import hilbert_order
 from starkin.kernels.lanes import SINGLES
 
-_CLASS_EDGES = (0.05, 0.13, 0.27, 0.45, 0.7)  # quantiles of the error in motion
-_CELL_STARS = 150
+# Classes of precision end at these quantiles of the error in motion. The last class holds the bad solutions, which a
+# cut in distance lets through at any parallax.
+_CLASS_EDGES = np.array([0.05, 0.13, 0.27, 0.45, 0.7, 0.92])
+_FEW_STARS = 2000  # a patch with no more uses every second edge
+_QUANTILE_SAMPLE = 4000  # stars
+_USABLE_SHARE = 0.1  # of the stars must have a parallax, or a colour, for the patch to use them
+
+# The field varies between the nodes of a square grid. It must not follow an object, so the nodes are kept further
+# apart than a dwarf galaxy is wide.
+_NODE_SPACING_DEG = 0.7  # at least
+_NODE_STARS = 400  # for each node, at least
+_MOST_NODES = 4  # on a side
+
+_CELL_STARS = 150  # in each cell of the map of density
+_FULLEST_BIAS = 1.1  # by which the fullest of nine such cells exceeds their mean
+_SMALLEST_DEG = 1e-3
+
+
+def _classes_of_precision(stars: Stars) -> Array:
+    """Stars without a parallax get classes of their own."""
+    error = stars["pmra_error"] * stars["pmdec_error"]
+    quantiles = _CLASS_EDGES if len(stars) > _FEW_STARS else _CLASS_EDGES[1::2]
+    edges = np.quantile(error[:: len(stars) // _QUANTILE_SAMPLE + 1], quantiles)
+    return (2 * np.searchsorted(edges, error) + np.isnan(stars["parallax"])).astype(np.uint8)
 
 
 @dataclass(frozen=True)
 class Patch:
     """Columns of `data` run through classes of precision, and within each along a Hilbert curve in motion.
 
-    Each class is padded to whole vectors with weightless copies. Only the background rows of `data` ever change.
+    Each class is padded to whole vectors with weightless copies.
     """
 
     stars: Stars
     frame: Array  # the map's x, its y and outwards, at the centre
-    data: Array
+    data: Array  # as in `kernels/star_matrix.py`
     source: Array  # the star in each column
     classes: Array  # of each vector of columns
     real: Array  # False for padding
@@ -34,41 +56,60 @@ class Patch:
     @classmethod
     def of(cls, stars: Stars, frame: Array) -> "Patch":
         """`frame` is the map's axes, or just its centre if north is to be up."""
-        error = stars["pmra_error"] * stars["pmdec_error"]
-        edges = np.quantile(error[:: len(stars) // 4000 + 1], _CLASS_EDGES[:: 1 if len(stars) > 2000 else 2])
-        kind = np.searchsorted(edges, error).astype(np.uint8)
+        if frame.ndim == 1:
+            frame = sphere.axes(*sphere.ra_dec(frame))
+        kind = _classes_of_precision(stars)
         order = hilbert_order(stars["pmra"].astype(float), stars["pmdec"].astype(float))
         order = order[np.argsort(kind[order], kind="stable")]
         sizes = np.bincount(kind)
         sizes = sizes[sizes > 0]
-        padded, ends = -(-sizes // SINGLES) * SINGLES, np.cumsum(sizes)
-        place = np.concatenate([np.arange(width) + end - size for width, size, end in zip(padded, sizes, ends)])
-        last = np.repeat(ends - 1, padded)
-        source, frame = order[np.minimum(place, last)], frame if frame.ndim == 2 else sphere.axes(*sphere.ra_dec(frame))
+        ends = np.cumsum(sizes)
+        widths = -(-sizes // SINGLES) * SINGLES
+        place = np.concatenate([first + np.arange(width) for first, width in zip(ends - sizes, widths)])
+        last = np.repeat(ends - 1, widths)
+        source = order[np.minimum(place, last)]
+        windows = [parallax_window(own) for own in np.split(stars["parallax"][order], ends[:-1])]
+
         data = np.ones((m.ROWS, len(source)), np.float32)
         m.fill(data, stars, source, frame)
-        data[m.FAINTNESS], data[m.WEIGHT] = np.repeat((2 * ends - sizes) / len(stars) - 1, padded), place <= last
-        return cls(stars, frame, data, source, np.repeat(np.arange(len(sizes)), padded // SINGLES), place <= last)
+        data[m.FAINTNESS] = np.repeat((2 * ends - sizes) / len(stars) - 1, widths)
+        data[[m.WINDOW_LOW, m.WINDOW_HIGH]] = np.repeat(np.transpose(windows), widths, axis=1)
+        data[m.WEIGHT] = place <= last
+        return cls(stars, frame, data, source, np.repeat(np.arange(len(sizes)), widths // SINGLES), place <= last)
 
     @cached_property
     def radius_deg(self) -> float:
-        return max(float(np.sqrt((self.data[m.X] ** 2 + self.data[m.Y] ** 2).max())), 1e-3)
+        return max(float(np.sqrt(self.distance2(0, 0).max())), _SMALLEST_DEG)
 
     @cached_property
     def has_parallax(self) -> bool:
-        return bool(self.data[m.HAS_PARALLAX].mean() > 0.1)
+        return bool(self.data[m.HAS_PARALLAX].mean() > _USABLE_SHARE)
 
     @cached_property
-    def photometry(self) -> tuple[Array, Array]:
-        return magnitudes(self.stars)[self.source], self.stars["color"][self.source]
-
-    @cached_property
-    def has_photometry(self) -> bool:
-        return bool(np.isfinite(np.add(*self.photometry)).mean() > 0.1)
+    def has_colours(self) -> bool:
+        return bool(np.isfinite(self.stars["color"]).mean() > _USABLE_SHARE)
 
     @cached_property
     def errors_guessed(self) -> bool:
         return bool(self.stars["errors_guessed"].mean() > 0.5)
+
+    @cached_property
+    def basis(self) -> Array:
+        """(nodes, columns): the weights that interpolate linearly between the nodes of the field's grid."""
+        by_stars = int(np.sqrt(len(self.stars) / _NODE_STARS))
+        by_width = int(2 * self.radius_deg / _NODE_SPACING_DEG) + 1
+        side = min(by_stars, by_width, _MOST_NODES)
+        if side < 2:
+            return np.ones((1, len(self.real)), np.float32)
+        tents = []
+        for values in self.data[[m.X, m.Y]]:
+            place = (values - values.min()) * ((side - 1) / (np.ptp(values) + 1e-9))
+            tents.append(np.maximum(1 - np.abs(place - np.arange(side, dtype=np.float32)[:, None]), 0))
+        return (tents[0][:, None] * tents[1]).reshape(side * side, -1)
+
+    def distance2(self, x: float, y: float) -> Array:
+        """Each column's squared distance from a place on the map."""
+        return (self.data[m.X] - np.float32(x)) ** 2 + (self.data[m.Y] - np.float32(y)) ** 2
 
     def cells(self, side: int, x: Array, y: Array) -> Array:
         """Places on a square grid over the patch."""
@@ -81,32 +122,14 @@ class Patch:
         counts = np.bincount(self.cells(side, *self.data[:2]), self.real, side * side).reshape(side, side)
         # The fullest neighbour, since a cell on the footprint's edge is partly empty.
         fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 1), (3, 3)).max(axis=(2, 3))
-        return np.maximum(0.9 * fullest, 1) * (side / (2 * self.radius_deg)) ** 2
+        return np.maximum(fullest / _FULLEST_BIAS, 1) * (side / (2 * self.radius_deg)) ** 2
 
     def density(self, x: Array, y: Array) -> Array:
         """Rough stars per square degree."""
         return self._densities.ravel()[self.cells(len(self._densities), x, y)]
 
-    def distance2(self, x: float, y: float) -> Array:
-        return (self.data[m.X] - np.float32(x)) ** 2 + (self.data[m.Y] - np.float32(y)) ** 2
-
-    def clump(self, marks: Array) -> tuple[float, float, float, float]:
-        """Where marked stars are most over-represented: the excess in standard deviations, x, y and the size."""
-        marks, (x, y) = marks * self.real, self.data[:2]
-        mean = marks.sum() / len(self.stars)
-        variance = max(float(marks @ marks) / len(self.stars) - mean**2, 1e-9)
-        best = (-np.inf, 0, 0)
-        finest = self.cells(48, x, y)
-        counts, sums = (np.bincount(finest, weights, 48 * 48).reshape(48, 48) for weights in (self.real, marks))
-        for step in 1, 2, 4, 8:  # windows of two by two steps, so that they overlap
-            grids = [grid.reshape(48 // step, step, -1, step).sum(axis=(1, 3)) for grid in (counts, sums)]
-            size, found = (grid[1:, 1:] + grid[1:, :-1] + grid[:-1, 1:] + grid[:-1, :-1] for grid in grids)
-            excess = (found - mean * size) / np.sqrt(variance * size * (1 - size / len(self.stars)) + 1)
-            best = max(best, (excess.max(), int(excess.argmax()), step))
-        excess, place, step = best
-        width = 2 * self.radius_deg * step / 48
-        column, row = divmod(place, 48 // step - 1)
-        near = (abs(x + self.radius_deg - (column + 1) * width) < width) * (marks + 1e-9)
-        near *= abs(y + self.radius_deg - (row + 1) * width) < width
-        weights = near / max(near.sum(), 1e-30)
-        return float(excess), float(weights @ x), float(weights @ y), width
+    def density_at(self, x: float, y: float) -> float:
+        """`density` at one place."""
+        side = len(self._densities)
+        column, row = (int(min(max((value / self.radius_deg + 1) * side / 2, 0), side - 1)) for value in (x, y))
+        return float(self._densities[column, row])

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.astrometry.candidate import Body, Candidate
-from starkin.astrometry.match.sameness import shared
+from starkin.astrometry.match.sameness import lies_within, shared
+from starkin.astrometry.match.sheets import as_one
 from starkin.astrometry.seeds.pieces import Piece
-from starkin.astrometry.sheets import as_one
 from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
 from starkin.astrometry.streams.stretch import stretch_at
@@ -21,6 +21,7 @@ _ROUNDS = 8
 _SURE, _KNOT = 30.0, 5.0  # a cluster on a stream needs this evidence, and this many times the stream's own density
 _LEAST_EVIDENCE = 4.0
 _LONGEST_GAP_DEG = 20.0
+_STRETCH_DEG = 0.8  # the radius of a stretch of a thin stream, as a body
 # Few seeds are followed for each star searched. This puts a track's evidence on the scale of a cluster's.
 _SEED_CREDIT = 3.0
 
@@ -117,16 +118,18 @@ def stream_of(holes: Array, skies: list[Sky], track: Track) -> Candidate | None:
 
 
 def _lies_on(body: Body, stream: Body) -> bool:
+    """Does it lie within the stretch of the stream that is nearest to it?"""
     assert stream.track is not None
     axes = sphere.axes(stream.track["ra"], stream.track["dec"])
-    at = int(np.argmin(apart := sphere.separation(axes[:, 2], body.centre)))
-    change = np.linalg.norm([stream.track["pmra"][at], stream.track["pmdec"][at]] @ axes[at, :2] - body.velocity)
-    errors = np.linalg.norm(
-        [0.3, 2 * stream.dispersion, 2 * body.dispersion, *3 * body.errors[2:4], 0.1 * (apart[at] + body.radius_deg)]
+    at = int(np.argmax(axes[:, 2] @ body.centre))
+    stretch = replace(
+        stream,
+        centre=axes[at, 2],
+        velocity=[stream.track["pmra"][at], stream.track["pmdec"][at]] @ axes[at, :2],
+        parallax=stream.track["parallax"][at],
+        radius_deg=_STRETCH_DEG + stream.radius_deg,
     )
-    return bool(
-        apart[at] < 1.5 + 3 * stream.radius_deg + body.radius_deg and change < errors and not body.parallax > 0.4
-    )
+    return bool(lies_within(body, [stretch])[0])
 
 
 def _within(stream: Candidate, found: Candidate) -> float:
@@ -153,7 +156,9 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
         dense = [
             found
             for found in on
-            if found.is_dense and found.evidence > _SURE and found.probability.sum() > _KNOT * _within(stream, found)
+            if found.body.is_dense
+            and found.evidence > _SURE
+            and found.probability.sum() > _KNOT * _within(stream, found)
         ]
         parts = [found for found in on if all(found is not other for other in dense)]
         kept = [found for found in kept if all(found is not part for part in parts)]

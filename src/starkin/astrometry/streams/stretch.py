@@ -6,9 +6,9 @@ import numpy as np
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.model.field import fit_field
-from starkin.astrometry.seeds.pieces import FARTHER_THAN, are_far
 from starkin.astrometry.sky.index import Sky, count, directions
 from starkin.astrometry.sky.patch import Patch
+from starkin.astrometry.sky.tiers import are_far
 from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, aside
 from starkin.core import sphere
 from starkin.core.arrays import Array
@@ -24,8 +24,8 @@ def holes_of(objects: Sequence[Candidate]) -> Array:
     """For the objects that are too dense or too near to be part of a stream. Their faint members pass for far stars."""
     holes = []
     for found in objects:
-        body, near = found.body, found.body.parallax > FARTHER_THAN
-        if body.kind == "compact" and (found.is_dense or near):
+        body, near = found.body, not found.body.is_far
+        if body.kind == "compact" and (body.is_dense or near):
             radii = np.clip(np.sqrt(found.probability.sum()), 4, 20)  # beyond which a Plummer profile has one star
             holes.append(
                 (body.centre, body.velocity, 4 * body.radius_deg * (not near), radii * body.radius_deg, body.dispersion)
@@ -55,7 +55,7 @@ def stretch_at(sky: Sky, frame: Array, holes: Array, width: float) -> tuple[Star
         return None
     patch = Patch.of(stars, frame)
     beside = np.abs(patch.data[m.Y]) > aside(width)  # so that the field cannot absorb a rich stream
-    patch.data[m.DENSITY] = fit_field(patch, beside if beside.mean() > 0.25 else None, rounds=12).density(patch)
+    patch.data[m.DENSITY] = fit_field(patch, iterations=8, weights=beside if beside.mean() > 0.25 else None).density()
     inside = np.flatnonzero(
         patch.real & (np.abs(patch.data[m.X]) < STEP_DEG / 2) & (np.abs(patch.data[m.Y]) < REACH_DEG)
     )

@@ -5,8 +5,7 @@ from scipy.interpolate import CubicSpline, make_interp_spline, make_smoothing_sp
 from scipy.ndimage import gaussian_filter
 from scipy.sparse import csr_array
 
-from starkin.astrometry.candidate import TRACK, Body, Candidate
-from starkin.astrometry.inference.members import LISTED
+from starkin.astrometry.candidate import LISTED, TRACK, Body, Candidate
 from starkin.astrometry.model.photometry import magnitudes, sequence_evidence
 from starkin.astrometry.sky.index import identities
 from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
@@ -17,6 +16,7 @@ from starkin.kernels import star_matrix as m
 
 _KNOT_DEG = 1.0
 _BENDS = (0.012, 0.012, 0.012, 0.0004)  # the usual second difference between knots: offset, motions, parallax
+_DEPTH = 0.02  # mas, the spread in parallax
 _SHORTEST_DEG = 5.0
 _WARM = 0.5  # mas/yr. A track with this dispersion is a ridge in the field, such as the plane of the disc.
 
@@ -167,12 +167,21 @@ def fit_track(steps: list[Step], stretches: list[tuple[Stars, Array]], evidence:
     )
     middle, local = len(track) // 2, min(10 / np.ptp(knots[own]), 1)  # about ten degrees inform one knot
     errors = np.array([(local * (member / variance).sum() + 1e-9) ** -0.5 for variance in variances])
+    blur = np.exp(np.average(np.log(data[[m.C_UU, m.C_PP]]), axis=1, weights=member + 1e-12) / 2)
     body = Body(
-        False, centres[middle], velocities[middle], track["parallax"][middle], width, dispersion, 0.02,
-        np.r_[errors[0], errors, np.inf], track,
-    )  # fmt: skip
+        centre=centres[middle],
+        velocity=velocities[middle],
+        parallax=track["parallax"][middle],
+        radius_deg=width,
+        dispersion=dispersion,
+        depth=_DEPTH,
+        errors=np.r_[errors[0], errors, np.inf],
+        members=float(member.sum()),
+        motion_blur=blur[0],
+        parallax_blur=blur[1],
+        track=track,
+    )
     listed = np.flatnonzero(member >= LISTED)
     overall = member.sum() / everyone.shape[1]
-    return Candidate(
-        body, evidence, photometric, stars.take(listed), member[listed], (1 - 1 / (1 + overall * by_motion))[listed]
-    )
+    motion_probability = 1 - 1 / (1 + overall * by_motion)
+    return Candidate(body, stars.take(listed), member[listed], motion_probability[listed], evidence, photometric)

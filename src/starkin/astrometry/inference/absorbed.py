@@ -1,0 +1,107 @@
+"""Moves between the field and a component. The field is fitted first, and so absorbs much of any large object."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from starkin.astrometry.inference.scene import Component, Scene
+from starkin.astrometry.model.field import Field, fit_field, least_variances
+from starkin.astrometry.model.priors import PRICE, TERM_PRICE
+from starkin.core.arrays import Array
+from starkin.kernels.lanes import SINGLES
+from starkin.kernels.parameters import PARALLAX_SCATTER
+
+FEWEST_FOR_A_TERM = 15  # stars; fewer never pay for a term of the field
+_LARGE_STARS = 40  # an object has bent the field if it has this many stars,
+_LARGE_SHARE = 0.02  # and this share of all
+_GENEROUS = 5.0  # a component's odds against a field that has absorbed it are too low by about this factor
+_TOO_COLD = 6.0  # no term can stand in for a component whose variance is this many times below the field's least
+_FRESH_ITERATIONS = 10
+_FEW_ITERATIONS = 2
+_TERM_ITERATIONS = 4
+_MOST_TURNS = 3
+_SETTLED = 0.04  # the change in a component's members
+
+
+def fit_field_without(scene: Scene, claimed: Array) -> None:
+    """Fit the field afresh, leaving out each star by its probability of being `claimed`."""
+    scene.set_field(fit_field(scene.patch, iterations=_FRESH_ITERATIONS, weights=1 - claimed))
+
+
+def generous_membership(scene: Scene) -> Array:
+    """Each star's probability of being in any component, allowing for what the field has absorbed."""
+    odds = _GENEROUS * (scene.density / scene.field_density - 1)
+    return odds / (1 + odds)
+
+
+def _release(scene: Scene, component: Component, claimed: Array) -> Component:
+    """Fit the field without a component's stars, and then the two in turn."""
+    fit_field_without(scene, claimed)
+    for _ in range(_MOST_TURNS):
+        before = scene.members(component)
+        component = scene.refit(component)
+        scene.refit_field(_FEW_ITERATIONS)
+        if abs(scene.members(component) - before) < _SETTLED * before:
+            break
+    return component
+
+
+def release_if_large(scene: Scene, component: Component) -> None:
+    """For a component that has just been added."""
+    members = scene.membership(component)
+    from_field = members @ (scene.field_density / scene.without([component])[0])
+    if from_field > max(_LARGE_STARS, _LARGE_SHARE * len(scene.patch.stars), members.sum() / 2):
+        _release(scene, component, generous_membership(scene))
+
+
+def claim(scene: Scene, theta: Array, marks: Array) -> bool:
+    """Try a component on marked stars that the field has absorbed. Returns whether it stays."""
+    field = scene.field
+    before = scene.log_likelihood()
+    claimed = 1 - (1 - np.minimum(marks, 1)) * scene.field_density / scene.density
+    component = scene.component(theta)
+    scene.exchange([], [component])
+    component = _release(scene, component, claimed)
+    occam = scene.fit(component.theta[None], [component])[0].occam
+    if scene.log_likelihood() - before + occam > PRICE:
+        return not give_to_field(scene, component)
+    scene.exchange([component], [])
+    scene.set_field(field)
+    return False
+
+
+def with_a_term_instead(scene: Scene, group: Sequence[Component]) -> tuple[Field, float]:
+    """The field if it takes these components in with one more term, and the log posterior that is lost by that.
+
+    The loss leaves out the components' own Occam factor.
+    """
+    patch = scene.patch
+    members = scene.membership(*group)
+    in_field = scene.field_density / scene.density * patch.real
+    classes = np.repeat(patch.classes, SINGLES)
+    by_class = (np.bincount(classes, members) + 1e-9) / (np.bincount(classes, in_field) + 1)
+    by_node = (patch.basis @ members + 1) / (patch.basis @ in_field * members.sum() / (in_field.sum() + 1e-9) + 1)
+    spreads = np.array([group[0].dispersion, group[0].dispersion, PARALLAX_SCATTER])
+    start = scene.field.with_term(group[0].kinematics, np.diag(spreads**2 / 2), by_class, by_node)
+
+    density, total = scene.without(group)
+    rest = density - scene.field_density
+    # The other terms keep their shapes. More iterations would improve those whether or not the components were there.
+    field = fit_field(patch, start, _TERM_ITERATIONS, components=rest, free=slice(1))
+    log_likelihood = float(np.log((field.density() + rest) / total) @ patch.real)
+    return field, scene.log_likelihood() - log_likelihood + TERM_PRICE
+
+
+def give_to_field(scene: Scene, component: Component) -> bool:
+    """Let the field take a component in, unless the scene is better as it is. Returns whether it did."""
+    coldest = least_variances(scene.patch, component.kinematics[None])[0, 0]
+    if component.is_warm or component.dispersion**2 * _TOO_COLD < coldest:
+        return False
+    if scene.members(component) < FEWEST_FOR_A_TERM:
+        return False
+    field, loss = with_a_term_instead(scene, [component])
+    if loss + scene.fit(component.theta[None], [component])[0].occam > PRICE:
+        return False
+    scene.exchange([component], [])
+    scene.set_field(field)
+    return True

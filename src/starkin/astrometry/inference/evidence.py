@@ -1,0 +1,82 @@
+"""The evidence for an object: the scene with it, against the scene without it and with everything else refitted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from starkin.astrometry.inference.absorbed import FEWEST_FOR_A_TERM, with_a_term_instead
+from starkin.astrometry.inference.moves import merged, neighbours
+from starkin.astrometry.inference.scene import Component, Scene, reaches, thetas_of
+from starkin.astrometry.model import clumps
+from starkin.astrometry.model.fit import fit_components
+from starkin.astrometry.model.priors import PRICE
+from starkin.core.arrays import Array
+from starkin.kernels import parameters as p
+from starkin.kernels import star_matrix as m
+
+_BINARY_PC = 0.2  # binaries break up beyond about 1 pc, and few are wider than a fifth of that
+_BINARY_PARALLAX = 0.2  # mas; a more distant object is taken to be at 5 kpc
+_BY_CHANCE = 0.1  # a pair is a binary if the object's own stars would make one so close less often than this
+_LIKELY = 0.1
+_RICH = 150  # stars; an object with more does not owe its evidence to binaries
+
+
+class Evidence(NamedTuple):
+    """Log Bayes factors, for a prior of one object per star."""
+
+    astrometric: float
+    localised: float  # against the same stars as a loose group that has no centre in the data
+
+
+def companions(data: Array, theta: Array, members: Array) -> Array:
+    """The columns of the second stars of close pairs, which would move together with or without a cluster."""
+    likely = np.flatnonzero(members > _LIKELY)
+    if len(likely) > _RICH:
+        return likely[:0]
+    x, y = data[:2, likely]
+    radius2 = np.exp(2 * theta[p.LOG_RADIUS])
+    apart2 = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2
+    profile = (1 + ((x - theta[p.X]) ** 2 + (y - theta[p.Y]) ** 2) / radius2) ** -2
+    by_chance = len(likely) * profile * apart2 / radius2
+    widest_deg = np.degrees(_BINARY_PC / 1000 * max(theta[p.PARALLAX], _BINARY_PARALLAX))
+    return likely[np.triu((apart2 < widest_deg**2) & (by_chance < _BY_CHANCE), 1).any(axis=0)]
+
+
+def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array | None = None) -> Evidence:
+    """`group` are the object's components in the scene, the richest first. `bounds` hold a lone one where it is.
+
+    Without the object, its stars may go to richer neighbours, to a clump of the background, or to a new term of the
+    field. Whichever does best sets the evidence.
+    """
+    main = group[0]
+    members = scene.members(*group)
+    # A poorer neighbour stays as it is. Refitted, it would only become the object.
+    poorer = [other for other in scene.components if other in group or scene.members(other) <= members]
+    near = neighbours(scene, main, ignored=poorer) if bounds is None else []
+    involved = [*group, *near]
+    circles = reaches(thetas_of(involved))
+    circles[0, 2] *= 2  # for the wider clump
+    columns = scene.columns_within(circles)
+    data = scene.background(columns, involved)
+    data[m.WEIGHT, companions(data, main.theta, scene.membership(main)[columns])] = 0
+
+    present = fit_components(scene.field, data, thetas_of(involved), bounds=bounds)
+    log_ratio = present.log_ratio
+    occam = present.occam - PRICE * (len(group) - 1)
+    remaining = thetas_of([])
+    if near:
+        absent = fit_components(scene.field, data, merged(scene, main, near))
+        log_ratio -= absent.log_ratio
+        occam -= absent.occam
+        remaining = absent.thetas
+
+    loss = log_ratio - clumps.advantage_without(scene.patch, data, present.thetas, remaining)
+    if members > FEWEST_FOR_A_TERM:
+        loss = min(loss, with_a_term_instead(scene, group)[1])
+    # A loose group must have the object's kinematics, and so pays the same Occam factor.
+    as_loose = np.inf
+    if not near:
+        density, total = (values[scene.patch.real] for values in scene.without(group))
+        as_loose = log_ratio - clumps.gain_from_loose_group(main.kinematic_density[scene.patch.real] / density, total)
+    return Evidence(float(loss + occam), float(as_loose))

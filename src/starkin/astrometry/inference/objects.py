@@ -1,0 +1,107 @@
+"""From a scene's components to candidate objects, with each star's probabilities."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from starkin.astrometry.candidate import COMOVING, LISTED, Body, Candidate
+from starkin.astrometry.inference import moves
+from starkin.astrometry.inference.bodies import body_of
+from starkin.astrometry.inference.evidence import evidence_for_object
+from starkin.astrometry.inference.scene import Component, Scene
+from starkin.astrometry.match.sameness import same_groups
+from starkin.astrometry.model.photometry import photometric_evidence
+from starkin.core.arrays import Array
+
+FEWEST_MEMBERS = 5.0  # expected; fewer are a multiple star
+_SURROUNDINGS = 10.0  # radii, over which an object's share is averaged for motion_probability
+_MOST_SHARE = 0.95
+
+
+def _motion_probability(scene: Scene, group: Sequence[Component], members: float) -> Array:
+    """The same odds as for membership, with the object's share of its surroundings in place of that at the star."""
+    main = group[0]
+    around = np.count_nonzero(scene.patch.distance2(*main.theta[:2]) < (_SURROUNDINGS * main.radius_deg) ** 2)
+    share = min(members / max(around, 1), _MOST_SHARE)
+    density, total = scene.without(group)
+    odds = share / (1 - share) * main.kinematic_density / (density / total)
+    return odds / (1 + odds) * scene.patch.real
+
+
+def candidate_of(scene: Scene, group: Sequence[Component], body: Body, bounds: Array | None = None) -> Candidate:
+    """Judge the object that these components of the scene make. `bounds` are as for `evidence_for_object`."""
+    patch = scene.patch
+    probability = scene.membership(*group)
+    by_motion = _motion_probability(scene, group, body.members)
+    listed = np.flatnonzero((probability >= LISTED) | (by_motion >= COMOVING))
+    listed = listed[np.argsort(patch.source[listed])]
+    evidence = evidence_for_object(scene, group, bounds)
+    return Candidate(
+        body=body,
+        stars=patch.stars.take(patch.source[listed]),
+        probability=probability[listed],
+        motion_probability=by_motion[listed],
+        astrometric_evidence=evidence.astrometric,
+        photometric_evidence=photometric_evidence(patch, group[0].theta, probability),
+        localised_evidence=evidence.localised,
+        stars_per_deg2=patch.density_at(*group[0].theta[:2]),
+    )
+
+
+def _is_object(body: Body) -> bool:
+    return body.members >= FEWEST_MEMBERS and not body.is_far_disc
+
+
+def _weak_components(scene: Scene) -> Iterator[Component]:
+    """The weak fits that are still of interest. Each is in the scene until the last has been given."""
+    added = []
+    for theta in scene.weak:
+        fit = scene.fit(theta[None])[0]
+        (component,) = scene.components_of(fit)
+        is_enough = fit.evidence > moves.WEAKEST and scene.members(component) >= FEWEST_MEMBERS
+        if is_enough and not component.is_warm and not moves.neighbours(scene, component):
+            scene.exchange([], [component])
+            added.append(component)
+            yield component
+    scene.exchange(added, [])
+
+
+def candidates(scene: Scene, is_wanted: Callable[[Body], bool] = lambda body: True) -> list[Candidate]:
+    """The objects of a settled scene. Components that are the same object are taken together."""
+    cold = [component for component in scene.components if not component.is_warm]
+    parts = [body_of(scene, [component]) for component in cold]
+    found = []
+    for places in same_groups(parts):
+        group = [cold[at] for at in places]
+        body = body_of(scene, group) if group[1:] else parts[places[0]]
+        if _is_object(body) and is_wanted(body):
+            found.append(candidate_of(scene, group, body))
+    for component in _weak_components(scene):
+        body = body_of(scene, [component])
+        if _is_object(body) and is_wanted(body):
+            found.append(candidate_of(scene, [component], body))
+    return found
+
+
+def _sketch(scene: Scene, component: Component, body: Body) -> Candidate:
+    probability = scene.membership(component)
+    listed = np.flatnonzero(probability >= LISTED)
+    stars = scene.patch.stars.take(scene.patch.source[listed])
+    return Candidate(body, stars, probability[listed], probability[listed], component.evidence)
+
+
+def sketches(scene: Scene) -> list[Candidate]:
+    """The components of an unsettled scene, each to be fitted again on a cone of its own.
+
+    A sheet has no such cone, and is judged here.
+    """
+    found = []
+    for component in [component for component in scene.components if not component.is_warm]:
+        body = body_of(scene, [component])
+        if _is_object(body):
+            found.append(candidate_of(scene, [component], body) if body.is_sheet else _sketch(scene, component, body))
+    for component in _weak_components(scene):
+        body = body_of(scene, [component])
+        if not body.is_sheet:
+            found.append(_sketch(scene, component, body))
+    return found

@@ -1,0 +1,51 @@
+"""Among the listed objects: which lies within which, and how they share their stars."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from starkin.astrometry.candidate import COMOVING, LISTED, Candidate
+from starkin.astrometry.match.sameness import WITHIN, Bodies
+from starkin.astrometry.sky.index import identities
+from starkin.core.arrays import Array
+
+_CERTAIN = 1 - 1e-6  # the most that a star's probabilities add up to, so that rounding cannot take them past 1
+
+
+def parents_of(objects: Sequence[Candidate]) -> Array:
+    """For each object, the richer one that it lies most deeply within, or -1. A stream's parent is its cluster."""
+    every = Bodies.of([found.body for found in objects])
+    members = np.array([found.body.members * (found.body.track is None) for found in objects])
+    places = {id(found): at for at, found in enumerate(objects)}
+    parents = np.array([places.get(id(found.parent), -1) for found in objects], int)
+    for at, found in enumerate(objects):
+        reach = np.radians(np.minimum(WITHIN * np.maximum(every.scatters[:, 0], every.scatters[at, 0]), 180))
+        richer = np.flatnonzero((members > members[at]) & (every.centres @ every.centres[at] > np.cos(reach)))
+        if found.body.track is None and len(richer):
+            distances = every[richer].distances_within(every[[at]])
+            parents[at] = richer[distances.argmin()] if distances.min() < WITHIN else -1
+    return parents
+
+
+def with_stars_shared(objects: Sequence[Candidate]) -> list[Candidate]:
+    """The same objects, with no star's probabilities adding up to more than 1.
+
+    Within one scene they never do. Objects from different scenes may each claim a star, and then share it:
+
+        p_j = odds_j / (1 + Σ odds)
+    """
+    if not objects:
+        return []
+    star = np.unique(np.concatenate([identities(found.stars) for found in objects]), return_inverse=True)[1]
+    probability = np.minimum(np.concatenate([found.probability for found in objects]).astype(float), _CERTAIN)
+    odds = probability / (1 - probability)
+    is_overclaimed = np.bincount(star, probability)[star] > _CERTAIN
+    probability = np.where(is_overclaimed, odds / (1 + np.bincount(star, odds)[star]), probability)
+    ends = np.cumsum([len(found.stars) for found in objects])
+    results = []
+    for found, own in zip(objects, np.split(probability, ends[:-1])):
+        listed = (own >= LISTED) | (found.motion_probability >= COMOVING)
+        by_motion = found.motion_probability[listed]
+        results.append(replace(found, stars=found.stars[listed], probability=own[listed], motion_probability=by_motion))
+    return results

@@ -1,0 +1,60 @@
+"""A population that is broader than a chunk, such as Sagittarius, is found in many. Make it one object."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from starkin.astrometry.candidate import Candidate
+from starkin.astrometry.match.sameness import WITHIN, Bodies
+from starkin.astrometry.sky.index import directions, identities
+from starkin.core import sphere
+
+_GALAXY_DEG = 0.35  # a smaller object within a sheet is a cluster or a dwarf galaxy; a larger is a ripple in it
+
+
+def as_one(parts: Sequence[Candidate]) -> Candidate:
+    """One sheet with all the parts' stars, the central part's motion, and the strongest part's evidence."""
+    stars = np.concatenate([part.stars for part in parts])
+    probability = np.concatenate([part.probability for part in parts])
+    by_motion = np.concatenate([part.motion_probability for part in parts])
+    order = np.lexsort([-probability, stars["dec"], stars["ra"]])
+    once = order[np.sort(np.unique(identities(stars[order]), return_index=True)[1])]
+    centre = sphere.mean_direction(directions(stars[once]), probability[once])
+    central = min((part.body for part in parts), key=lambda body: float(sphere.separation(body.centre, centre)))
+    reach = max(sphere.separation(part.body.centre, central.centre) + part.body.radius_deg for part in parts)
+    return replace(
+        max(parts, key=lambda part: part.evidence),
+        body=replace(central, fills_patch=True, track=None, radius_deg=reach, members=float(probability[once].sum())),
+        stars=stars[once],
+        probability=probability[once],
+        motion_probability=by_motion[once],
+        parent=None,
+    )
+
+
+def join_sheets(objects: list[Candidate]) -> list[Candidate]:
+    """Sheets that lie within one another become one, along with the loose clumps and streaks within them."""
+    loose = [
+        found
+        for found in objects
+        if found.body.is_far and not found.body.is_dense
+        if found.body.kind != "compact" or found.body.radius_deg > _GALAXY_DEG
+    ]
+    every = Bodies.of([found.body for found in loose])
+    links = [
+        (at, other)
+        for at, found in enumerate(loose)
+        if found.body.is_sheet
+        for other in np.flatnonzero(every.distances_within(every[[at]]) < WITHIN)
+    ]
+    if not links:
+        return objects
+    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(loose), len(loose)))
+    labels = connected_components(graph, directed=False)[1]
+    groups = [[loose[at] for at in np.flatnonzero(labels == label)] for label in np.unique(labels)]
+    taken = set(loose)
+    joined = [as_one(parts) if parts[1:] else parts[0] for parts in groups]
+    return [found for found in objects if found not in taken] + joined

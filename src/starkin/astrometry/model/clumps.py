@@ -1,0 +1,92 @@
+"""The real background is clumpy at every scale. These are the clumps that can pass for an object.
+
+Each is a component with a fixed shape and a free amplitude a ≥ 0, whose prior is half of a Gaussian.
+"""
+
+import numpy as np
+
+from starkin.astrometry.model.field import least_variances
+from starkin.astrometry.sky.patch import Patch
+from starkin.core.arrays import Array
+from starkin.kernels import parameters as p
+from starkin.kernels import star_matrix as m
+from starkin.kernels.component_likelihood import evaluate
+
+PATCHINESS = 0.3  # the share by which dust and the young disc raise the background under an object
+LOOSE_GROUP = 0.25  # a patch of N stars holds loose groups of about this many times sqrt(N): 10 stars among 1,600
+_WIDER = 6.0  # the cold clump's radius, over the object's
+_WARMER = 3.0  # the warm clump's dispersion, over the object's
+_ABOVE_COLDEST = 1.5  # and over the least that the field can have
+_WARM_DEPTH = 0.1  # its spread in distance, as a share of the distance
+_MOST_ITERATIONS = 30
+_CONVERGED = 0.02  # stars
+
+
+def _best_gain(odds: Array, prior_odds: Array, weights: Array, scales: Array) -> float:
+    """max over a ≥ 0 of  Σ log[(1 + a · odds) / (1 + a · prior_odds)] - ½ |a / scales|²
+
+    odds        (clumps, stars): each clump's s f over the background's density, at an amplitude of 1
+    prior_odds  the same for s over the background's total
+    """
+    amplitudes = scales.copy()
+    for _ in range(_MOST_ITERATIONS):
+        held = odds @ (weights / (1 + amplitudes @ odds))
+        expected = prior_odds @ (weights / (1 + amplitudes @ prior_odds))
+        factor = 2 * held / (expected + np.sqrt(expected**2 + 4 * held * amplitudes / scales**2) + 1e-300)
+        amplitudes *= factor
+        if (amplitudes * expected * np.abs(factor - 1)).max() < _CONVERGED:
+            break
+    log_ratio = weights @ np.log((1 + amplitudes @ odds) / (1 + amplitudes @ prior_odds))
+    return max(float(log_ratio - ((amplitudes / scales) ** 2).sum() / 2), 0)
+
+
+def _clumps_at(patch: Patch, theta: Array) -> list[Array]:
+    """One that is warm and in the object's place, and one that is as cold as the object but wide."""
+    coldest = np.sqrt(least_variances(patch, theta[None, p.U : p.PARALLAX + 1])[0, 0])
+    warm = theta.copy()
+    warm[p.LOG_DISPERSION] = np.log(np.hypot(_WARMER * np.exp(theta[p.LOG_DISPERSION]), _ABOVE_COLDEST * coldest))
+    added_depth = np.degrees(_WARM_DEPTH) / np.exp(theta[p.LOG_RADIUS])
+    warm[p.LOG_DEPTH] = np.log(np.hypot(np.exp(theta[p.LOG_DEPTH]), added_depth))
+    wide = theta.copy()
+    wide[p.LOG_RADIUS] += np.log(_WIDER)
+    wide[p.LOG_DEPTH] -= np.log(_WIDER)
+    return [warm, wide]
+
+
+def _background_with(data: Array, thetas: Array) -> tuple[Array, Array]:
+    density = data[m.DENSITY].astype(float)
+    total = data[m.TOTAL].astype(float)
+    for theta in thetas:
+        share, own = evaluate(data, theta)
+        density += share * own
+        total += share
+    return density, total
+
+
+def advantage_without(patch: Patch, data: Array, present: Array, absent: Array) -> float:
+    """How much more the clumps help the scene without an object than the scene with it, in nats.
+
+    present  the parameters of the components with the object, which is the first
+    absent   those that remain without it
+    """
+    evaluated = [evaluate(data, clump) for clump in _clumps_at(patch, present[0])]
+    shares, densities = np.array(evaluated, float).swapaxes(0, 1)
+    densities *= shares
+    weights = data[m.WEIGHT]
+    without = _background_with(data, absent)
+    with_it = _background_with(data, present)
+    members = np.multiply(*evaluate(data, present[0])) / with_it[0] * weights
+    # A clump shows most at the most precise member, so that is where it is compared with the background.
+    scales = PATCHINESS / ((densities / without[0])[:, members >= members.max() / 3].max(axis=1) + 1e-30)
+    gains = [_best_gain(densities / density, shares / total, weights, scales) for density, total in (without, with_it)]
+    return max(gains[0] - gains[1], 0)
+
+
+def gain_from_loose_group(odds: Array, total: Array) -> float:
+    """What a group gains that is spread evenly over a whole patch, in nats.
+
+    odds   its density in motion and parallax over the background's, at each star
+    total  the background's share at each star
+    """
+    scale = LOOSE_GROUP * np.sqrt(len(total)) / (1 / total).sum()
+    return _best_gain(odds[None], 1 / total[None], np.ones(len(total)), np.array([scale]))

@@ -1,0 +1,149 @@
+"""What is believed of a component before the data are seen. Each prior is a Gaussian in the fitted parameter."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from starkin.astrometry.candidate import LEAST_PARALLAX
+from starkin.astrometry.model.likelihood import Parameters
+from starkin.astrometry.sky.patch import Patch
+from starkin.core.arrays import Array
+from starkin.core.sphere import KM_S
+from starkin.kernels import parameters as p
+
+
+class LogNormal(NamedTuple):
+    median: float
+    log_width: float
+
+
+HALF_NUMBER_RADIUS_PC = LogNormal(median=3.0, log_width=0.9)  # open clusters, Hunt & Reffert 2024
+DISPERSION_KM_S = LogNormal(median=0.7, log_width=0.6)  # the same
+MEMBERS = LogNormal(median=25.0, log_width=1.5)  # in the data; most objects are near the limit of detection
+DEPTH_OVER_RADIUS = LogNormal(median=0.8, log_width=0.5)  # as for a sphere, but tails and filaments occur
+STRAYS = LogNormal(median=0.02, log_width=0.8)  # the share of members with a bad solution or a close companion
+QUOTED_ERROR_SCALE = LogNormal(median=1.0, log_width=0.08)
+GUESSED_ERROR_SCALE = LogNormal(median=1.0, log_width=0.6)  # for errors that were estimated from magnitudes
+ELLIPTICITY = 0.15  # the width for each of e1 and e2
+ANISOTROPY = 0.15  # the same for a1 and a2
+TILT = 0.25
+RADIAL_VELOCITY_KM_S = 40.0  # the width; disc stars as seen from the Sun
+
+PRICE = 8.0  # nats for each component: there is about one for every e^8, or 3,000, stars
+MISFIT_PRICE = 0.05  # nats for each star that one component takes from a richer one, since no profile is exact
+TERM_PRICE = 12.0  # nats for one more term of the field
+
+# A component that is warmer than this is a patch of the field, unless it is dense enough to hold itself together.
+WARM_KM_S = 3.0
+WARM_MAS_YR = 0.3  # added in quadrature
+_DENSE_PEAK = 1.0  # members for each field star
+_DENSE_DEG = 0.6  # no globular is wider
+
+SYSTEMATIC_MOTION = 0.03  # mas/yr that Gaia's systematic errors add to any dispersion (Lindegren et al. 2021)
+ASSUMED_PARALLAX = 0.5  # mas, for data that have none
+_UNKNOWN_DISTANCE = 1.5  # how much wider the priors on size and dispersion then are
+
+# The real priors on place and kinematics follow the stars, and are applied in `fit.py`. These only steady the climb.
+STEADYING = [p.X, p.Y, p.U, p.V, p.PARALLAX]
+_STEADY_RADII = 2.0
+_STEADY_MOTION = 3.0  # mas/yr
+_STEADY_PARALLAX = 1.0  # mas
+
+_MOST_FLATTENING = 0.65  # of each of a pair such as e1 and e2, so that their matrix stays positive
+_MOST_TILT = 0.98
+_DISPERSIONS = (2e-3, 150.0)  # mas/yr
+_DEPTHS = (0.02, 50.0)
+_ERROR_SCALES = (0.1, 10.0)
+_STRAY_SHARES = (3e-4, 0.5)
+_MOST_AREA = 1e6  # square degrees
+_SHAPE_STEP = 0.3  # the most that one step of a climb changes an ellipticity, an anisotropy or the tilt
+_LOG_STEP = 0.7  # the same for a logarithm
+_SMALLEST_DEG = 1e-3
+WIDEST_PROFILE = 2.0  # radii of the patch; a wider profile is as good as even
+_FARTHEST = 1.2  # radii of the patch, for the centre
+
+
+class Prior(NamedTuple):
+    """In the order that `kernels/climb.py` reads."""
+
+    mean: float
+    width: float
+    low: float = -np.inf
+    high: float = np.inf
+    largest_step: float = np.inf
+
+
+def typical_radius_deg(parallax: Array | float) -> Array:
+    return np.degrees(HALF_NUMBER_RADIUS_PC.median / 1000 * np.hypot(np.maximum(parallax, 0), LEAST_PARALLAX))
+
+
+def typical_dispersion(parallax: Array | float) -> Array:
+    """In mas/yr."""
+    return np.hypot(SYSTEMATIC_MOTION, DISPERSION_KM_S.median / KM_S * np.maximum(parallax, 0))
+
+
+def peak_share(thetas: Array) -> Array:
+    """Members for each field star, at the centre of each component."""
+    return np.exp(thetas[..., p.LOG_AREA] - 2 * thetas[..., p.LOG_RADIUS]) / np.pi
+
+
+def _parallax(patch: Patch, theta: Array) -> float:
+    return max(float(theta[p.PARALLAX]), 0) if patch.has_parallax else ASSUMED_PARALLAX
+
+
+def is_warm(patch: Patch, theta: Array) -> bool:
+    is_dense = peak_share(theta) > _DENSE_PEAK and theta[p.LOG_RADIUS] < np.log(_DENSE_DEG)
+    warmest = np.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * _parallax(patch, theta))
+    return bool(theta[p.LOG_DISPERSION] > np.log(warmest) and not is_dense)
+
+
+def _of_log(prior: LogNormal, low: float, high: float, largest_step: float = _LOG_STEP) -> Prior:
+    return Prior(math.log(prior.median), prior.log_width, math.log(low), math.log(high), largest_step)
+
+
+def priors_near(patch: Patch, theta: Array) -> Array:
+    """The priors (5, parameters) of a component near `theta`, whose parallax turns parsecs and km/s into angles."""
+    own = Parameters(*theta.tolist())
+    parallax = _parallax(patch, theta)
+    vagueness = 1 if patch.has_parallax else _UNKNOWN_DISTANCE
+    reach = _FARTHEST * patch.radius_deg
+    steady_deg = _STEADY_RADII * np.exp(own.log_radius)
+    stars_per_deg2 = patch.density_at(own.x, own.y)
+    radius = LogNormal(float(typical_radius_deg(parallax)), HALF_NUMBER_RADIUS_PC.log_width * vagueness)
+    dispersion = LogNormal(float(typical_dispersion(parallax)), DISPERSION_KM_S.log_width * vagueness)
+    area = LogNormal(MEMBERS.median / stars_per_deg2, MEMBERS.log_width)
+    error_scale = GUESSED_ERROR_SCALE if patch.errors_guessed else QUOTED_ERROR_SCALE
+    ellipticity = Prior(0, ELLIPTICITY, -_MOST_FLATTENING, _MOST_FLATTENING, _SHAPE_STEP)
+    anisotropy = Prior(0, ANISOTROPY, -_MOST_FLATTENING, _MOST_FLATTENING, _SHAPE_STEP)
+    priors = {
+        "x": Prior(own.x, steady_deg, -reach, reach),
+        "y": Prior(own.y, steady_deg, -reach, reach),
+        "log_radius": _of_log(radius, _SMALLEST_DEG, WIDEST_PROFILE * patch.radius_deg),
+        "log_area": _of_log(area, 1 / stars_per_deg2, _MOST_AREA, 2 * _LOG_STEP),
+        "e1": ellipticity,
+        "e2": ellipticity,
+        "tilt": Prior(0, TILT, -_MOST_TILT, _MOST_TILT, _SHAPE_STEP),
+        "u": Prior(own.u, _STEADY_MOTION),
+        "v": Prior(own.v, _STEADY_MOTION),
+        "parallax": Prior(own.parallax, _STEADY_PARALLAX),
+        "recession": Prior(0, RADIAL_VELOCITY_KM_S / KM_S * (parallax + LEAST_PARALLAX)),
+        "log_dispersion": _of_log(dispersion, *_DISPERSIONS),
+        "a1": anisotropy,
+        "a2": anisotropy,
+        "log_depth": _of_log(DEPTH_OVER_RADIUS, *_DEPTHS),
+        "log_error_scale": _of_log(error_scale, *_ERROR_SCALES, _LOG_STEP / 2),
+        "log_strays": _of_log(STRAYS, *_STRAY_SHARES),
+    }
+    return np.array([priors[name] for name in Parameters._fields]).T
+
+
+def typical_component(patch: Patch, place: Array, radius_deg: float, members: float, kinematics: Array) -> Array:
+    """Parameters with this place, size and kinematics (u, v, parallax), and the rest at their priors' means."""
+    theta = np.zeros(p.COUNT)
+    theta[[p.X, p.Y]] = place
+    theta[p.LOG_RADIUS] = np.log(radius_deg)
+    theta[p.U : p.PARALLAX + 1] = kinematics
+    theta[p.LOG_AREA] = np.log(members / patch.density_at(*place))
+    theta[p.LOG_DISPERSION :] = priors_near(patch, theta)[0, p.LOG_DISPERSION :]
+    return theta

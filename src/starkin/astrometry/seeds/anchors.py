@@ -1,0 +1,117 @@
+"""Seeds from single stars: an anchor scores well if its neighbours move like it."""
+
+import numpy as np
+
+from starkin.astrometry.inference import moves
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.model import priors
+from starkin.core.arrays import Array
+from starkin.kernels import parameters as p
+from starkin.kernels import star_matrix as m
+from starkin.kernels.anchor_scan import PARALLAX_SPREAD
+from starkin.kernels.device import Device
+
+_SIZES = np.array([0.2, 0.5, 1.2, 3.0])  # trial radii, in units of a typical cluster's at the anchor's distance
+_TRIAL_MEMBERS = 8  # among the scanned stars
+_START_MEMBERS = 15
+_MOST_PEAK = 2.0  # a trial's members for each field star, at its centre
+
+# A star's leverage is the factor by which moving with an object would raise its odds. A first pass, over the stars with
+# the most leverage alone, picks the anchors for the full one.
+_LEAST_LEVERAGE = 6.0
+_HIGH_LEVERAGE = 100.0
+_ANCHOR_SHARE = 0.3  # of the stars, the most precise first; a cluster that can be found has a member among them
+_FEWEST_ANCHORS = 2000
+_ONE_PASS = 500  # anchors that are too few to need a first pass
+_FINALIST_SHARE = 0.01  # of the stars
+_FEWEST_FINALISTS = 100
+_SURE_SCORE = 12.0  # anchors above this are finalists besides, so that strong objects do not crowd out the rest
+
+_LEAST_SCORE = 2.0
+_PATIENCE = 8  # fits in a row that may fail,
+_STARS_FOR_A_TRY = 4000  # and one more for each so many stars
+_COVERED = 0.15  # an anchor with this probability under an earlier fit is not tried
+_RESCORE = 28.0  # the evidence of a new component that changes the other anchors' scores
+
+
+class Anchors:
+    """Scores stars as the centres of clusters, against the scene's present background."""
+
+    def __init__(self, scene: Scene, device: Device) -> None:
+        self.patch = scene.patch
+        self.device = device
+        self._background = (scene.density / scene.total).astype(np.float32)
+        data = scene.patch.data
+        cautious = np.maximum(data[m.P] - np.sqrt(data[m.C_PP]) / 2, 0)  # errors scatter more stars nearer than further
+        self._parallax = np.where(data[m.HAS_PARALLAX] > 0, cautious, priors.ASSUMED_PARALLAX)
+        self._dispersion = priors.typical_dispersion(self._parallax)
+        variances = data[m.C_UU : m.C_PP] + self._dispersion**2
+        volume = np.sqrt(variances[0] * variances[1] * (data[m.C_PP] + PARALLAX_SPREAD**2))
+        self.leverage = data[m.WEIGHT] / (volume * self._background)
+
+    def scan(self, anchors: Array, forms: Array, spreads: Array, members: float, least: float) -> tuple[Array, Array]:
+        """The score of each trial shape on each anchor, and the central share that gives it so many members.
+
+        `forms` and `spreads` are as in `kernels/anchor_scan.py`. Only stars with a leverage above `least` are scanned.
+        """
+        scanned = self.leverage > least
+        scanned[anchors] = True
+        columns = np.flatnonzero(scanned)
+        data = m.gather(self.patch.data, columns)
+        data[m.DENSITY, : len(columns)] = self._background[columns]
+        area = np.pi / np.sqrt(forms[..., 0] * forms[..., 1] - forms[..., 2] ** 2 / 4)
+        field_stars = area * self.patch.density(*self.patch.data[:2, anchors])[:, None] * scanned.mean()
+        peaks = np.minimum(members / field_stars, _MOST_PEAK)
+        trials = (np.ascontiguousarray(values, np.float32) for values in (forms, peaks, spreads))
+        return self.device.scan(data, np.searchsorted(columns, anchors), *trials) - peaks * field_stars, peaks
+
+    def score(self, anchors: Array, least: float = _LEAST_LEVERAGE) -> tuple[Array, Array]:
+        """Each anchor's best score as a cluster, and the radius that gave it."""
+        radii = priors.typical_radius_deg(self._parallax[anchors])[:, None] * _SIZES
+        radii = np.minimum(radii, self.patch.radius_deg / 2)
+        circles = radii[..., None] ** -2 * [1, 1, 0]
+        scores = self.scan(anchors, circles, self._dispersion[anchors], _TRIAL_MEMBERS, least)[0]
+        return scores.max(axis=1), radii[np.arange(len(radii)), scores.argmax(axis=1)]
+
+    def finalists(self, core: Array) -> Array:
+        """The columns, among the `core` ones, that are worth a full score."""
+        data = self.patch.data
+        share = max(_ANCHOR_SHARE, _FEWEST_ANCHORS / len(self.patch.stars))
+        precise = (data[m.FAINTNESS] < 2 * share - 1) | (data[m.C_UU] < self._dispersion**2)
+        anchors = np.flatnonzero(core & precise & (self.leverage > _LEAST_LEVERAGE))
+        if len(anchors) < _ONE_PASS:
+            return anchors
+        scores = self.score(anchors, min(_HIGH_LEVERAGE, np.median(self.leverage[anchors])))[0]
+        count = (scores > _SURE_SCORE).sum() + _FEWEST_FINALISTS + int(_FINALIST_SHARE * core.sum())
+        return np.sort(anchors[np.argsort(-scores, kind="stable")[:count]])
+
+    def start(self, anchor: int, radius_deg: float) -> Array:
+        star = self.patch.data[:, anchor].astype(float)
+        theta = priors.typical_component(self.patch, star[:2], radius_deg, _START_MEMBERS, star[m.U : m.P + 1])
+        # The anchor is itself off the mean by its errors.
+        theta[p.LOG_DISPERSION] = np.log(np.exp(2 * theta[p.LOG_DISPERSION]) + star[m.C_UU] / 2) / 2
+        return theta
+
+
+def add_from_anchors(scene: Scene, core: Array, device: Device) -> list[int]:
+    """Try the best anchors among the `core` columns, until several in a row have failed. Returns those tried."""
+    anchors = Anchors(scene, device)
+    queue = anchors.finalists(core)
+    if not len(queue):
+        return []
+    scores, radii = anchors.score(queue)
+    patience = _PATIENCE + core.sum() // _STARS_FOR_A_TRY
+    failures = 0
+    tried = []
+    while len(queue) and failures < patience and scores.max() >= _LEAST_SCORE:
+        best = scores.argmax()
+        tried.append(int(queue[best]))
+        members, evidence = moves.add(scene, anchors.start(queue[best], radii[best]))
+        failures = 0 if evidence > priors.PRICE else failures + 1
+        left = (scores >= _LEAST_SCORE) & (members[queue] < _COVERED)
+        left[best] = False
+        queue, scores, radii = (values[left] for values in (queue, scores, radii))
+        if evidence > _RESCORE and len(queue):
+            anchors = Anchors(scene, device)
+            scores, radii = anchors.score(queue)
+    return tried

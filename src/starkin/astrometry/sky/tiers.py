@@ -1,0 +1,25 @@
+"""Subsets of the stars that are chunked again, and so in wider chunks."""
+
+from starkin.astrometry.candidate import FAR_PARALLAX
+from starkin.core.arrays import Array
+from starkin.io.stars import Stars
+
+# A nearby cluster spans many chunks and has few stars in each. Tiers 1 and 2 hold the stars beyond these parallaxes.
+NEARBY_PARALLAXES = (1.0, 3.0)  # mas
+_SURE_PARALLAX = 5  # times its error
+_STREAM_PRECISION = 0.25  # mas/yr. Tier 3 holds the far stars this precise, so that sparse streams get longer pieces.
+_DWARF_MAG = 17.0  # stars fainter than this,
+_DWARF_COLOR = 1.4  # and redder than this, are nearby dwarfs
+
+
+def are_far(stars: Stars) -> Array:
+    """Not placed nearby by a parallax, nor by being both faint and red."""
+    is_near = stars["parallax"] - 2 * stars["parallax_error"] > FAR_PARALLAX
+    return ~(is_near | ((stars["mag"] > _DWARF_MAG) & (stars["color"] > _DWARF_COLOR)))
+
+
+def tiers(stars: Stars) -> list[Array]:
+    """Which stars are in each tier after the first, which has them all."""
+    is_sure = stars["parallax"] > _SURE_PARALLAX * stars["parallax_error"]
+    nearby = [is_sure & (stars["parallax"] > least) for least in NEARBY_PARALLAXES]
+    return [*nearby, are_far(stars) & (stars["pmra_error"] < _STREAM_PRECISION)]
