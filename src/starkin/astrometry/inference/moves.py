@@ -45,16 +45,21 @@ def score(data: Array, fit: Fit) -> float:
     return odds
 
 
+def taken_by(scene: Scene, component: Component, others: Sequence[Component]) -> Array:
+    """The share of a component's stars that each of the others would hold if it were not there."""
+    members = scene.membership(component)
+    likely = np.flatnonzero(members > _LIKELY / 2)
+    remaining = scene.without([component] if component in scene.components else [], likely)[0]
+    weights = members[likely] / members[likely].sum() / remaining
+    return np.array([0 if other is component else weights @ other.density[likely] for other in others])
+
+
 def neighbours(scene: Scene, component: Component, ignored: Sequence[Component] = ()) -> list[Component]:
     """The components that would hold most of this one's stars if it were not there."""
     others = [other for other in scene.components if not (other.is_warm or other is component or other in ignored)]
-    members = scene.membership(component)
-    likely = np.flatnonzero(members > _LIKELY / 2)
-    if component.is_warm or not others or not len(likely):
+    if component.is_warm or not others:
         return []
-    remaining = scene.without([component] if component in scene.components else [], likely)[0]
-    weights = members[likely] / members[likely].sum() / remaining
-    taken = np.array([weights @ other.density[likely] for other in others])
+    taken = taken_by(scene, component, others)
     return [others[at] for at in np.argsort(-taken, kind="stable")[:_MOST_NEIGHBOURS] if taken[at] > _OVERLAP]
 
 

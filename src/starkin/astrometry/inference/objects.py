@@ -11,9 +11,13 @@ from starkin.astrometry.inference.evidence import evidence_for_object
 from starkin.astrometry.inference.scene import Component, Scene
 from starkin.astrometry.match.sameness import same_groups
 from starkin.astrometry.model.photometry import photometric_evidence
+from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.kernels import parameters as p
+from starkin.kernels import star_matrix as m
 
 FEWEST_MEMBERS = 5.0  # expected; fewer are a multiple star
+CONTRADICTION = 5.5  # standard deviations in parallax
 _SURROUNDINGS = 10.0  # radii, over which an object's share is averaged for motion_probability
 _MOST_SHARE = 0.95
 
@@ -28,11 +32,23 @@ def _motion_probability(scene: Scene, group: Sequence[Component], members: float
     return odds / (1 + odds) * scene.patch.real
 
 
+def _possible(patch: Patch, body: Body, main: Component) -> Array:
+    """False where a parallax contradicts membership.
+
+    Where an object far outnumbers the field, the tails of its errors outweigh any foreground. Such a star may be a
+    member with a spurious solution, but nothing that was measured of it says so.
+    """
+    scale2 = np.exp(2 * main.theta[p.LOG_ERROR_SCALE]) if patch.errors_guessed else 1
+    variance = scale2 * patch.data[m.C_PP] + (2 * body.depth) ** 2
+    return ~((patch.data[m.P] - body.parallax) ** 2 > CONTRADICTION**2 * variance)
+
+
 def candidate_of(scene: Scene, group: Sequence[Component], body: Body, bounds: Array | None = None) -> Candidate:
     """Judge the object that these components of the scene make. `bounds` are as for `evidence_for_object`."""
     patch = scene.patch
-    probability = scene.membership(*group)
-    by_motion = _motion_probability(scene, group, body.members)
+    possible = _possible(scene.patch, body, group[0])
+    probability = scene.membership(*group) * possible
+    by_motion = _motion_probability(scene, group, body.members) * possible
     listed = np.flatnonzero((probability >= LISTED) | (by_motion >= COMOVING))
     listed = listed[np.argsort(patch.source[listed])]
     evidence = evidence_for_object(scene, group, bounds)
@@ -70,8 +86,9 @@ def candidates(scene: Scene, is_wanted: Callable[[Body], bool] = lambda body: Tr
     """The objects of a settled scene. Components that are the same object are taken together."""
     cold = [component for component in scene.components if not component.is_warm]
     parts = [body_of(scene, [component]) for component in cold]
+    taken = np.array([moves.taken_by(scene, component, cold) for component in cold])
     found = []
-    for places in same_groups(parts):
+    for places in same_groups(parts, taken):
         group = [cold[at] for at in places]
         body = body_of(scene, group) if group[1:] else parts[places[0]]
         if _is_object(body) and is_wanted(body):

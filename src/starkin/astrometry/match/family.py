@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from starkin.astrometry.candidate import COMOVING, LISTED, Candidate
-from starkin.astrometry.match.sameness import WITHIN, Bodies
+from starkin.astrometry.match.sameness import Bodies
 from starkin.astrometry.sky.index import identities
 from starkin.core.arrays import Array
 
+_CHILD = 4.5  # a child is this near to its parent, in units of the larger one's scatter
 _CERTAIN = 1 - 1e-6  # the most that a star's probabilities add up to, so that rounding cannot take them past 1
 
 
@@ -20,11 +21,11 @@ def parents_of(objects: Sequence[Candidate]) -> Array:
     places = {id(found): at for at, found in enumerate(objects)}
     parents = np.array([places.get(id(found.parent), -1) for found in objects], int)
     for at, found in enumerate(objects):
-        reach = np.radians(np.minimum(WITHIN * np.maximum(every.scatters[:, 0], every.scatters[at, 0]), 180))
+        reach = np.radians(np.minimum(_CHILD * np.maximum(every.scatters[:, 0], every.scatters[at, 0]), 180))
         richer = np.flatnonzero((members > members[at]) & (every.centres @ every.centres[at] > np.cos(reach)))
         if found.body.track is None and len(richer):
             distances = every[richer].distances_within(every[[at]])
-            parents[at] = richer[distances.argmin()] if distances.min() < WITHIN else -1
+            parents[at] = richer[distances.argmin()] if distances.min() < _CHILD else -1
     return parents
 
 

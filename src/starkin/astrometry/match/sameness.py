@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.sky.index import identities
@@ -13,6 +14,7 @@ from starkin.core.arrays import Array
 SAME = 3.6  # in units of the members' scatter. Nearer than this, many stars could be of either.
 WITHIN = 3.6  # the same, in units of the wider one's scatter
 _SHARED = 0.5  # of the members
+SHARED_IN_CORE = 0.7
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
 _NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
 
@@ -72,21 +74,27 @@ def lies_within(inner: Body, outers: Sequence[Body]) -> Array:
     return Bodies.of(outers).distances_within(Bodies.of([inner])) < WITHIN
 
 
-def same_groups(bodies: Sequence[Body]) -> list[list[int]]:
-    """Which bodies are one object, the richest of each group first.
+def same_groups(bodies: Sequence[Body], taken: Array) -> list[list[int]]:
+    """Which bodies of one scene are one object, the richest of each group first.
 
-    Each body joins the nearest denser one that is the same. So a halo joins one cluster, and never links two.
+    Each body joins the nearest denser one that is the same, so a halo joins one cluster and never links two. A body
+    in the core of a richer one is the same too, if the richer would otherwise hold its stars: crowding there shifts the
+    astrometry. `taken[i, j]` is the share of i's stars that j would hold without i.
     """
     every = Bodies.of(bodies)
     members = np.array([body.members for body in bodies])
     order = np.argsort(-every.contrasts(members), kind="stable")
-    densest = np.arange(len(bodies))
+    links = np.zeros((len(bodies), len(bodies)), bool)
     for rank, at in enumerate(order[1:], 1):
         distances = every[order[:rank]].distances(every[[at]])
-        if distances.min() < SAME:
-            densest[at] = densest[order[distances.argmin()]]
+        links[at, order[distances.argmin()]] = distances.min() < SAME
+    for at, body in enumerate(bodies):
+        in_core = sphere.separation(every.centres, body.centre) < every.scatters[:, 0]
+        is_compact = np.array([other.kind == "compact" for other in bodies])
+        links[at] |= in_core & is_compact & (members > body.members) & (taken[at] > SHARED_IN_CORE)
+    count, labels = connected_components(links, directed=False)
     richest_first = np.argsort(-members, kind="stable")
-    return [[int(at) for at in richest_first if densest[at] == head] for head in order if densest[head] == head]
+    return [richest_first[labels[richest_first] == label].tolist() for label in range(count)]
 
 
 def shared(a: Candidate, b: Candidate) -> float:

@@ -12,8 +12,8 @@ from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 from starkin.kernels.component_likelihood import evaluate
 
-PATCHINESS = 0.3  # the share by which dust and the young disc raise the background under an object
-LOOSE_GROUP = 0.25  # a patch of N stars holds loose groups of about this many times sqrt(N): 10 stars among 1,600
+PATCHINESS = 0.5  # the share by which dust and the young disc raise the background under an object
+LOOSE_GROUP = 0.15  # a patch of N stars holds loose groups of about this many times sqrt(N): 6 stars among 1,600
 _WIDER = 6.0  # the cold clump's radius, over the object's
 _WARMER = 3.0  # the warm clump's dispersion, over the object's
 _ABOVE_COLDEST = 1.5  # and over the least that the field can have
