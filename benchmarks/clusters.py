@@ -12,11 +12,18 @@ from ocelot.verify.significance import cluster_significance_test
 from threadpoolctl import threadpool_limits
 
 import starkin
+from starkin.astrometry.inference import moves
+from starkin.astrometry.inference.objects import candidates
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.inference.significance import log_expected_false
+from starkin.astrometry.model.priors import typical_component
 from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.index import directions
+from starkin.astrometry.sky.patch import Patch
 from starkin.core import sphere
-from starkin.experiments.inject_sky import PLANTED, Plant, plant, recover
+from starkin.experiments.inject_sky import PLANTED, Plant, is_planted, plant, recover
 from starkin.io.read import read_table
+from starkin.kernels import star_matrix as m
 from starkin.mocks.planted import SHAPES
 
 SEED = 41
@@ -85,6 +92,35 @@ def planted():
     verdict("Share of true members less probability, by tenths", gaps.round(2), "within 0.1", np.abs(gaps).max() <= 0.1)
 
 
+def from_the_truth(stars, searched):
+    """The expected_false of a fit that starts at the planted stars' own place, size and motion."""
+    patch = Patch.of(stars, sphere.mean_direction(np.asarray(directions(stars))))
+    scene = Scene(patch)
+    true = patch.data[:, (stars["file"][patch.source] == PLANTED) & patch.real].astype(float)
+    place = np.median(true[:2], axis=1)
+    radius = np.median(np.hypot(*(true[:2] - place[:, None])))
+    kinematics = np.average(true[m.U : m.P + 1], axis=1, weights=1 / true[m.C_UU : m.C_PP + 1])
+    moves.add(scene, typical_component(patch, place, radius, true.shape[1], kinematics))
+    moves.settle(scene, scene.components)
+    own = [one for one in candidates(scene) if is_planted(one)]
+    return np.exp(min((log_expected_false(one, searched) for one in own), default=np.inf))
+
+
+def seeding_trial(index):
+    rng, sky = np.random.default_rng([SEED, index]), SKIES[3]
+    stars = plant(sky, Plant((16, 24, 32)[index % 3], rng.uniform(1.5, 5), 3, photometry=False), rng)
+    with threadpool_limits(1):
+        return recover(stars, len(sky), Plan(streams=False))[0] <= 0.05, from_the_truth(stars, len(sky)) <= 0.05
+
+
+def seeding():
+    """In the most crowded blank cone: how many of the missed clusters only lacked a seed."""
+    with get_context("fork").Pool() as pool:
+        blind, told = np.transpose(pool.map(seeding_trial, range(300)))
+    figure = f"{(told & ~blind).sum()} of the {(~blind).sum()} missed among {len(blind)}"
+    verdict("Clusters that clear the threshold only from the truth", figure)
+
+
 def chance_in(job):
     kind, index = job
     if kind == "shuffled":
@@ -136,4 +172,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(planted=planted, false_alarms=false_alarms, speed=speed)
+    run_sections(planted=planted, seeding=seeding, false_alarms=false_alarms, speed=speed)

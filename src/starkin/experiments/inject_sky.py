@@ -99,10 +99,15 @@ def plant(sky: Sky, what: Plant, rng: np.random.Generator, members: Array = _NOB
     return np.concatenate([field, add_noise(stars, rng)])
 
 
+def is_planted(found: Candidate) -> bool:
+    """Are three of its members, and a third of them, planted stars?"""
+    likely = found.probability >= 0.5
+    return bool((found.stars["file"][likely] == PLANTED).sum() >= max(3, likely.sum() / 3))
+
+
 def recover(stars: Stars, searched: int, plan: Plan) -> tuple[float, Candidate | None]:
     """The strongest find that is mostly the planted object, and its expected_false in a search of so many stars."""
     for found in search_sky(InMemory.of(Sky.of(*sort_stars(stars, Ledger())), plan, 1), plan).candidates:
-        true, likely = found.stars["file"] == PLANTED, found.probability >= 0.5
-        if (true & likely).sum() >= max(3, likely.sum() / 3):
+        if is_planted(found):
             return float(np.exp(log_expected_false(found, searched))), found
     return np.inf, None

@@ -7,7 +7,7 @@ import numpy as np
 
 from starkin.astrometry.inference.absorbed import FEWEST_FOR_A_TERM, with_a_term_instead
 from starkin.astrometry.inference.moves import merged, neighbours
-from starkin.astrometry.inference.scene import Component, Scene, reaches, thetas_of
+from starkin.astrometry.inference.scene import Component, Scene, thetas_of
 from starkin.astrometry.model import clumps
 from starkin.astrometry.model.fit import fit_components
 from starkin.astrometry.model.priors import PRICE
@@ -18,6 +18,7 @@ from starkin.kernels import star_matrix as m
 _BINARY_PC = 0.2  # binaries break up beyond about 1 pc, and few are wider than a fifth of that
 _BINARY_PARALLAX = 0.2  # mas; a more distant object is taken to be at 5 kpc
 _BY_CHANCE = 0.1  # a pair is a binary if the object's own stars would make one so close less often than this
+_FOR_THE_WIDE_CLUMP = 2.0  # stars are taken from this many times as far as a fit needs
 _LIKELY = 0.1
 _RICH = 150  # stars; an object with more does not owe its evidence to binaries
 
@@ -55,9 +56,7 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     poorer = [other for other in scene.components if other in group or scene.members(other) <= members]
     near = neighbours(scene, main, ignored=poorer) if bounds is None else []
     involved = [*group, *near]
-    circles = reaches(thetas_of(involved))
-    circles[0, 2] *= 2  # for the wider clump
-    columns = scene.columns_within(circles)
+    columns = scene.columns_near(thetas_of(involved), _FOR_THE_WIDE_CLUMP)
     data = scene.background(columns, involved)
     data[m.WEIGHT, companions(data, main.theta, scene.membership(main)[columns])] = 0
 

@@ -74,7 +74,7 @@ def add(scene: Scene, theta: Array) -> tuple[Array, float]:
             return np.zeros_like(members), fit.evidence
         absorbed.release_if_large(scene, component)
     elif fit.evidence > WEAKEST:
-        scene.weak.append(component.theta)
+        scene.weak.append((component.theta, fit.evidence))
     return members, fit.evidence
 
 
@@ -102,7 +102,7 @@ def delete_or_merge(scene: Scene, component: Component) -> dict[Component, Compo
         best = max(best, fewer, key=lambda fit: score(data, fit))
     elif score(data, best) < 0:
         scene.exchange(involved, [])
-        scene.weak.append(best.thetas[0])
+        scene.weak.append((best.thetas[0], best.evidence))
         return {}
     refitted = scene.components_of(best)
     scene.exchange(involved, refitted)

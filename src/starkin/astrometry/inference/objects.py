@@ -11,6 +11,7 @@ from starkin.astrometry.inference.evidence import evidence_for_object
 from starkin.astrometry.inference.scene import Component, Scene
 from starkin.astrometry.match.sameness import same_groups
 from starkin.astrometry.model.photometry import photometric_evidence
+from starkin.astrometry.model.priors import PRICE
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
@@ -68,13 +69,13 @@ def _is_object(body: Body) -> bool:
     return body.members >= FEWEST_MEMBERS and not body.is_far_disc
 
 
-def _weak_components(scene: Scene) -> Iterator[Component]:
+def _weak_components(scene: Scene, least_evidence: float) -> Iterator[Component]:
     """The weak fits that are still of interest. Each is in the scene until the last has been given."""
     added = []
-    for theta in scene.weak:
+    for theta in [theta for theta, evidence in scene.weak if evidence > least_evidence]:
         fit = scene.fit(theta[None])[0]
         (component,) = scene.components_of(fit)
-        is_enough = fit.evidence > moves.WEAKEST and scene.members(component) >= FEWEST_MEMBERS
+        is_enough = fit.evidence > least_evidence and scene.members(component) >= FEWEST_MEMBERS
         if is_enough and not component.is_warm and not moves.neighbours(scene, component):
             scene.exchange([], [component])
             added.append(component)
@@ -93,7 +94,7 @@ def candidates(scene: Scene, is_wanted: Callable[[Body], bool] = lambda body: Tr
         body = body_of(scene, group) if group[1:] else parts[places[0]]
         if _is_object(body) and is_wanted(body):
             found.append(candidate_of(scene, group, body))
-    for component in _weak_components(scene):
+    for component in _weak_components(scene, moves.WEAKEST):
         body = body_of(scene, [component])
         if _is_object(body) and is_wanted(body):
             found.append(candidate_of(scene, [component], body))
@@ -110,15 +111,15 @@ def _sketch(scene: Scene, component: Component, body: Body) -> Candidate:
 def sketches(scene: Scene) -> list[Candidate]:
     """The components of an unsettled scene, each to be fitted again on a cone of its own.
 
-    A sheet has no such cone, and is judged here.
+    A sheet has no such cone, and is judged here. A weak fit is worth one only if its colours make up the price.
     """
     found = []
     for component in [component for component in scene.components if not component.is_warm]:
         body = body_of(scene, [component])
         if _is_object(body):
             found.append(candidate_of(scene, [component], body) if body.is_sheet else _sketch(scene, component, body))
-    for component in _weak_components(scene):
-        body = body_of(scene, [component])
-        if not body.is_sheet:
+    for component in _weak_components(scene, PRICE / 2):
+        colours = photometric_evidence(scene.patch, component.theta, scene.membership(component))
+        if component.evidence + colours > PRICE and not (body := body_of(scene, [component])).is_sheet:
             found.append(_sketch(scene, component, body))
     return found

@@ -13,10 +13,13 @@ from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 from starkin.kernels.component_likelihood import evaluate
+from starkin.kernels.lanes import SINGLES
 
 _REACH_RADII = 7.0  # they hold 98% of a Plummer profile
 _FAINTEST_SHARE = 0.01  # a component that outnumbers the field is fitted out to where its share falls to this
-_OVERSHOOT = 1.3  # a fit that reaches this much further than its start did is made again on more stars
+LEAST_ODDS = 0.02  # a star is left out of a fit if no motion and parallax could give it better odds than this,
+_CORE_RADII = 1.5  # and it lies further out than this
+_OVERSHOOT = 1.3  # a fit that grows by this factor, or moves by its radius, is made again on other stars
 _MOST_GATHERS = 3
 
 
@@ -51,19 +54,13 @@ def thetas_of(components: Sequence[Component]) -> Array:
     return np.array([component.theta for component in components]).reshape(-1, p.COUNT)
 
 
-def reaches(thetas: Array) -> Array:
-    """(components, 3): the centre and radius of a circle that holds the stars which bear on each."""
-    radii = np.maximum(_REACH_RADII, (peak_share(thetas) / _FAINTEST_SHARE) ** 0.25)
-    return np.column_stack([thetas[:, p.X], thetas[:, p.Y], radii * np.exp(thetas[:, p.LOG_RADIUS])])
-
-
 class Scene:
     """`density` and `total` are the numerator and denominator of the likelihood at each column of the patch."""
 
     def __init__(self, patch: Patch, field: Field | None = None) -> None:
         self.patch = patch
         self.components: list[Component] = []
-        self.weak: list[Array] = []  # the parameters of fits that did not earn a place
+        self.weak: list[tuple[Array, float]] = []  # the parameters and evidence of fits that did not earn a place
         self.set_field(field or fit_field(patch))
 
     def set_field(self, field: Field) -> None:
@@ -114,11 +111,26 @@ class Scene:
     def log_likelihood(self) -> float:
         return float(np.log(self.density / self.total) @ self.patch.real)
 
-    def columns_within(self, circles: Array) -> Array:
-        inside = np.zeros(len(self.density), bool)
-        for x, y, radius in circles.tolist():
-            inside |= self.patch.distance2(x, y) < radius**2
-        return np.flatnonzero(inside) if inside.any() else np.arange(len(inside))
+    def _reach_radii(self, theta: Array) -> Array:
+        """For each class of precision, how many of a component's radii hold the stars that bear on it.
+
+        The choice rests on positions and errors alone, which the likelihood takes as given, and so biases nothing.
+        """
+        peak = peak_share(theta)
+        variances = self.patch.class_variances + np.exp(2 * theta[p.LOG_DISPERSION]) * np.array([1, 1, 0])
+        background = self.field.density_by_class(theta[: p.Y + 1], theta[p.U : p.PARALLAX + 1])
+        best_odds = peak / np.sqrt(variances.prod(axis=1)) / background
+        widest = max(_REACH_RADII, (peak / _FAINTEST_SHARE) ** 0.25)
+        return np.clip((best_odds / LEAST_ODDS) ** 0.25, _CORE_RADII, widest)
+
+    def columns_near(self, thetas: Array, widening: float = 1.0) -> Array:
+        """The columns of the stars that bear on these components."""
+        inside = np.zeros((len(self.patch.classes), SINGLES), bool)
+        for theta in thetas:
+            reach = widening * np.exp(theta[p.LOG_RADIUS]) * self._reach_radii(theta)
+            reach2 = (reach**2).astype(np.float32)[self.patch.classes, None]
+            inside |= self.patch.distance2(theta[p.X], theta[p.Y]).reshape(inside.shape) < reach2
+        return np.flatnonzero(inside) if inside.any() else np.arange(inside.size)
 
     def background(self, columns: Array, removed: Sequence[Component] = ()) -> Array:
         """The kernels' matrix for these columns, whose background is the scene without some components."""
@@ -131,14 +143,14 @@ class Scene:
     ) -> tuple[Fit, Array]:
         """Fit components in place of the `removed` ones, as `fit_components` does. Also gives the stars' matrix."""
         for _ in range(_MOST_GATHERS):
-            before = reaches(thetas)
-            columns = self.columns_within(before)
+            columns = self.columns_near(thetas)
             data = self.background(columns, removed)
             fit = fit_components(self.field, data, thetas, needed, bounds)
+            moved = np.hypot(*(fit.thetas - thetas)[:, :2].T) / np.exp(thetas[:, p.LOG_RADIUS])
+            growth = np.exp((fit.thetas - thetas)[:, [p.LOG_RADIUS, p.LOG_AREA]] * [1, 0.25]).max(axis=1)
             thetas = fit.thetas
-            after = reaches(thetas)
-            overshoot = (np.hypot(*(after - before)[:, :2].T) + after[:, 2]) / before[:, 2]
-            if fit.log_ratio < needed or overshoot.max() < _OVERSHOOT or len(columns) == len(self.density):
+            has_left = moved.max() > 1 or growth.max() > _OVERSHOOT
+            if fit.log_ratio < needed or not has_left or len(columns) == len(self.density):
                 break
         return fit, data
 

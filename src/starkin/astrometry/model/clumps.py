@@ -18,8 +18,9 @@ _WIDER = 6.0  # the cold clump's radius, over the object's
 _WARMER = 3.0  # the warm clump's dispersion, over the object's
 _ABOVE_COLDEST = 1.5  # and over the least that the field can have
 _WARM_DEPTH = 0.1  # its spread in distance, as a share of the distance
-_MOST_ITERATIONS = 30
-_CONVERGED = 0.02  # stars
+_MOST_ITERATIONS = 20  # of Newton's method
+_LARGEST_FALL = 0.9  # of an amplitude, in one of them
+_CONVERGED = 0.05  # nats
 
 
 def _best_gain(odds: Array, prior_odds: Array, weights: Array, scales: Array) -> float:
@@ -30,11 +31,12 @@ def _best_gain(odds: Array, prior_odds: Array, weights: Array, scales: Array) ->
     """
     amplitudes = scales.copy()
     for _ in range(_MOST_ITERATIONS):
-        held = odds @ (weights / (1 + amplitudes @ odds))
-        expected = prior_odds @ (weights / (1 + amplitudes @ prior_odds))
-        factor = 2 * held / (expected + np.sqrt(expected**2 + 4 * held * amplitudes / scales**2) + 1e-300)
-        amplitudes *= factor
-        if (amplitudes * expected * np.abs(factor - 1)).max() < _CONVERGED:
+        scores = odds / (1 + amplitudes @ odds)
+        slope = (scores - prior_odds / (1 + amplitudes @ prior_odds)) @ weights - amplitudes / scales**2
+        step = np.linalg.solve((scores * weights) @ scores.T + np.diag(scales**-2), slope)
+        step = np.maximum(step, -_LARGEST_FALL * amplitudes)
+        amplitudes += step
+        if abs(step @ slope) < _CONVERGED:
             break
     log_ratio = weights @ np.log((1 + amplitudes @ odds) / (1 + amplitudes @ prior_odds))
     return max(float(log_ratio - ((amplitudes / scales) ** 2).sum() / 2), 0)

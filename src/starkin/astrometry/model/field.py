@@ -92,6 +92,14 @@ class Field:
         patch = self.patch
         return kernel.field_density(patch.data, patch.classes, patch.basis, *self._for_kernels(), split)
 
+    def density_by_class(self, place: Array, kinematics: Array) -> Array:
+        """Roughly F at these kinematics, for a typical star of each class. Correlations are left out."""
+        offsets = self.means - kinematics
+        offsets[:, :2] += self.shears @ place
+        variances = self.patch.class_variances[:, None] + self.covariances.diagonal(axis1=1, axis2=2)
+        shapes = (1 + (offsets**2 / variances).sum(axis=2) / m.FREEDOM) ** (-(m.FREEDOM + 3) / 2)
+        return (self.by_class * shapes / np.sqrt(variances.prod(axis=2))).sum(axis=1) + kernel.LEAST_DENSITY
+
     def prior_density(self, place: Array, mean: Array, covariance: Array) -> float:
         """The prior density of an object's kinematics, which are measured to this covariance: it moves as stars do."""
         summed = self.covariances + covariance

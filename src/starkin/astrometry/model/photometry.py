@@ -17,7 +17,10 @@ _LIKE_MOTION = 0.7  # mas/yr
 _LIKE_KM_S = 14.0
 
 _MEMBERS = 120  # the most probable, that are used
-_REFERENCE = 1500  # field stars
+_LIKELY = 0.15  # the least probability of one of them
+_UNLIKELY = 0.05  # the greatest of a field star
+_FIELD_SAMPLE = 30_000  # field stars, at most
+_REFERENCE = 1500  # of them, drawn by their likeness
 _STATES = np.linspace(-3, 3, 37)
 _WIDTHS = np.array([0.2, 0.4, 0.7])[:, None]  # of the sequence, in units of the field's own width
 _BEND_MAG = 6.0  # the span of magnitude over which a sequence may cross the field
@@ -48,7 +51,7 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     average.
     """
     usable = np.isfinite(mag + color)
-    chosen, field = np.flatnonzero(usable & (probability > 0.15)), np.flatnonzero(usable & (probability < 0.05))
+    chosen, field = np.flatnonzero(usable & (probability > _LIKELY)), np.flatnonzero(usable & (probability < _UNLIKELY))
     if len(chosen) < 3 or len(field) < 100:
         return 0.0
     chosen = chosen[np.argsort(-probability[chosen], kind="stable")[:_MEMBERS]]
@@ -83,13 +86,18 @@ def photometric_evidence(patch: Patch, theta: Array, probability: Array) -> floa
     """`sequence_evidence` for a component with these parameters, and these members among the patch's columns."""
     if not patch.has_colours:
         return 0.0
-    data = patch.data
+    # The members, and an even sample of the rest.
+    used = probability > _UNLIKELY
+    used[:: len(used) // _FIELD_SAMPLE + 1] = True
+    columns = np.flatnonzero(used & patch.real)
+    data = m.gather(patch.data, columns)[:, : len(columns)]
     parallax = theta[p.PARALLAX]
-    on_sky = patch.distance2(*theta[:2]) / (_LIKE_RADII * np.exp(theta[p.LOG_RADIUS])) ** 2
+    on_sky = ((data[:2] - theta[:2, None]) ** 2).sum(axis=0) / (_LIKE_RADII * np.exp(theta[p.LOG_RADIUS])) ** 2
     in_parallax = (data[m.P] - parallax) ** 2 / (_LIKE_ERRORS**2 * data[m.C_PP] + _LIKE_PARALLAX**2)
     like_motion = _LIKE_MOTION + _LIKE_KM_S / KM_S * max(parallax, 0)
     in_motion = ((data[m.U : m.P] - theta[p.U : p.PARALLAX, None]) ** 2).sum(axis=0)
     in_motion /= _LIKE_ERRORS**2 * data[m.C_UU] + like_motion**2
-    likeness = patch.real / ((1 + on_sky) * (1 + in_parallax) ** 3 * (1 + in_motion) ** 3)
-    mag = magnitudes(patch.stars)[patch.source]
-    return sequence_evidence(mag, patch.stars["color"][patch.source], probability, likeness)
+    unlike = (1 + in_parallax) * (1 + in_motion)
+    likeness = 1 / ((1 + on_sky) * unlike * unlike * unlike)
+    stars = patch.stars.take(patch.source[columns])
+    return sequence_evidence(magnitudes(stars), stars["color"], probability[columns], likeness)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starkin.astrometry.candidate import LEAST_PARALLAX
+from starkin.astrometry.model.field import least_variances
 from starkin.astrometry.model.likelihood import Parameters
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
@@ -37,6 +38,7 @@ TERM_PRICE = 12.0  # nats for one more term of the field
 # A component that is warmer than this is a patch of the field, unless it is dense enough to hold itself together.
 WARM_KM_S = 3.0
 WARM_MAS_YR = 0.3  # added in quadrature
+NEARLY_FIELD = 0.8  # so is one with this share of the least dispersion that the field can have there
 _DENSE_PEAK = 1.0  # members for each field star
 _DENSE_DEG = 0.6  # no globular is wider
 
@@ -93,9 +95,11 @@ def _parallax(patch: Patch, theta: Array) -> float:
 
 
 def is_warm(patch: Patch, theta: Array) -> bool:
-    is_dense = peak_share(theta) > _DENSE_PEAK and theta[p.LOG_RADIUS] < np.log(_DENSE_DEG)
-    warmest = np.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * _parallax(patch, theta))
-    return bool(theta[p.LOG_DISPERSION] > np.log(warmest) and not is_dense)
+    if peak_share(theta) > _DENSE_PEAK and theta[p.LOG_RADIUS] < np.log(_DENSE_DEG):
+        return False
+    coldest_field = np.sqrt(least_variances(patch, theta[None, p.U : p.PARALLAX + 1])[0, 0])
+    warmest = min(np.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * _parallax(patch, theta)), NEARLY_FIELD * coldest_field)
+    return bool(theta[p.LOG_DISPERSION] > np.log(warmest))
 
 
 def _of_log(prior: LogNormal, low: float, high: float, largest_step: float = _LOG_STEP) -> Prior:

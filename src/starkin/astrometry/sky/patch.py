@@ -94,6 +94,13 @@ class Patch:
         return bool(self.stars["errors_guessed"].mean() > 0.5)
 
     @cached_property
+    def class_variances(self) -> Array:
+        """(classes, 3): each class's typical variances in motion and parallax."""
+        firsts = SINGLES * np.flatnonzero(np.diff(self.classes, prepend=-1))
+        logs = np.add.reduceat(np.log(self.data[m.C_UU : m.C_PP + 1]), firsts, axis=1, dtype=float)
+        return np.exp(logs / (SINGLES * np.bincount(self.classes))).T
+
+    @cached_property
     def basis(self) -> Array:
         """(nodes, columns): the weights that interpolate linearly between the nodes of the field's grid."""
         by_stars = int(np.sqrt(len(self.stars) / _NODE_STARS))
