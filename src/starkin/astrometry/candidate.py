@@ -18,7 +18,8 @@ FAR_PARALLAX = 0.3  # mas; beyond about 3 kpc, sizes are judged in degrees
 _ASSOCIATION_PC = 25.0  # no bound cluster is this wide
 _GALAXY_DEG = 1.0  # only a few diffuse galaxies are wider
 _STREAM_DEG = 0.1  # no stretch of a stream is as small
-_CROWDED = 3.0  # members for each field star; nor is one as crowded
+_CROWDED = 3.0  # members for each field star; nor is one as crowded,
+_RICH = 100  # with so many members
 _DISC_LATITUDE_DEG = 10.0  # which the far disc reaches
 _DISC_RISING = 0.4  # mas/yr across the plane, which its warp gives
 
@@ -78,7 +79,8 @@ class Body:
     @property
     def is_dense(self) -> bool:
         """Too small or too crowded to be a stretch of a stream or a ripple in a sheet."""
-        return self.kind == "compact" and (self.radius_deg < _STREAM_DEG or self.peak > _CROWDED)
+        is_crowded = self.peak > _CROWDED and self.members > _RICH
+        return self.kind == "compact" and (self.radius_deg < _STREAM_DEG or is_crowded)
 
     @property
     def is_far_disc(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from starkin.astrometry.inference.absorbed import FEWEST_FOR_A_TERM, with_a_term_instead
 from starkin.astrometry.inference.moves import merged, neighbours
+from starkin.astrometry.inference.reach import columns_near
 from starkin.astrometry.inference.scene import Component, Scene, thetas_of
 from starkin.astrometry.model import clumps
 from starkin.astrometry.model.fit import fit_components
@@ -56,7 +57,7 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     poorer = [other for other in scene.components if other in group or scene.members(other) <= members]
     near = neighbours(scene, main, ignored=poorer) if bounds is None else []
     involved = [*group, *near]
-    columns = scene.columns_near(thetas_of(involved), _FOR_THE_WIDE_CLUMP)
+    columns = columns_near(scene.field, thetas_of(involved), _FOR_THE_WIDE_CLUMP)
     data = scene.background(columns, involved)
     data[m.WEIGHT, companions(data, main.theta, scene.membership(main)[columns])] = 0
 

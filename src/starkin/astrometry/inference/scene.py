@@ -5,21 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from starkin.astrometry.inference.reach import columns_near, thinned
 from starkin.astrometry.model.field import Field, fit_field
 from starkin.astrometry.model.fit import Fit, fit_components
-from starkin.astrometry.model.priors import is_warm, peak_share
+from starkin.astrometry.model.priors import is_warm
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 from starkin.kernels.component_likelihood import evaluate
-from starkin.kernels.lanes import SINGLES
 
-_REACH_RADII = 7.0  # they hold 98% of a Plummer profile
-_FAINTEST_SHARE = 0.01  # a component that outnumbers the field is fitted out to where its share falls to this
-LEAST_ODDS = 0.02  # a star is left out of a fit if no motion and parallax could give it better odds than this,
-_CORE_RADII = 1.5  # and it lies further out than this
 _OVERSHOOT = 1.3  # a fit that grows by this factor, or moves by its radius, is made again on other stars
+_WARMING = 2.0  # so is one on thinned stars whose dispersion grows by this factor
 _MOST_GATHERS = 3
 
 
@@ -86,6 +83,8 @@ class Scene:
 
     def without(self, removed: Sequence[Component], columns: Array | slice = slice(None)) -> tuple[Array, Array]:
         """`density` and `total` at some columns, less these components of the scene."""
+        if not removed:
+            return self.density[columns], self.total[columns]
         density = self.density[columns]
         total = self.total[columns]
         for component in removed:
@@ -111,27 +110,6 @@ class Scene:
     def log_likelihood(self) -> float:
         return float(np.log(self.density / self.total) @ self.patch.real)
 
-    def _reach_radii(self, theta: Array) -> Array:
-        """For each class of precision, how many of a component's radii hold the stars that bear on it.
-
-        The choice rests on positions and errors alone, which the likelihood takes as given, and so biases nothing.
-        """
-        peak = peak_share(theta)
-        variances = self.patch.class_variances + np.exp(2 * theta[p.LOG_DISPERSION]) * np.array([1, 1, 0])
-        background = self.field.density_by_class(theta[: p.Y + 1], theta[p.U : p.PARALLAX + 1])
-        best_odds = peak / np.sqrt(variances.prod(axis=1)) / background
-        widest = max(_REACH_RADII, (peak / _FAINTEST_SHARE) ** 0.25)
-        return np.clip((best_odds / LEAST_ODDS) ** 0.25, _CORE_RADII, widest)
-
-    def columns_near(self, thetas: Array, widening: float = 1.0) -> Array:
-        """The columns of the stars that bear on these components."""
-        inside = np.zeros((len(self.patch.classes), SINGLES), bool)
-        for theta in thetas:
-            reach = widening * np.exp(theta[p.LOG_RADIUS]) * self._reach_radii(theta)
-            reach2 = (reach**2).astype(np.float32)[self.patch.classes, None]
-            inside |= self.patch.distance2(theta[p.X], theta[p.Y]).reshape(inside.shape) < reach2
-        return np.flatnonzero(inside) if inside.any() else np.arange(inside.size)
-
     def background(self, columns: Array, removed: Sequence[Component] = ()) -> Array:
         """The kernels' matrix for these columns, whose background is the scene without some components."""
         data = m.gather(self.patch.data, columns)
@@ -143,13 +121,15 @@ class Scene:
     ) -> tuple[Fit, Array]:
         """Fit components in place of the `removed` ones, as `fit_components` does. Also gives the stars' matrix."""
         for _ in range(_MOST_GATHERS):
-            columns = self.columns_near(thetas)
+            columns, weights = thinned(self.patch, thetas, columns_near(self.field, thetas), *self.without(removed))
             data = self.background(columns, removed)
+            data[m.WEIGHT, : len(columns)] *= weights
             fit = fit_components(self.field, data, thetas, needed, bounds)
             moved = np.hypot(*(fit.thetas - thetas)[:, :2].T) / np.exp(thetas[:, p.LOG_RADIUS])
             growth = np.exp((fit.thetas - thetas)[:, [p.LOG_RADIUS, p.LOG_AREA]] * [1, 0.25]).max(axis=1)
+            warming = np.exp((fit.thetas - thetas)[:, p.LOG_DISPERSION])
             thetas = fit.thetas
-            has_left = moved.max() > 1 or growth.max() > _OVERSHOOT
+            has_left = moved.max() > 1 or growth.max() > _OVERSHOOT or (warming.max() > _WARMING and weights.max() > 1)
             if fit.log_ratio < needed or not has_left or len(columns) == len(self.density):
                 break
         return fit, data

@@ -12,6 +12,7 @@ from starkin.astrometry.match.sameness import WITHIN, Bodies
 from starkin.astrometry.sky.index import directions, identities
 from starkin.core import sphere
 
+_UNSEEN_DEG = 2.5  # a chunk's part of a sheet may go on this much further, into a chunk where it was too faint
 _GALAXY_DEG = 0.35  # a smaller object within a sheet is a cluster or a dwarf galaxy; a larger is a ripple in it
 
 
@@ -43,7 +44,8 @@ def join_sheets(objects: list[Candidate]) -> list[Candidate]:
         if found.body.is_far and not found.body.is_dense
         if found.body.kind != "compact" or found.body.radius_deg > _GALAXY_DEG
     ]
-    every = Bodies.of([found.body for found in loose])
+    reaching = [replace(one.body, radius_deg=one.body.radius_deg + _UNSEEN_DEG * one.body.is_sheet) for one in loose]
+    every = Bodies.of(reaching)
     links = [
         (at, other)
         for at, found in enumerate(loose)
