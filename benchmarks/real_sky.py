@@ -244,7 +244,7 @@ def _members_in_cone(job):
 
 
 def widths():
-    """Each cluster above 8 sigma in a small cone of the half-sky, in wider cones and in the whole."""
+    """Each cluster above 5 sigma in a small cone of the half-sky, in wider cones and in the whole."""
     cores, places = half_sky_cores()
     places = places[places["held_out"].isin(HALVES.values())]
     small = np.maximum(3, np.degrees(25e-3 * places["parallax"])).clip(upper=20)  # 25 pc, and 3° at least
@@ -256,7 +256,7 @@ def widths():
         first, *wider = [*runs[3 * at : 3 * at + 3], whole]
         (best,) = score_cores(cores[cores["cluster"] == name], first).itertuples()
         own = first[first["object_id"] == best.object_id]
-        if best.recovered and own["significance"].iloc[0] > 8:
+        if best.recovered and own["significance"].iloc[0] > 5:
             shares = [one["object_id"][one["source_id"].isin(own["source_id"])].value_counts().max() for one in wider]
             rows.append((name, places["held_out"][name], *np.nan_to_num(shares) / len(own)))
     kept = pd.DataFrame(rows, columns=["cluster", "held_out", "2.7 times as wide", "6 times as wide", "the half-sky"])
@@ -265,7 +265,7 @@ def widths():
         for column in kept.columns[2:]:
             lost = own["cluster"][own[column] < 0.5].tolist()
             verdict(
-                f"{len(own)} clusters above 8 sigma, {half}, in {column}",
+                f"{len(own)} clusters above 5 sigma, {half}, in {column}",
                 f"lost {lost or 'none'}; one object has a median {own[column].median():.2f} of the members",
             )
 

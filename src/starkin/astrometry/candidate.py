@@ -68,8 +68,12 @@ class Body:
     def kind(self) -> str:
         if self.track is not None:
             return "stream"
-        widest_deg = _GALAXY_DEG if self.is_far else np.degrees(_ASSOCIATION_PC / 1000 * self.parallax)
-        return "extended" if self.fills_patch or self.radius_deg > widest_deg else "compact"
+        return "extended" if self.fills_patch or self.is_wider_than(_ASSOCIATION_PC) else "compact"
+
+    def is_wider_than(self, radius_pc: float) -> bool:
+        """Far objects are judged in degrees, since a galaxy is wider than any association."""
+        widest_deg = _GALAXY_DEG if self.is_far else np.degrees(radius_pc / 1000 * self.parallax)
+        return bool(self.radius_deg > widest_deg)
 
     @property
     def is_sheet(self) -> bool:

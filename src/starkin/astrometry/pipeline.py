@@ -24,7 +24,7 @@ from starkin.astrometry.streams.stretch import holes_of
 from starkin.runs.threads import map_threads
 
 _THINNER = 0.35  # a tier is searched if it has at most this share of the stars of the last one that was
-_SKETCHES_APART = 2.0  # nearer sketches are repeats; further ones are left for their cone to merge or part
+_SKETCHES_APART = 1.2  # nearer sketches are repeats; further ones are left for their cone to merge or part
 
 
 class Executor(Protocol):

@@ -48,14 +48,14 @@ def companions(data: Array, theta: Array, members: Array) -> Array:
 def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array | None = None) -> Evidence:
     """`group` are the object's components in the scene, the richest first. `bounds` hold a lone one where it is.
 
-    Without the object, its stars may go to richer neighbours, to a clump of the background, or to a new term of the
+    Without the object, its stars may go to stronger neighbours, to a clump of the background, or to a new term of the
     field. Whichever does best sets the evidence.
     """
     main = group[0]
     members = scene.members(*group)
-    # A poorer neighbour stays as it is. Refitted, it would only become the object.
-    poorer = [other for other in scene.components if other in group or scene.members(other) <= members]
-    near = neighbours(scene, main, ignored=poorer) if bounds is None else []
+    near = neighbours(scene, main, ignored=group) if bounds is None else []
+    # A weaker neighbour stays as it is. Refitted, it would only become the object.
+    near = [other for other in near if scene.log_ratio(other) > scene.log_ratio(*group)]
     involved = [*group, *near]
     columns = columns_near(scene.field, thetas_of(involved), _FOR_THE_WIDE_CLUMP)
     data = scene.background(columns, involved)

@@ -110,6 +110,11 @@ class Scene:
     def log_likelihood(self) -> float:
         return float(np.log(self.density / self.total) @ self.patch.real)
 
+    def log_ratio(self, *components: Component) -> float:
+        """How far the log likelihood would fall without these components, with nothing refitted."""
+        density, total = self.without(components)
+        return float(np.log(self.density * total / (self.total * density)) @ self.patch.real)
+
     def background(self, columns: Array, removed: Sequence[Component] = ()) -> Array:
         """The kernels' matrix for these columns, whose background is the scene without some components."""
         data = m.gather(self.patch.data, columns)

@@ -1,7 +1,7 @@
 """The one test of whether two finds are the same object: their distance in phase space, and the stars they share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -14,8 +14,10 @@ from starkin.core.arrays import Array
 SAME = 3.6  # in units of the members' scatter. Nearer than this, many stars could be of either.
 WITHIN = 3.6  # the same, in units of the wider one's scatter
 _SHARED = 0.5  # of the members
-SHARED_IN_CORE = 0.7
+SHARED_IN_CORE = 0.7  # of the members, likewise
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
+WIDE_PC = 12.0  # few clusters have a larger radius
+SIZE_TOLERANCE = 0.4
 _NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
 
 
@@ -28,6 +30,8 @@ class Bodies:
     parallaxes: Array
     scatters: Array  # (n, 3): how widely the members are seen to scatter on the sky, in motion and in parallax
 
+    are_wide: Array
+
     @classmethod
     def of(cls, bodies: Sequence[Body]) -> "Bodies":
         scatters = [
@@ -39,10 +43,11 @@ class Bodies:
             np.array([one.space_velocity for one in bodies]).reshape(-1, 3),
             np.array([one.parallax for one in bodies]),
             np.array(scatters).reshape(-1, 3),
+            np.array([one.is_wider_than(WIDE_PC) for one in bodies], bool),
         )
 
     def __getitem__(self, rows: Array | list[int]) -> "Bodies":
-        return Bodies(self.centres[rows], self.space_velocities[rows], self.parallaxes[rows], self.scatters[rows])
+        return Bodies(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def _offsets(self, one: "Bodies") -> Array:
         """(n, 3): how far each is from the one, on the sky, in motion and in parallax."""
@@ -58,8 +63,14 @@ class Bodies:
         return np.column_stack([sphere.separation(self.centres, one.centres), motion, parallax])
 
     def distances(self, one: "Bodies") -> Array:
-        """D² = Σ offset² / (scatter · the one's scatter), over the sky, motion and parallax."""
-        return np.linalg.norm(self._offsets(one) / np.sqrt(self.scatters * one.scatters), axis=1)
+        """D² = Σ offset² / (scatter · the one's scatter), over the sky, motion and parallax.
+
+        A cluster may have a halo of any size, but is not the same as an association around it. If either is that wide,
+        D² gains (log(ratio of scatters) / SIZE_TOLERANCE)², on the sky and in motion.
+        """
+        offsets = self._offsets(one) / np.sqrt(self.scatters * one.scatters)
+        sizes = np.log(self.scatters / one.scatters)[:, :2] / SIZE_TOLERANCE
+        return np.linalg.norm(np.c_[offsets, sizes * (self.are_wide | one.are_wide)[:, None]], axis=1)
 
     def distances_within(self, one: "Bodies") -> Array:
         """The same in units of the larger scatter, which is small for a cluster anywhere in its association."""
@@ -78,7 +89,7 @@ def same_groups(bodies: Sequence[Body], taken: Array) -> list[list[int]]:
     """Which bodies of one scene are one object, the richest of each group first.
 
     Each body joins the nearest denser one that is the same, so a halo joins one cluster and never links two. A body
-    in the core of a richer one is the same too, if the richer would otherwise hold its stars: crowding there shifts the
+    in the core of a richer cluster is the same too, if the richer would otherwise hold its stars: crowding there shifts the
     astrometry. `taken[i, j]` is the share of i's stars that j would hold without i.
     """
     every = Bodies.of(bodies)
@@ -90,8 +101,7 @@ def same_groups(bodies: Sequence[Body], taken: Array) -> list[list[int]]:
         links[at, order[distances.argmin()]] = distances.min() < SAME
     for at, body in enumerate(bodies):
         in_core = sphere.separation(every.centres, body.centre) < every.scatters[:, 0]
-        is_compact = np.array([other.kind == "compact" for other in bodies])
-        links[at] |= in_core & is_compact & (members > body.members) & (taken[at] > SHARED_IN_CORE)
+        links[at] |= in_core & ~every.are_wide & (members > body.members) & (taken[at] > SHARED_IN_CORE)
     count, labels = connected_components(links, directed=False)
     richest_first = np.argsort(-members, kind="stable")
     return [richest_first[labels[richest_first] == label].tolist() for label in range(count)]
