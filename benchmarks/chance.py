@@ -33,8 +33,8 @@ WIDE = "ngc_2323.fits ngc_103.csv haffner_14.dat.gz ruprecht_44.dat.gz ngc_7419.
 WIDE += " saurer_1.dat blanco_1.parquet draco.vot.gz carina.vot.gz segue_1.vot.gz grus_2.vot.gz bootes_1.vot.gz"
 SHUFFLES = 40  # of each blank cone
 SAMPLE = 50  # one star in so many stands for the place and density of the rest
-# Real objects above an evidence E number (E + 10) ** -1, as the catalogued ones do. The strongest uncatalogued finds fall
-# off with a power of about 2.5, which would put fewer of the weak ones down to chance; so this is the cautious choice.
+# Real objects above an evidence E number (E + 10) ** -1, as the catalogued ones do. The strongest uncatalogued finds
+# fall off with a power of about 2.5, which would put fewer of the weak ones down to chance. So this is cautious.
 REAL_OFFSET, REAL_POWER = 10.0, 1.0
 LEAST_TAIL = 1.2  # shuffled fields alone give 1, which no real field can be trusted to keep to
 BANDS = [0, 5, 15, 90]  # of latitude
@@ -106,7 +106,8 @@ def chance():
         expected = [SAMPLE * np.exp(CHANCE.log_rate(e, own["latitude"], own["density"])).sum() for e in levels]
         pairs = ", ".join(f"{(evidence > level).sum()} / {count:.2g}" for level, count in zip(levels, expected))
         half = "held out" if held_out else "development"
-        verdict(f"  {half:11} {source:9} |b| {BANDS[band]:2} to {BANDS[band + 1]:2}, {SAMPLE * len(own):7} stars", pairs)
+        latitudes = f"|b| {BANDS[band]:2} to {BANDS[band + 1]:2}"
+        verdict(f"  {half:11} {source:9} {latitudes}, {SAMPLE * len(own):7} stars", pairs)
 
 
 if __name__ == "__main__":

@@ -160,12 +160,23 @@ def pieces(run, main):
     return int((alike & (objects["known_name"] == "") & (objects["object_id"] != main.object_id)).sum())
 
 
-def report_globulars(runs):
+def named(run, name):
+    """The identifier of the object that a catalogue's entry matched, if one did."""
+    return run.matches["object_id"][run.matches["matched"] & (run.matches["name"] == name)]
+
+
+def globular_faults(runs):
+    """The globulars that are missed, and those that are split."""
     runs = [run for run in runs if run.name in GLOBULARS]
-    named = {run.name: run.objects[run.objects["known_name"] != ""] for run in runs}
-    missed = [run.name for run in runs if not len(named[run.name])]
-    split = [run.name for run in runs if run.name not in missed and pieces(run, named[run.name].iloc[0])]
-    verdict("  Globulars", f"{len(runs)}; missed {missed or 'none'}, split {split or 'none'}")
+    known = {run.name: run.objects[run.objects["known_name"] != ""] for run in runs}
+    missed = [run.name for run in runs if not len(known[run.name])]
+    return missed, [run.name for run in runs if run.name not in missed and pieces(run, known[run.name].iloc[0])]
+
+
+def report_globulars(runs):
+    missed, split = globular_faults(runs)
+    count = sum(run.name in GLOBULARS for run in runs)
+    verdict("  Globulars", f"{count}; missed {missed or 'none'}, split {split or 'none'}")
 
 
 def published(path):
@@ -217,7 +228,7 @@ def targets():
     runs = search_all(paths)
     missed, split, scores = [], [], []
     for name, path, run in zip(known["name"], paths, runs):
-        ids = run.matches["object_id"][run.matches["matched"] & (run.matches["name"] == name)]
+        ids = named(run, name)
         if not len(ids):
             missed.append(name)
             continue

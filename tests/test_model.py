@@ -1,6 +1,5 @@
 """The likelihood as it is written down, and each fast kernel against it."""
 
-
 import numpy as np
 import pytest
 from scipy.optimize import minimize

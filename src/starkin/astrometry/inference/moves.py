@@ -7,7 +7,7 @@ import numpy as np
 from starkin.astrometry.inference import absorbed
 from starkin.astrometry.inference.scene import Component, Scene, thetas_of
 from starkin.astrometry.model.fit import Fit, fit_components
-from starkin.astrometry.model.priors import MISFIT_PRICE, PRICE
+from starkin.astrometry.model.priors import MISFIT_PRICE, PRICE, typical_radius_deg
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
@@ -15,6 +15,7 @@ from starkin.kernels.component_likelihood import evaluate
 
 WEAKEST = 2.0  # the evidence of the weakest fit that is kept; its colours may still make it a find
 _ON_TRIAL = 4.0  # the evidence that lets a component in beside a neighbour, which has yet to make way for it
+_BROAD = 3.0  # radii of a typical cluster
 _OVERLAP = 0.1  # a neighbour would hold this share of a component's stars
 _MOST_NEIGHBOURS = 2  # that are fitted along with a component
 _LIKELY = 0.1  # the probability above which a star counts in proposing a move
@@ -70,9 +71,10 @@ def add(scene: Scene, theta: Array) -> tuple[Array, float]:
     members = scene.membership(component)
     if fit.evidence > PRICE or (fit.evidence > _ON_TRIAL and neighbours(scene, component)):
         scene.exchange([], [component])
-        if component.is_warm:  # a cluster may lie on it
-            return np.zeros_like(members), fit.evidence
-        absorbed.release_if_large(scene, component)
+        if not component.is_warm:
+            absorbed.release_if_large(scene, component)
+        if component.is_warm or component.radius_deg > _BROAD * typical_radius_deg(component.theta[p.PARALLAX]):
+            return np.zeros_like(members), fit.evidence  # a cluster may lie within it
     elif fit.evidence > WEAKEST:
         scene.weak.append((component.theta, fit.evidence))
     return members, fit.evidence

@@ -16,7 +16,8 @@ WITHIN = 3.6  # the same, in units of the wider one's scatter
 _SHARED = 0.5  # of the members
 SHARED_IN_CORE = 0.7  # of the members, likewise
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
-WIDE_PC = 12.0  # few clusters have a larger radius
+PARALLAX_WEIGHT = 0.4  # young clusters are drawn out along the line of sight, and a fit cuts them into slices
+WIDE_PC = 17.0  # few clusters have a larger radius
 SIZE_TOLERANCE = 0.4
 _NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
 
@@ -68,7 +69,7 @@ class Bodies:
         A cluster may have a halo of any size, but is not the same as an association around it. If either is that wide,
         D² gains (log(ratio of scatters) / SIZE_TOLERANCE)², on the sky and in motion.
         """
-        offsets = self._offsets(one) / np.sqrt(self.scatters * one.scatters)
+        offsets = self._offsets(one) / np.sqrt(self.scatters * one.scatters) * [1, 1, PARALLAX_WEIGHT]
         sizes = np.log(self.scatters / one.scatters)[:, :2] / SIZE_TOLERANCE
         return np.linalg.norm(np.c_[offsets, sizes * (self.are_wide | one.are_wide)[:, None]], axis=1)
 

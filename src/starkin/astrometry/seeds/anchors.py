@@ -108,12 +108,10 @@ def add_from_anchors(scene: Scene, core: Array, device: Device) -> list[int]:
         tried.append(int(queue[best]))
         members, evidence = moves.add(scene, anchors.start(queue[best], radii[best]))
         failures = 0 if evidence > priors.PRICE else failures + 1
-        # A cluster may lie within a strong component, so its members are scored again and not passed over.
-        is_strong = evidence > _RESCORE
-        left = (scores >= _LEAST_SCORE) & (is_strong | (members[queue] < _COVERED))
+        left = (scores >= _LEAST_SCORE) & (members[queue] < _COVERED)
         left[best] = False
         queue, scores, radii = (values[left] for values in (queue, scores, radii))
-        if is_strong and len(queue):
+        if evidence > _RESCORE and len(queue):
             anchors = Anchors(scene, device)
             scores, radii = anchors.score(queue)
     return tried

@@ -1,0 +1,91 @@
+"""What each part of the model and each special rule is worth: the development data, searched without it."""
+
+import sys
+from contextlib import ExitStack
+from multiprocessing import get_context
+from unittest.mock import patch
+
+import dust
+import numpy as np
+import pandas as pd
+import real_sky
+from common import FIELDS
+from scoring import count_impossible, score_cores
+
+import starkin
+from starkin.astrometry.sky.window import OPEN
+
+DUSTY_RUNS = 120
+WITHOUT = {
+    "Nothing": {},
+    "The window in parallax": {"sky.patch.parallax_window": lambda parallax: OPEN},
+    "A field that varies": {"sky.patch._MOST_NODES": 1, "model.field._SHEAR": 1e-6},
+    "A field that is cold only in the far disc": {"model.field.COLDEST_MAS_YR": 0.2},
+    "Splits": {"inference.moves._GENERATIONS": 0},
+    "The price of misfit": {"inference.moves.MISFIT_PRICE": 0.0},
+    "The least Occam factor": {"model.fit._LEAST_OCCAM": -np.inf},
+    "Seeds from the field's terms": {"seeds.likelihood._MOST_HIDDEN": 0},
+    "Refitting the field without a large object": {"inference.absorbed._LARGE_STARS": np.inf},
+    "Giving a component to the field": {"inference.absorbed._TOO_COLD": 0.0},
+    "A term of the field in the evidence": {"inference.evidence.FEWEST_FOR_A_TERM": np.inf},
+    "Clumps in the evidence": {"model.clumps.advantage_without": lambda *_: 0.0},
+    "A loose group in the evidence": {"model.clumps.gain_from_loose_group": lambda *_: -np.inf},
+    "Close pairs count once": {"inference.evidence._RICH": -1},
+    "Warm components are field": {"inference.scene.is_warm": lambda *_: False},
+    "The far disc is field": {"candidate._DISC_RISING": 0.0},
+    "Five members at least": {"inference.objects.FEWEST_MEMBERS": 0.0},
+    "A parallax can rule a star out": {"inference.objects.CONTRADICTION": np.inf},
+    "A crowded core stays with its cluster": {"match.sameness.SHARED_IN_CORE": np.inf},
+    "A cluster is not its association": {"match.sameness.SIZE_TOLERANCE": np.inf},
+    "Parallax counts less in sameness": {"match.sameness.PARALLAX_WEIGHT": 1.0},
+}
+
+
+def false_in_a_mock(method):
+    """A thinly filled sphere, whose far disc is colder than the real one."""
+    sky = starkin.simulate("sky", stars=400_000, radius=180, clusters=0)
+    return len(starkin.search(sky, method=method, streams=False, workers=1).objects)
+
+
+def figures():
+    half_cores, places = real_sky.half_sky_cores()
+    half_cores = half_cores[~places["held_out"][half_cores["cluster"]].to_numpy()]
+    cores = pd.read_csv(real_sky.GAIA / "plane_dr3_cores.csv.gz")
+    known = pd.read_csv(real_sky.GAIA / "known.csv").query("main")
+    with get_context("fork").Pool() as pool:
+        half = pool.apply_async(real_sky.search, [real_sky.HALF_SKY])
+        mock = sum(pool.map(false_in_a_mock, ["likelihood", "kmeans"]))
+        dusty = np.concatenate(pool.map(dust.chance_in, range(DUSTY_RUNS)))
+        half = half.get()
+    plane = real_sky.search_folder("plane_dr3")[0][1]
+    targets = real_sky.search_all(FIELDS / name for name in (*known["file"], "m30.txt", "terzan_5.txt"))
+    others = targets + real_sky.search_folder("deep")[0][1]
+    scores = pd.concat(score_cores(cores[cores["field"] == run.name], run.members) for run in plane)
+    missed, split = real_sky.globular_faults(others)
+    return {
+        "Half-sky: recovered": score_cores(half_cores, half.members)["recovered"].sum(),
+        "uncatalogued": (half.objects["known_name"] == "").sum(),
+        "Plane: recovered": int(scores["recovered"].sum()),
+        "shredded": int(scores["shredded"].sum()),
+        "uncatalogued ": sum((run.objects["known_name"] == "").sum() for run in plane),
+        "Targets": sum(len(real_sky.named(run, name)) > 0 for run, name in zip(targets, known["name"])),
+        "Globulars lost": len(missed + split),
+        "Impossible": sum(count_impossible(run.objects, run.members) for run in others),
+        "False: dust": (dusty <= 0.05).sum(),
+        "mock": mock,
+    }
+
+
+if __name__ == "__main__":
+    real_sky.catalogues()
+    for name in dust.DISC:  # emptied once, by the whole model
+        dust.without_objects(name)
+    wanted = [name for name in WITHOUT if not sys.argv[1:] or any(word in name for word in sys.argv[1:])]
+    for name in wanted:
+        with ExitStack() as changes:
+            for target, value in WITHOUT[name].items():
+                changes.enter_context(patch(f"starkin.astrometry.{target}", value))
+            row = figures()
+        if name == wanted[0]:
+            print("| Without | " + " | ".join(row) + " |\n" + "|---" * (len(row) + 1) + "|")
+        print(f"| {name} | " + " | ".join(map(str, row.values())) + " |", flush=True)
