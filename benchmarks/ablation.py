@@ -58,21 +58,26 @@ def figures():
         dusty = np.concatenate(pool.map(dust.chance_in, range(DUSTY_RUNS)))
         half = half.get()
     plane = real_sky.search_folder("plane_dr3")[0][1]
-    targets = real_sky.search_all(FIELDS / name for name in (*known["file"], "m30.txt", "terzan_5.txt"))
+    paths = [FIELDS / name for name in (*known["file"], "m30.txt", "terzan_5.txt")]
+    targets = real_sky.search_all(paths)
     others = targets + real_sky.search_folder("deep")[0][1]
+    runs = [half, *plane, *others]
     scores = pd.concat(score_cores(cores[cores["field"] == run.name], run.members) for run in plane)
     missed, split = real_sky.globular_faults(others)
+    named = [(run, real_sky.named(run, name), path) for run, name, path in zip(targets, known["name"], paths)]
+    agreements = [real_sky.agreement(run, ids.iloc[0], path) for run, ids, path in named if len(ids)]
     return {
-        "Half-sky: recovered": score_cores(half_cores, half.members)["recovered"].sum(),
-        "uncatalogued": (half.objects["known_name"] == "").sum(),
-        "Plane: recovered": int(scores["recovered"].sum()),
-        "shredded": int(scores["shredded"].sum()),
-        "uncatalogued ": sum((run.objects["known_name"] == "").sum() for run in plane),
-        "Targets": sum(len(real_sky.named(run, name)) > 0 for run, name in zip(targets, known["name"])),
+        "Half-sky": score_cores(half_cores, half.members)["recovered"].sum(),
+        "Plane": int(scores["recovered"].sum()),
+        "Shredded": int(scores["shredded"].sum()),
+        "Targets": len(agreements),
+        "Mean F1": f"{np.nanmean(agreements):.3f}",
         "Globulars lost": len(missed + split),
-        "Impossible": sum(count_impossible(run.objects, run.members) for run in others),
+        "Impossible": sum(count_impossible(run.objects, run.members) for run in runs),
+        "Uncatalogued": sum((run.objects["known_name"] == "").sum() for run in runs),
         "False: dust": (dusty <= 0.05).sum(),
-        "mock": mock,
+        "False: mock": mock,
+        "Seconds": round(sum(run.seconds for run in runs)),
     }
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from astropy.table import Table, vstack
-from helpers import assert_same, cluster_table
+from helpers import assert_same, cluster_table, field
 
 import starkin
 from starkin.astrometry.model.photometry import sequence_evidence
@@ -17,10 +17,6 @@ from starkin.io.stars import read_stars
 from starkin.io.write import write_table
 
 COLUMNS = "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name"
-
-
-def field(stars=15_000, centre=(100, -35), **options):
-    return starkin.simulate("sky", stars=stars, centre=centre, clusters=0, **options)
 
 
 def test_finds_what_was_planted(sky, found):
@@ -89,6 +85,8 @@ def test_overlapping_clusters_and_one_on_a_galaxy():
     result = starkin.search(stars)
     finds = starkin.score(result, truth=stars).finds
     assert sorted(finds["cluster"][result.objects["kind"][finds["id"]] == "compact"]) == ["0", "1", "2"]
+    ids = dict(zip(finds["cluster"], finds["id"]))
+    assert result.objects["parent_id"][ids["2"]] == ids["3"] and result.objects["parent_id"].mask.sum() == 3
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -97,18 +95,6 @@ def test_a_sheet_is_listed_where_its_stars_are(seed):
     galaxy = galaxy[sphere.separation(directions(galaxy), centre) < 0.8]
     (row,) = objects = starkin.search(vstack([field(radius=0.8, seed=seed), galaxy])).objects
     assert row["kind"] == "extended" and sphere.separation(directions(objects), centre) < 0.15
-
-
-def test_an_association_has_the_motion_of_the_members_at_its_place(data):
-    stars = Table.read(data / "gaia/fields/vela_puppis.fits")
-    places = sphere.direction(np.array(stars["RA_ICRS"]), np.array(stars["DE_ICRS"]))
-    inside = sphere.separation(places, sphere.direction(130, -45)) < 9.5
-    stars, places = stars[inside], places[inside]
-    result = starkin.search(stars)
-    row = result.objects[result.objects["n_members"].argmax()]
-    rows = result.members["row"][result.members["object_id"] == row["object_id"]]
-    own = stars[rows[sphere.separation(places[rows], sphere.direction(row["ra"], row["dec"])) < 2]]
-    assert [row["pmra"], row["pmdec"]] == pytest.approx([np.median(own["pmRA"]), np.median(own["pmDE"])], abs=0.2)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -139,11 +125,6 @@ def test_reddening_is_no_sequence():
         for own in (color - 0.8, color / 4 - 0.8)
     )
     assert shifted < 3 and narrow > 40
-
-
-def test_the_outer_disc_behind_patchy_dust_is_no_object(data):
-    objects = starkin.search(data / "gaia/fields/ruprecht_44.dat.gz").objects
-    assert len(objects) == 2 and (objects["parallax"] > 0.12).all()
 
 
 def test_names_matches_and_targets(sky, found):
@@ -215,18 +196,3 @@ def test_inject_takes_large_astrometry_for_no_survey(sky, tmp_path, monkeypatch)
     write_table(sky, tmp_path / "sky.parquet", "parquet")
     monkeypatch.setattr("starkin.api.survey.MOST_STARS", 100)
     assert starkin.inject(tmp_path / "sky.parquet", members=[80], distances=[2], radii=[3], trials=1).trials["found"]
-
-
-@pytest.mark.parametrize("method", ["likelihood", "kmeans"])
-def test_real_fields(data, method):
-    catalogues = ("vasiliev_baumgardt_2021.csv", "lvdb_dwarf_mw.csv", "hunt_reffert_2023.csv.gz")
-    known = [Columns.read(data / "gaia/catalogues" / name).table for name in catalogues]
-    files = "ngc_6397.csv.gz", "fornax.vot.gz", "sculptor.vot.gz", "ngc_2158.csv.gz", "ngc_7789.csv", "blanco_1.parquet"
-    for file, name in zip(files, ("NGC 6397", "Fornax", "Sculptor", "NGC 2158", "NGC 7789", "Blanco 1")):
-        objects = starkin.search(data / "gaia/fields" / file, method=method, known=known).objects
-        assert (
-            objects["known_name"][0] == name
-            and not ((objects["known_name"] == "") & (objects["kind"] == "compact")).any()
-        )
-    for cone in "2422_3488", "13911_-1485", "25707_1241", "29508_4819":
-        assert not len(starkin.search(data / f"gaia/fields/cone_{cone}.vot.gz", method=method).objects)

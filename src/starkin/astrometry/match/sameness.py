@@ -30,8 +30,7 @@ class Bodies:
     space_velocities: Array
     parallaxes: Array
     scatters: Array  # (n, 3): how widely the members are seen to scatter on the sky, in motion and in parallax
-
-    are_wide: Array
+    are_wide: Array  # as an association or a galaxy is
 
     @classmethod
     def of(cls, bodies: Sequence[Body]) -> "Bodies":
@@ -44,7 +43,7 @@ class Bodies:
             np.array([one.space_velocity for one in bodies]).reshape(-1, 3),
             np.array([one.parallax for one in bodies]),
             np.array(scatters).reshape(-1, 3),
-            np.array([one.is_wider_than(WIDE_PC) for one in bodies], bool),
+            np.array([one.fills_patch or one.is_wider_than(WIDE_PC) for one in bodies], bool),
         )
 
     def __getitem__(self, rows: Array | list[int]) -> "Bodies":
@@ -90,8 +89,8 @@ def same_groups(bodies: Sequence[Body], taken: Array) -> list[list[int]]:
     """Which bodies of one scene are one object, the richest of each group first.
 
     Each body joins the nearest denser one that is the same, so a halo joins one cluster and never links two. A body
-    in the core of a richer cluster is the same too, if the richer would otherwise hold its stars: crowding there shifts the
-    astrometry. `taken[i, j]` is the share of i's stars that j would hold without i.
+    in the core of a richer cluster is the same too, if the richer would otherwise hold its stars: crowding there
+    shifts the astrometry. `taken[i, j]` is the share of i's stars that j would hold without i.
     """
     every = Bodies.of(bodies)
     members = np.array([body.members for body in bodies])

@@ -20,7 +20,6 @@ _GLOBULAR = 0.8  # mas/yr: or as cold as a globular,
 _GATHERED = 6.0  # and its stars gather in one place by this many standard deviations,
 _AT_FLOOR = 1.15  # or it is within this factor of the coldest
 _FEWEST_IN_TERM = 30  # stars
-_LEAST_SHARE = 0.0  # of the patch's stars; anchors find an object with fewer
 _SEED_STARS = 100  # a sample, since a term can be most of its chunk and every seed is kept to the end
 
 
@@ -37,7 +36,7 @@ def _suspect_terms(scene: Scene, tried: Array) -> Iterator[tuple[float, Array]]:
     marks = field.parts() / scene.density.astype(np.float32) * patch.real
     for term in cold:
         stars = marks[term].sum()
-        if stars < max(_FEWEST_IN_TERM, _LEAST_SHARE * len(patch.stars)) or marks[term] @ tried > stars / 2:
+        if stars < _FEWEST_IN_TERM or marks[term] @ tried > stars / 2:
             continue
         excess = gathering(patch, marks[term]).excess
         if excess > _GATHERED or (term < len(widths) - FIXED and widths[term] < _AT_FLOOR * coldest[term]):

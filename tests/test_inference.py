@@ -1,0 +1,118 @@
+"""The moves between scenes, the test of sameness, and what the listed objects say of one another."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from astropy.table import vstack
+from helpers import cluster_table, field
+
+import starkin
+from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.inference import moves
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.inference.significance import CHANCE
+from starkin.astrometry.match.family import parents_of, with_stars_shared
+from starkin.astrometry.match.sameness import same_groups
+from starkin.astrometry.model.priors import typical_component
+from starkin.astrometry.sky.index import directions
+from starkin.astrometry.sky.patch import Patch
+from starkin.core import sphere
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.stars import read_stars
+
+CENTRE = sphere.direction(100, -35)
+
+
+def scene_with(clusters, starts):
+    """A scene of a field and these clusters, with a component at each (pmra, pmdec)."""
+    table = vstack([field(6000, radius=0.6), *clusters])
+    scene = Scene(Patch.of(read_stars(Columns.read(table), Ledger()), CENTRE))
+    thetas = [typical_component(scene.patch, np.zeros(2), 0.08, 100, np.array([*start, 0.5])) for start in starts]
+    scene.exchange([], [scene.component(theta) for theta in thetas])
+    return scene
+
+
+def motions(scene):
+    return np.array(sorted(component.kinematics[:2].tolist() for component in scene.components))
+
+
+def test_a_component_on_nothing_is_deleted():
+    scene = scene_with([], [(1, 3)])
+    moves.settle(scene, scene.components)
+    assert not scene.components
+
+
+def test_two_components_on_one_cluster_are_merged():
+    scene = scene_with([cluster_table(0, 100, -35, 2, 1, 3, 200)], [(0.98, 3), (1.02, 3)])
+    moves.settle(scene, scene.components)
+    assert motions(scene) == pytest.approx(np.array([[1, 3]]), abs=0.03)
+
+
+def test_one_component_on_two_clusters_is_split():
+    pair = [cluster_table(0, 100, -35, 2, 1, 3, 200), cluster_table(1, 100, -35, 2, 1.5, 3, 200)]
+    scene = scene_with(pair, [(1.25, 3)])
+    moves.settle(scene, scene.components)
+    assert motions(scene) == pytest.approx(np.array([[1, 3], [1.5, 3]]), abs=0.03)
+
+
+def body(ra=100, pmra=1.0, radius_deg=0.1, members=100, **others):
+    """A cluster at 1 kpc."""
+    east, _, centre = sphere.axes(ra, 0)
+    plain = Body(centre, pmra * east, 1.0, radius_deg, 0.1, 0.01, np.zeros(6), members, 0.05, 0.03)
+    return replace(plain, **others)
+
+
+@pytest.mark.parametrize(
+    ("bodies", "groups"),
+    [
+        ([body(), body(radius_deg=0.4, members=50)], [[0, 1]]),  # a core and its halo
+        ([body(), body(pmra=2)], [[0], [1]]),
+        ([body(), body(ra=100.5)], [[0], [1]]),
+        ([body(), body(radius_deg=3, members=500)], [[1], [0]]),  # a cluster and its association
+        ([body(), body(radius_deg=0.5, members=500, fills_patch=True)], [[1], [0]]),
+        ([body(), body(ra=100.5, members=90), body(ra=100.2, radius_deg=0.5, members=50)], [[0, 2], [1]]),
+    ],
+)
+def test_sameness(bodies, groups):
+    assert sorted(same_groups(bodies, np.zeros((len(bodies), len(bodies))))) == sorted(groups)
+
+
+def test_parents_and_shared_stars(found):
+    stars = found._sky.stars
+    cluster = Candidate(body(), stars[:2], np.array([0.99, 0.3]), np.zeros(2), 50)
+    association = Candidate(body(radius_deg=3, members=500), stars[:3], np.array([0.9, 0.6, 0.8]), np.zeros(3), 50)
+    stranger = Candidate(body(pmra=9, members=20), stars[3:4], np.array([0.7]), np.zeros(1), 50)
+    assert parents_of([cluster, association, stranger]).tolist() == [1, -1, -1]
+    shared = with_stars_shared([cluster, association, stranger])
+    # Odds of 99 and 9 share the first star, which leaves the association too little to list it.
+    assert shared[0].probability == pytest.approx([99 / 109, 0.3])
+    assert shared[1].probability == pytest.approx([0.6, 0.8])
+
+
+def test_a_fast_or_near_star_in_a_rich_clusters_core_is_no_member():
+    cluster = cluster_table(0, 100, -35, 7, 1, 3, 20_000, radius_pc=6, km_s=6)
+    fast, near = np.argsort(sphere.separation(directions(cluster), CENTRE) + cluster["pmra_error"])[:2]
+    cluster["pmra"][fast] = 300
+    cluster["parallax"][near] = 90
+    members = starkin.search(vstack([field(4000, radius=0.25), cluster])).members
+    assert len(members) > 17_000 and not np.isin(cluster["source_id"][[fast, near]], members["source_id"]).any()
+
+
+def test_a_slice_in_parallax_does_not_shift_the_cluster():
+    stars = vstack([field(30_000, radius=0.8), cluster_table(0, 100, -35, 2, 1, 3, 600)])
+    (row,) = starkin.search(stars[(stars["parallax"] > 0.5) & (stars["parallax"] < 1.5)]).objects
+    own = stars["parallax"][(stars["true_group"] == 0) & (stars["parallax"] > 0.5)]
+    assert row["parallax"] == pytest.approx(0.5, abs=0.008) and np.median(own) > 0.53
+
+
+@pytest.mark.parametrize("method", ["likelihood", "kmeans"])
+def test_the_far_disc_of_a_thinly_filled_sky_is_no_object(method):
+    sky = starkin.simulate("sky", stars=400_000, radius=180, clusters=0)
+    assert not len(starkin.search(sky, method=method, streams=False).objects)
+
+
+def test_chance_is_greater_in_the_plane():
+    plane, pole = CHANCE.log_rate(15, np.array([0, 90]), 1e4)
+    assert plane > pole + np.log(100) and CHANCE.log_rate(16, np.array(0), 1e4) < plane
