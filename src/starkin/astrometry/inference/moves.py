@@ -7,11 +7,10 @@ import numpy as np
 from starkin.astrometry.inference import absorbed
 from starkin.astrometry.inference.scene import Component, Scene, thetas_of
 from starkin.astrometry.model.fit import Fit, fit_components
-from starkin.astrometry.model.priors import MISFIT_PRICE, PRICE, typical_radius_deg
+from starkin.astrometry.model.priors import PRICE, typical_radius_deg
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
-from starkin.kernels.component_likelihood import evaluate
 
 WEAKEST = 2.0  # the evidence of the weakest fit that is kept; its colours may still make it a find
 _ON_TRIAL = 4.0  # the evidence that lets a component in beside a neighbour, which has yet to make way for it
@@ -33,17 +32,12 @@ _GENERATIONS = 3  # of splits
 _FIELD_ITERATIONS = 4
 
 
-def score(data: Array, fit: Fit) -> float:
+def score(fit: Fit) -> float:
     """The log posterior odds for the scene with a fit's components, against the scene without them:
 
-    evidence - PRICE · components - MISFIT_PRICE · (members outside the richest)
+    evidence - PRICE · components
     """
-    odds = fit.evidence - PRICE * len(fit.thetas)
-    if len(fit.thetas) > 1:
-        densities = np.array([np.multiply(*evaluate(data, theta)) for theta in fit.thetas])
-        members = densities / (densities.sum(axis=0) + data[m.DENSITY]) @ data[m.WEIGHT]
-        odds -= MISFIT_PRICE * float(members.sum() - members.max())
-    return odds
+    return fit.evidence - PRICE * len(fit.thetas)
 
 
 def taken_by(scene: Scene, component: Component, others: Sequence[Component]) -> Array:
@@ -71,8 +65,6 @@ def add(scene: Scene, theta: Array) -> tuple[Array, float]:
     members = scene.membership(component)
     if fit.evidence > PRICE or (fit.evidence > _ON_TRIAL and neighbours(scene, component)):
         scene.exchange([], [component])
-        if not component.is_warm:
-            absorbed.release_if_large(scene, component)
         if component.is_warm or component.radius_deg > _BROAD * typical_radius_deg(component.theta[p.PARALLAX]):
             return np.zeros_like(members), fit.evidence  # a cluster may lie within it
     elif fit.evidence > WEAKEST:
@@ -99,10 +91,10 @@ def delete_or_merge(scene: Scene, component: Component) -> dict[Component, Compo
     involved = [*near, component]
     best, data = scene.fit(thetas_of(involved), involved)
     if near:
-        needed = best.log_ratio - _MERGE_MAY_LOSE - MISFIT_PRICE * scene.members(component)
+        needed = best.log_ratio - _MERGE_MAY_LOSE
         fewer = fit_components(scene.field, data, merged(scene, component, near), needed)
-        best = max(best, fewer, key=lambda fit: score(data, fit))
-    elif score(data, best) < 0:
+        best = max(best, fewer, key=score)
+    elif score(best) < 0:
         scene.exchange(involved, [])
         scene.weak.append((best.thetas[0], best.evidence))
         return {}
@@ -144,7 +136,7 @@ def split(scene: Scene, component: Component) -> list[Component]:
     needed = whole.log_ratio + _SPLIT_NEEDS
     fits = [fit_components(scene.field, data, pair, needed) for pair in _halves(scene, component, likely)]
     best = max(fits, key=lambda fit: fit.evidence)
-    if not (best.evidence > whole.evidence and score(data, best) > score(data, whole)):
+    if not score(best) > score(whole):
         return []
     pair = scene.components_of(best)
     scene.exchange([component], pair)

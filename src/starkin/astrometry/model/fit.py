@@ -10,8 +10,6 @@ from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb
 
-# Nats. A component that changes nothing could lie anywhere, and so has a large prior volume; it is still no find.
-_LEAST_OCCAM = 4.0
 _KINEMATICS = slice(p.U, p.PARALLAX + 1)
 
 
@@ -69,4 +67,4 @@ def fit_components(
         final = priors_near(patch, theta)
         occam[at] -= (((theta - final[MEAN]) / final[WIDTH]) ** 2).sum() / 2
         occam[at] += _log_prior_volume(field, theta, covariances[at], widths)
-    return Fit(thetas, covariances, log_ratio, float(np.minimum(occam, -_LEAST_OCCAM).sum()))
+    return Fit(thetas, covariances, log_ratio, float(occam.sum()))

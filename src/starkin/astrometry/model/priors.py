@@ -32,7 +32,6 @@ TILT = 0.25
 RADIAL_VELOCITY_KM_S = 40.0  # the width; disc stars as seen from the Sun
 
 PRICE = 8.0  # nats for each component: there is about one for every e^8, or 3,000, stars
-MISFIT_PRICE = 0.05  # nats for each star that one component takes from a richer one, since no profile is exact
 TERM_PRICE = 12.0  # nats for one more term of the field
 
 # A component that is warmer than this is a patch of the field, unless it is dense enough to hold itself together.
