@@ -9,16 +9,20 @@ from starkin.astrometry.inference import moves
 from starkin.astrometry.inference.bodies import body_of
 from starkin.astrometry.inference.evidence import evidence_for_object
 from starkin.astrometry.inference.scene import Component, Scene
+from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.sameness import same_groups
 from starkin.astrometry.model.photometry import photometric_evidence
 from starkin.astrometry.model.priors import PRICE
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.discovery import BEYOND_DOUBT
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 
 FEWEST_MEMBERS = 5.0  # expected; fewer are a multiple star
 CONTRADICTION = 5.5  # standard deviations in parallax
+HOSTED = 0.2  # the share of a piece's stars that its host would hold without it
+HOST_RADII = 2.5  # of the piece; what is wider than this is a halo or an association around it, and no host
 _SURROUNDINGS = 10.0  # radii, over which an object's share is averaged for motion_probability
 _MOST_SHARE = 0.95
 
@@ -83,17 +87,43 @@ def _weak_components(scene: Scene, least_evidence: float) -> Iterator[Component]
     scene.exchange(added, [])
 
 
-def candidates(scene: Scene, is_wanted: Callable[[Body], bool] = lambda body: True) -> list[Candidate]:
-    """The objects of a settled scene. Components that are the same object are taken together."""
+def _host_of(scene: Scene, piece: list[Component], richer: Sequence[list[Component]]) -> list[Component] | None:
+    widest_deg = HOST_RADII * piece[0].radius_deg
+    hosting = [[component for component in group if component.radius_deg < widest_deg] for group in richer]
+    taken = [moves.taken_by(scene, piece[0], components).sum() for components in hosting]
+    return richer[np.argmax(taken)] if max(taken, default=0) > HOSTED else None
+
+
+def _is_doubtful(scene: Scene, found: Candidate) -> bool:
+    return log_expected_false(found, len(scene.patch.stars)) > np.log(BEYOND_DOUBT)
+
+
+def _strong_candidates(scene: Scene, is_wanted: Callable[[Body], bool]) -> Iterator[Candidate]:
+    """Components that are the same object are taken together.
+
+    So is a doubtful piece with the richer cluster that hosts it, which would otherwise lose stars to a mere lump.
+    """
     cold = [component for component in scene.components if not component.is_warm]
     parts = [body_of(scene, [component]) for component in cold]
     taken = np.array([moves.taken_by(scene, component, cold) for component in cold])
-    found = []
-    for places in same_groups(parts, taken):
-        group = [cold[at] for at in places]
-        body = body_of(scene, group) if group[1:] else parts[places[0]]
-        if _is_object(body) and is_wanted(body):
-            found.append(candidate_of(scene, group, body))
+    groups = [[cold[at] for at in places] for places in same_groups(parts, taken)]
+    groups.sort(key=lambda group: scene.members(*group))
+    for rank, group in enumerate(groups):
+        body = body_of(scene, group) if group[1:] else parts[cold.index(group[0])]
+        is_listed = _is_object(body) and is_wanted(body)
+        host = _host_of(scene, group, groups[rank + 1 :])
+        if not (host or is_listed):
+            continue
+        found = candidate_of(scene, group, body)
+        if host and _is_doubtful(scene, found):
+            host.extend(group)
+        elif is_listed:
+            yield found
+
+
+def candidates(scene: Scene, is_wanted: Callable[[Body], bool] = lambda body: True) -> list[Candidate]:
+    """The objects of a settled scene, with the weak fits that their colours may yet make finds."""
+    found = list(_strong_candidates(scene, is_wanted))
     for component in _weak_components(scene, moves.WEAKEST):
         body = body_of(scene, [component])
         if _is_object(body) and is_wanted(body):
