@@ -43,7 +43,7 @@ class Bodies:
             np.array([one.space_velocity for one in bodies]).reshape(-1, 3),
             np.array([one.parallax for one in bodies]),
             np.array(scatters).reshape(-1, 3),
-            np.array([one.fills_patch or one.is_wider_than(WIDE_PC) for one in bodies], bool),
+            np.array([one.is_sheet or one.is_wider_than(WIDE_PC) for one in bodies], bool),
         )
 
     def __getitem__(self, rows: Array | list[int]) -> "Bodies":
