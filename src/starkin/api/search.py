@@ -72,20 +72,22 @@ class Found(Result):
             )
         if not len(objects):
             return f"No object among {len(self._sky):,} stars, at a false discovery rate of {settings['fdr']}."
-        new = int((objects["known_name"] == "").sum())
+        new = objects[objects["known_name"] == ""]
         text = f"{plural(len(objects), 'object')} among {len(self._sky):,} stars"
-        false = min(objects["expected_false"][objects["known_name"] == ""].max(initial=0), new)
-        false_text = about(false)
+        false = about(min(new["expected_false"].max(initial=0), len(new)))
         if not settings["known"]:
-            return f"{text}, of which {false_text} would be chance. Give --known to name those already catalogued."
-        return f"{text}: {len(objects) - new:,} catalogued, {new:,} new." + (
-            f" Of the new ones, {false_text} would be chance." if new else ""
-        )
+            return f"{text}, of which {false} would be chance. Give --known to name those already catalogued."
+        text += f": {len(objects) - len(new):,} catalogued, {len(new):,} new."
+        if len(new):
+            text += f" Of the new ones, {false} would be chance."
+        if within := np.count_nonzero(objects["known_name"][np.ma.compressed(new["parent_id"])] != ""):
+            text += f" Of them, {within:,} may be part of a catalogued object: see parent_id."
+        return text
 
     def overview(self) -> Table:
         return shown(
             self.objects, object_id="", kind="", ra=".3f", dec=".3f", pmra=".2f", pmdec=".2f", parallax=".2f",
-            radius_deg=".3f", n_members="", significance=".1f", known_name="",
+            radius_deg=".3f", n_members="", significance=".1f", known_name="", parent_id="",
         )  # fmt: skip
 
     def page(self) -> "Page":

@@ -7,7 +7,7 @@ from starkin.io.spellings import ELEMENTS
 GLOSSARY = {
     "object_id": ("", "The object's row in the objects table"),
     "group_id": ("", "The group's row in the groups table"),
-    "kind": ("", "compact (cluster or dwarf galaxy), stream, or extended (wider than the data)"),
+    "kind": ("", "compact (cluster or dwarf galaxy), stream, or extended (wider than a cluster, or than the data)"),
     "ra": ("deg", "Right ascension, ICRS"),
     "dec": ("deg", "Declination, ICRS"),
     "pmra": ("mas/yr", "Proper motion in right ascension, times cos(dec)"),
@@ -35,7 +35,7 @@ GLOSSARY = {
     "photometric_evidence": ("", "Log Bayes factor for a narrow sequence in colour and magnitude"),
     "length_deg": ("deg", "A stream's length"),
     "width_deg": ("deg", "A stream's Gaussian width"),
-    "parent_id": ("", "The cluster whose tidal tails a stream is"),
+    "parent_id": ("", "The richer object that this one lies within; for a stream, the cluster whose tails it is"),
     "along_deg": ("deg", "Distance along the track from its first point"),
     "members_per_deg": ("1/deg", "Members for each degree of the track"),
     "file": ("", "The input that holds the star"),

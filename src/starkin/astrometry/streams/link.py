@@ -21,6 +21,7 @@ _ROUNDS = 8
 _SURE, _KNOT = 30.0, 5.0  # a cluster on a stream needs this evidence, and this many times the stream's own density
 _LEAST_EVIDENCE = 4.0
 _LONGEST_GAP_DEG = 20.0
+_NEARLY_WIDEST = 0.8  # of the greatest width that a stream may have
 _STRETCH_DEG = 0.8  # the radius of a stretch of a thin stream, as a body
 # Few seeds are followed for each star searched. This puts a track's evidence on the scale of a cluster's.
 _SEED_CREDIT = 3.0
@@ -142,7 +143,7 @@ def _within(stream: Candidate, found: Candidate) -> float:
 def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Candidate]:
     """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails.
 
-    A track whose parts hold more stars than itself is only the ridge of something broad.
+    A wide track that lacks most of the stars of its parts is only the ridge of something broad.
     """
     kept, results = list(objects), list[Candidate]()
     for stream in sorted(streams, key=lambda stream: -stream.evidence):
@@ -162,13 +163,10 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
         ]
         parts = [found for found in on if all(found is not other for other in dense)]
         kept = [found for found in kept if all(found is not part for part in parts)]
-        broad = (
-            stream.body.radius_deg > 0.8 * WIDTHS[1]
-            and sum(part.probability.sum() for part in parts) > stream.probability.sum()
-        )
-        results.append(
-            as_one([stream, *parts])
-            if broad
-            else replace(stream, parent=max(dense, key=lambda found: found.evidence, default=None))
-        )
+        whole = as_one([stream, *parts])
+        is_wide = stream.body.radius_deg > _NEARLY_WIDEST * WIDTHS[1]
+        if is_wide and stream.probability.sum() < whole.body.members / 2:
+            results.append(whole)
+        else:
+            results.append(replace(stream, parent=max(dense, key=lambda found: found.evidence, default=None)))
     return kept + results
