@@ -18,7 +18,7 @@ from starkin.astrometry.sky.window import OPEN
 DUSTY_RUNS = 120
 WITHOUT = {
     "Nothing": {},
-    "The window in parallax": {"sky.patch.parallax_window": lambda parallax: OPEN},
+    "The window in parallax": {"sky.patch.window_of": lambda parallax: OPEN},
     "A field that varies": {"sky.patch._MOST_NODES": 1, "model.field._SHEAR": 1e-6},
     "A field that is cold only in the far disc": {"model.field.COLDEST_MAS_YR": 0.2},
     "Splits": {"inference.moves._GENERATIONS": 0},

@@ -134,20 +134,28 @@ def test_survey_conventions():
         {
             "APOGEE_ID": ["2M1", "2M2", "2M2", "2M3", "2M4", "2M5"], "SNR": [90, 50, 200, 90, 90, 90],
             "FE_H": [0.1, -0.2, -0.25, 0.0, 0.3, -9999.99], "MG_FE": [0.05, 0.1, 0.15, 0.0, 0.2, 0.1],
-            "MG_FE_FLAG": [256, 0, 0, 0, 0, 0], "SI_FE": [0.0] * 6, "ASPCAPFLAG": [0, 0, 2**62, 2**62 + 2**23, 0, 0],
+            "MG_FE_FLAG": [256, 0, 0, 0, 0, 0], "SI_FE": [0.01] * 6, "ASPCAPFLAG": [0, 0, 2**62, 2**62 + 2**23, 0, 0],
             "EXTRATARG": [0, 0, 0, 0, 16, 0],
         }
     )  # fmt: skip
     ledger = Ledger()
     stars = read_abundances(Columns.read(table), ledger)
     assert stars.elements == ("mg", "si", "fe")
-    np.testing.assert_allclose(stars.values[np.argsort(stars.row)], [[np.nan, 0.1, 0.1], [-0.1, -0.25, -0.25]])
-    assert ledger.dropped == {"flagged by the survey": 1, "without abundances": 1, "repeats of another row": 2}
+    # The last is marked as a repeat, but is its star's only row.
+    expected = [[np.nan, 0.11, 0.1], [-0.1, -0.24, -0.25], [0.5, 0.31, 0.3]]
+    np.testing.assert_allclose(stars.values[np.argsort(stars.row)], expected)
+    assert ledger.dropped == {"flagged by the survey": 1, "without abundances": 1, "repeats of another row": 1}
 
 
 @pytest.mark.parametrize("spoiled", [["6.76042E+18"] * 3, [6760423766827600000] * 3, [6.7604237668276e18] * 3])
 def test_spoiled_identifiers_do_not_make_stars_repeats(spoiled):
     assert len(read_abundances(Columns.read(Table({"source_id": spoiled, "fe_h": [0.1, 0.2, 0.3]})), Ledger())) == 3
+
+
+def test_different_stars_with_equal_values_are_kept():
+    table = Table({f"{element}_h": [0.123, 0.123, 0.2] for element in ("mg", "si", "fe", "ca", "ti", "ni", "al")})
+    for apart in {"star_id": ["a", "b", "c"]}, {"ra": [10.1234, 20.1234, 30.1234], "dec": [1.5, 2.5, 3.5]}:
+        assert len(read_abundances(Columns.read(dict(table) | apart), Ledger())) == 3
 
 
 def test_regions():

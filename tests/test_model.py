@@ -14,7 +14,7 @@ from starkin.astrometry.model.likelihood import Observed, Parameters
 from starkin.astrometry.model.priors import priors_near, typical_component
 from starkin.astrometry.sky.index import directions
 from starkin.astrometry.sky.patch import Patch
-from starkin.astrometry.sky.window import parallax_window
+from starkin.astrometry.sky.window import motion_window, window_of
 from starkin.core import sphere
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
@@ -29,11 +29,12 @@ from starkin.kernels.component_likelihood import evaluate, log_ratio
 HEIGHT = np.exp(gammaln((m.FREEDOM + 3) / 2) - gammaln(m.FREEDOM / 2)) / (m.FREEDOM * np.pi) ** 1.5
 
 
-@pytest.fixture(scope="module")
-def scene():
+@pytest.fixture(scope="module", params=[np.inf, 9], ids=["all motions", "a circle in motion"])
+def scene(request):
     """Wide and around the pole, where east turns fastest; cut in parallax, and with some parallaxes missing."""
-    table = starkin.simulate("sky", stars=4000, centre=(0, 86), radius=9, clusters=0)
+    table = starkin.simulate("sky", stars=6000, centre=(0, 86), radius=9, clusters=0)
     table = table[(table["parallax"] > 0.3) & (table["parallax"] < 1.2)]
+    table = table[np.hypot(table["pmra"], table["pmdec"]) < request.param]
     table["parallax"][::9] = np.nan
     return Scene(Patch.of(read_stars(Columns.read(table), Ledger()), sphere.direction(0, 86)))
 
@@ -71,17 +72,28 @@ def test_student_is_scipys():
     assert HEIGHT * plain.student(offset, covariance) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("window", [(-9, 9), (0.8, 1.1)])
+@pytest.mark.parametrize(
+    "window", [[(-3, -8, -0.2), (9, 4, 2.2)], [(-3, -8, 0.8), (9, 4, 1.1)], [(2.5, -8, -0.2), (4, -1.6, 2.2)]]
+)
 def test_a_components_density_sums_to_one_within_the_window(window):
-    edges = np.linspace(*np.clip(window, -0.2, 2.2), 41)
-    motions, parallaxes = np.linspace(-6, 6, 61), (edges[1:] + edges[:-1]) / 2
-    grid = np.stack(np.meshgrid(motions + 3, motions - 2, parallaxes), axis=-1).reshape(-1, 3)
+    edges = np.linspace(*window, 51)
+    grid = np.stack(np.meshgrid(*((edges[1:] + edges[:-1]) / 2).T), axis=-1).reshape(-1, 3)
     each = np.ones((len(grid), 1))
     errors = each[..., None] * np.diag([0.04, 0.09, 0.01])
-    stars = Observed(each * [1, 2], grid, errors, each * [1, 1, 1], 0 * each[:, 0], each * window)
+    stars = Observed(each * [1, 2], grid, errors, each * [1, 1, 1], 0 * each[:, 0], each[..., None] * window)
     own = Parameters(0, 0, 1, 0, 0, 0, 0, 3, -2, 1, 5, -1, 0.2, 0.1, 0, 0, -4)
-    total = HEIGHT * plain.component_density(stars, own).sum() * 0.2**2 * (edges[1] - edges[0])
+    total = HEIGHT * plain.component_density(stars, own).sum() * (edges[1] - edges[0]).prod()
     assert total == pytest.approx(1, abs=0.02)
+
+
+def test_a_deep_component_gains_nothing_from_a_narrow_window():
+    window = np.array([(19, -46, 7.2), (21, -44, 7.5)])
+    grid = np.random.default_rng(0).uniform(*window, (200_000, 3))
+    each = np.ones((len(grid), 1))
+    errors = each[..., None] * np.diag([0.04, 0.04, 0.002])
+    stars = Observed(0 * each * [1, 1], grid, errors, each * [1, 1, 1], 0 * each[:, 0], each[..., None] * window)
+    own = Parameters(0, 0, 1, 0, 0, 0, 0, 20, -45, 7.35, 0, -1, 0, 0, 1.5, 0, -4)
+    assert 0.7 < HEIGHT * plain.component_density(stars, own).mean() * np.ptp(window, axis=0).prod() < 1.05
 
 
 def test_map_keeps_each_stars_motion_and_errors(scene):
@@ -97,8 +109,13 @@ def test_map_keeps_each_stars_motion_and_errors(scene):
 
 def test_the_window_finds_a_cut_and_invents_none():
     rng = np.random.default_rng(0)
-    assert parallax_window(rng.uniform(0.4, 0.6, 500)) == pytest.approx((0.4, 0.6), abs=0.005)
-    assert np.abs(parallax_window(rng.normal(7, 0.1, 500)) - np.array(7)).min() > 0.25
+    assert window_of(rng.uniform(0.4, 0.6, 500)) == pytest.approx((0.4, 0.6), abs=0.005)
+    assert np.abs(window_of(rng.normal(7, 0.1, 500)) - np.array(7)).min() > 0.25
+    motions = rng.standard_t(3, (2, 5000)) * 4
+    assert (np.abs(motion_window(motions)) == m.NO_EDGE).all()
+    assert motion_window(motions[:, motions[0] > 1])[0, 0] == pytest.approx(1, abs=0.02)
+    low, high = motion_window(motions[:, np.hypot(*motions) < 2])
+    assert (high - low).prod() == pytest.approx(4 * np.pi, rel=0.1)
 
 
 def plain_field(field, **changed):
@@ -131,8 +148,8 @@ def test_the_fields_slopes(scene):
     close = {"rtol": 0.01, "atol": 0.05}
     np.testing.assert_allclose(sums[:3], of_first_term("means"), **close)
     np.testing.assert_allclose(sums[field_mixture.BY_SHEAR : field_mixture.MOMENTS], of_first_term("shears"), **close)
-    by_covariance = sums[field_mixture.BY_COVARIANCE + plain.SQUARE].ravel() / 2
-    np.testing.assert_allclose(by_covariance, of_first_term("covariances"), **close)
+    expected = of_first_term("covariances").reshape(3, 3)
+    np.testing.assert_allclose(sums[field_mixture.BY_COVARIANCE + plain.SQUARE], expected + expected.T, **close)
 
 
 def test_the_field_follows_a_change_across_the_patch():

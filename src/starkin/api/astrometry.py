@@ -10,20 +10,23 @@ import numpy as np
 from astropy.table import Table
 
 from starkin.api.results import plural
+from starkin.astrometry.inference.lone import FEWEST_IN_LIST
 from starkin.astrometry.pipeline import Executor, InMemory
 from starkin.astrometry.plan import FEWEST_STARS, Plan
 from starkin.astrometry.sky.index import Sky, sort_stars
 from starkin.core.errors import require
 from starkin.io.bulk import BULK_NAME, may_hold
 from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.plausible import check_right_ascension
 from starkin.io.read import Source, files_in, is_folder, is_path, label
 from starkin.io.region import Region
-from starkin.io.stars import STAR, Stars, read_stars
+from starkin.io.renames import check_renames, renames_for
+from starkin.io.stars import STAR, STAR_COLUMNS, Stars, read_stars
 from starkin.io.write import input_rows
 from starkin.runs.cache import cache_folder, key_of
 from starkin.runs.folder import locked
 from starkin.runs.record import Record
-from starkin.runs.threads import map_threads
 
 LARGE_BYTES = 150_000_000  # a folder with more than this is partitioned; so is a Parquet file ten times as large
 
@@ -49,13 +52,23 @@ def _is_large(sources: list[Source], files: list[Source]) -> bool:
     return any(BULK_NAME.search(label(file)) for file in files) or size > LARGE_BYTES * (1 if several else 10)
 
 
+def require_stars(executor: Executor, sources: list[Source], ledger: Ledger, fewest: int = FEWEST_STARS) -> None:
+    size = len(executor.skies[0])
+    require(
+        size >= fewest,
+        f"{label(sources[0])} has {plural(size, 'usable star')}, and a search needs {FEWEST_STARS} to model the "
+        f"field, or {FEWEST_IN_LIST} that are clearly one cluster. {ledger.summary()}",
+    )
+
+
 @contextmanager
 def open_astrometry(
     sources: list[Source], record: Record, plan: Plan, workers: int | None, scheduler: str | None = None,
-    work: str | os.PathLike[str] | None = None,
+    work: str | os.PathLike[str] | None = None, fewest: int = FEWEST_STARS,
 ) -> Iterator[Astrometry]:  # fmt: skip
     """Read as the record's settings ask: column, where and region."""
     settings, ledger = record.settings, record.ledger
+    check_renames(settings, STAR_COLUMNS)
     region = Region.of(settings["region"]) if settings["region"] is not None else None
     files = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
     require(0 < len(files) < 2**15, "Give between 1 and 32,767 files.")
@@ -64,17 +77,13 @@ def open_astrometry(
     require(files, f"No file of {label(sources[0])} covers the region. Check --region.")
 
     def checked(executor: Executor, tables: list[Columns]) -> Astrometry:
-        size = len(executor.skies[0])
-        require(
-            size >= FEWEST_STARS,
-            f"{label(sources[0])} has {plural(size, 'usable star')}, and a search needs {FEWEST_STARS} to model the "
-            f"field. {ledger.summary()}",
-        )
+        require_stars(executor, sources, ledger, fewest)
         return Astrometry(executor, list(map(label, files)), tables)
 
     if not large:
         with record.stage("read"):
-            tables = map_threads(lambda file: Columns.read(file, settings["column"]), files, 1, "Reading")
+            tables = Columns.read_each(files, settings["column"])
+            check_right_ascension(tables)
             record.add_inputs(files)
             stars = [
                 read_stars(one, ledger, where=settings["where"], region=region, file=file)
@@ -96,7 +105,7 @@ def open_astrometry(
             f"{label(file)}: --work and --scheduler need files that exist.",
         )
     selection, paths = (
-        Selection(settings["column"], settings["where"], region),
+        Selection(renames_for(settings["column"]), settings["where"], region),
         [Path(file).expanduser().absolute() for file in files],
     )
     names = [Path(source).expanduser().absolute() for source in sources]

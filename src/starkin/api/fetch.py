@@ -14,7 +14,7 @@ from starkin.io.bulk import BULK_NAME, SUMS, may_hold, read_sums
 from starkin.io.catalogues import read_catalogues
 from starkin.io.region import Region
 from starkin.io.write import format_of, write_table
-from starkin.runs.cache import cache_folder, fetched_catalogues, keep, kept, key_of
+from starkin.runs.cache import cache_folder, fetched_catalogues, key_of, remembered
 from starkin.runs.folder import check_file, publishing_file
 from starkin.runs.threads import with_progress
 
@@ -42,9 +42,7 @@ def _gaia(region: Region, output: Path, overwrite: bool, url: str) -> None:
         return folder.with_name(key_of(url, region, output.absolute(), output.stat().st_mtime_ns))
 
     def remember(query: str, ask: Callable[[], Table]) -> Table:
-        if not (folder / key_of(query)).exists():
-            keep(folder / key_of(query), ask())
-        return kept(folder / key_of(query))
+        return remembered(folder / key_of(query), ask)
 
     if output.is_file() and note().exists() and not overwrite:
         return

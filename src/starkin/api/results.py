@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.core.errors import require
+from starkin.core.errors import InputError
 from starkin.io.columns import Columns
 from starkin.io.read import Source, as_list, read_table
 from starkin.io.write import SUFFIXES, check_format, write_table
@@ -95,19 +95,30 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def read_members(run: "Result | str | os.PathLike[str]") -> tuple[Columns, dict[str, Any]]:
-    """The members at probability 0.5 or more of a search or a tagging, and its record."""
+Run = Result | str | os.PathLike[str]  # a result, or the folder that it wrote
+
+
+def record_of(run: Run) -> dict[str, Any]:
+    return run.record.as_dict() if isinstance(run, Result) else read_record(Path(run).expanduser())
+
+
+def table_of(run: Run, name: str) -> Table | None:
+    """One of a run's tables, if it has one of this name."""
     if isinstance(run, Result):
-        record, table, name = run.record.as_dict(), getattr(run, "members", None), "the result"
-    else:
-        folder = Path(run).expanduser()
-        record, name = read_record(folder), os.fspath(run)
-        paths = [folder / file for file in record["files"] if file.startswith("members.")]
-        table = read_table(paths[0]) if paths and record.get("rows", {}).get("members") else Table() if paths else None
-    require(
-        table is not None, f"{name} is a run of {record['command']}, which has no members. Give one of search or tag."
-    )
-    assert table is not None
+        return getattr(run, name, None)
+    record = record_of(run)
+    files = [file for file in record["files"] if file.startswith(f"{name}.")]
+    if not files:
+        return None
+    return read_table(Path(run).expanduser() / files[0]) if record.get("rows", {}).get(name) else Table()
+
+
+def read_members(run: Run) -> Columns:
+    """The members at probability 0.5 or more of a search or a tagging."""
+    record, table = record_of(run), table_of(run, "members")
+    name = "the result" if isinstance(run, Result) else os.fspath(run)
+    if table is None:
+        raise InputError(f"{name} is a run of {record['command']}, which has no members. Give one of search or tag.")
     if len(table):
         table = table[np.asarray(table["probability"], float) >= 0.5]
-    return Columns(table, name, record["settings"].get("column", {})), record
+    return Columns.of(table, Path(name), record["settings"].get("column"))

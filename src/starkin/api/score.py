@@ -2,26 +2,34 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Table, vstack
 
-from starkin.api.results import Result, plural, read_members, shown
+from starkin.api.results import Result, Run, plural, read_members, record_of, shown, table_of
 from starkin.chemistry.dbscan import LARGE
 from starkin.chemistry.scores import draws_of_ten, match_groups, recovered_clusters
+from starkin.core.arrays import Array
 from starkin.io.columns import Columns
 from starkin.io.glossary import annotated
 from starkin.io.join import cluster_labels, join
-from starkin.io.read import Source
+from starkin.io.ledger import Ledger
+from starkin.io.read import Source, files_in, is_folder, label
+from starkin.io.region import Region
+from starkin.io.renames import check_renames
 from starkin.io.spectra import read_scalars
+from starkin.io.stars import read_stars
 from starkin.io.where import passes
+from starkin.runs.folder import RECORD
 from starkin.runs.record import Record, describe_input
 
 if TYPE_CHECKING:
     from starkin.report.page import Page
+
+_TRUTH_COLUMNS = ("true_group", "source_id", "star_id", "ra", "dec", "l", "b")
 
 
 @dataclass(repr=False, eq=False)
@@ -65,8 +73,85 @@ class Score(Result):
         )
 
 
+def _read_truth(truth: Source, column: Mapping[str, str] | None, where: str | None) -> tuple[Columns, Array, Array]:
+    """The table, each row's cluster as `cluster_labels` gives it, and the clusters' names."""
+    if is_folder(truth) and (Path(truth).expanduser() / RECORD).exists():
+        known = read_members(truth)
+    elif is_folder(truth):
+        known = Columns(vstack([_listed_in(file, column, where) for file in files_in(truth)]), label(truth))
+        where = None
+    else:
+        known = read_scalars(truth, column or {})
+    labels, names = cluster_labels(known)
+    labels[~passes(known, where)] = -1
+    return known, labels, names
+
+
+def _listed_in(file: Path, column: Mapping[str, str] | None, where: str | None) -> Table:
+    """Only the clusters' stars, and only what identifies them, since a folder may hold more than memory does."""
+    known, labels, names = _read_truth(file, column, where)
+    known = replace(known, table=known.table[labels >= 0])
+    table = Table({kind: known.identifiers(kind) for kind in ("source_id", "star_id")})
+    table["ra"], table["dec"] = known.position()
+    table["true_group"] = names[labels[labels >= 0]]
+    return table
+
+
+def _inputs_of(run: Run, about: dict[str, Any]) -> list[Columns]:
+    """The tables that the run read, if they are at hand and unchanged."""
+    if inputs := getattr(run, "_inputs", []):
+        return list(inputs)
+    if all(one["path"] and describe_input(one["path"]) == one for one in about["inputs"]):
+        files = [one["path"] for one in about["inputs"] if os.path.isfile(one["path"])]
+        renames = about["settings"].get("column", {})
+        return [read_scalars(files[0], renames)] if len(files) == 1 else Columns.read_each(files, renames)
+    return []
+
+
+def _rows_used(run: Run, about: dict[str, Any], columns: Columns) -> Array:
+    """The rows of one of a run's inputs that it kept, and so could have found."""
+    settings = about["settings"]
+    if about["command"] == "search":
+        region = None if settings["region"] is None else Region.of(settings["region"])
+        return read_stars(columns, Ledger(), where=settings["where"], region=region)["row"]
+    dropped = table_of(run, "dropped")
+    return np.setdiff1d(np.arange(len(columns)), dropped["row"] if dropped else [], assume_unique=True)
+
+
+def _is_same_table(a: Table, b: Table) -> bool:
+    """In memory, and in the same order."""
+    return [one.__array_interface__ for one in a.itercols()] == [one.__array_interface__ for one in b.itercols()]
+
+
+def _clusters_of_members(
+    run: Run, members: Columns, known: Columns, labels: Array, record: Record
+) -> tuple[Array, Array]:
+    """The true cluster of each member, and that of each star that the run could have found."""
+    about = record_of(run)
+    checksums = [[one.get("sha256") for one in inputs] for inputs in (about["inputs"], record.inputs)]
+    is_input = checksums[0] == checksums[1] != [None]
+    inputs = [Columns.of(known.table, known.label, members.renamed)] if is_input else _inputs_of(run, about)
+    is_named = known.find("source_id", "star_id", "ra", "l")
+    if is_input or (len(inputs) == 1 and not is_named and _is_same_table(inputs[0].table, known.table)):
+        rows = np.asarray(members.table["row"] if len(members) else [], int)
+        return labels[rows], labels[_rows_used(run, about, inputs[0])]
+
+    listed = np.flatnonzero(labels >= 0)
+    if not len(listed):
+        return np.full(len(members), -1), listed
+    known = replace(known, table=known.table[listed])
+    labels = labels[listed]
+    cluster = np.r_[labels, -1][join(members, known)] if len(members) else labels[:0]
+    counted = join(known, known) == np.arange(len(known))  # each star once
+    if inputs:
+        counted &= np.any([join(known, one, _rows_used(run, about, one)) >= 0 for one in inputs], axis=0)
+    else:
+        record.ledger.note("The run's input was not at hand, so each true cluster's size is that of its list.")
+    return cluster, labels[counted]
+
+
 def score(
-    run: Result | str | os.PathLike[str],
+    run: Run,
     *,
     truth: Source,
     larger_than: int = LARGE,
@@ -76,39 +161,15 @@ def score(
 ) -> Score:
     """Compare a search or a tagging (its result or its folder) with `truth`.
 
-    `truth` is the run's own input with a column true_group, or a list of members with a column cluster. A cluster's
-    size counts its stars in the run's input. `column` and `where` apply to `truth`.
+    `truth` is the run's own input with a column true_group, or a list of members with a column cluster; or a
+    folder of either. A cluster's size counts the stars that the run kept. `column` and `where` apply to `truth`.
     """
     record = Record("score", {"run": run, "truth": truth, "larger_than": larger_than, "where": where, "seed": seed})
-    (members, about), known = read_members(run), read_scalars(truth, column or {})
+    check_renames({"column": column or {}, "where": where}, _TRUTH_COLUMNS)
+    members = read_members(run)
+    known, labels, names = _read_truth(truth, column, where)
     record.add_inputs([truth])
-    labels, names = cluster_labels(known)
-    labels[~passes(known, where)] = -1
-    inputs: list[Columns] = getattr(run, "_inputs", [])
-    same_file = len(about["inputs"]) == 1 and about["inputs"][0].get("sha256", 0) == record.inputs[0].get("sha256")
-    if same_file or (
-        len(inputs) == 1
-        and all(np.shares_memory(a, b) for a, b in zip(inputs[0].table.itercols(), known.table.itercols()))
-    ):
-        cluster = labels[np.asarray(members.table["row"])] if len(members) else labels[:0]
-    else:
-        listed = np.flatnonzero(labels >= 0)
-        listed = listed[join(known, known, listed)[listed] == np.arange(len(listed))]  # each star once
-        cluster = (
-            np.r_[labels[listed], -1][join(members, known, listed)]
-            if len(members) and len(listed)
-            else np.full(len(members), -1)
-        )
-        paths = [one["path"] for one in about["inputs"]]
-        if not inputs and all(
-            path and Path(path).is_file() and describe_input(path) == one for path, one in zip(paths, about["inputs"])
-        ):
-            inputs = [read_scalars(path, members.renamed) for path in paths]
-        if inputs:
-            listed = listed[np.any([join(known, one)[listed] >= 0 for one in inputs], axis=0)]
-        else:
-            record.ledger.note("The run's input was not at hand, so each true cluster's size is that of its list.")
-        labels = labels[listed]
+    cluster, labels = _clusters_of_members(run, members, known, labels, record)
     sizes = np.bincount(labels + 1, minlength=len(names) + 1)[1:]
     finds = match_groups(np.asarray(members.table.columns[0], int) if len(members) else cluster, cluster, sizes)
     recovered, large = recovered_clusters(finds, sizes, larger_than), finds[finds["n_members"] > larger_than]

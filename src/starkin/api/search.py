@@ -2,16 +2,16 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import MaskedColumn, Table, hstack
 
-from starkin.api.astrometry import open_astrometry
+from starkin.api.astrometry import open_astrometry, require_stars
 from starkin.api.results import Result, about, catalogues_for, plural, shown
-from starkin.astrometry.candidate import LISTED
+from starkin.astrometry.candidate import LISTED, Candidate
 from starkin.astrometry.describe import (
     describe_chunks,
     describe_objects,
@@ -19,15 +19,15 @@ from starkin.astrometry.describe import (
     describe_stars,
     describe_tracks,
 )
-from starkin.astrometry.inference.significance import log_expected_false
+from starkin.astrometry.inference.lone import FEWEST_IN_LIST
 from starkin.astrometry.match.family import parents_of, with_stars_shared
 from starkin.astrometry.match.names import identify
 from starkin.astrometry.pipeline import search_sky
 from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.target import fit_target, resolve
-from starkin.core.discovery import count_listed, significance_columns
-from starkin.core.errors import require
+from starkin.core.discovery import significance_columns
+from starkin.core.errors import refuse_unused, require
 from starkin.io.catalogues import read_catalogues
 from starkin.io.columns import Columns
 from starkin.io.glossary import annotated
@@ -64,17 +64,23 @@ class Found(Result):
     def summary(self) -> str:
         settings, objects = self.record.settings, self.objects
         if settings["target"]:
-            weak = objects["expected_false"][0] > settings["fdr"]
-            return f"The target has {plural(objects['n_members'][0], 'member')}. " + (
-                "A blind search would not list it: the data do not show that it is real."
-                if weak
-                else "It is also found blind."
-            )
+            verdict = "A blind search would not list it: the data do not show that it is real."
+            if np.isnan(objects["expected_false"][0]):
+                verdict = "There is no field to test it against."
+            elif self.record.findings["found_blind"]:
+                verdict = "It is also found blind."
+            elif objects["expected_false"][0] <= settings["fdr"]:
+                verdict = "A blind search does not list it as an object of its own, though the fit is significant."
+            return f"The target has {plural(objects['n_members'][0], 'member')}. {verdict}"
         if not len(objects):
             return f"No object among {len(self._sky):,} stars, at a false discovery rate of {settings['fdr']}."
         new = objects[objects["known_name"] == ""]
         text = f"{plural(len(objects), 'object')} among {len(self._sky):,} stars"
-        false = about(min(new["expected_false"].max(initial=0), len(new)))
+        fields = new["field_id"] if "field_id" in new.colnames else np.zeros(len(new))
+        by_field = [np.fmax.reduce(new["expected_false"][fields == one], initial=0) for one in np.unique(fields)]
+        if np.isnan(objects["expected_false"]).all():
+            return f"{text}, with no field to test {'it' if len(objects) == 1 else 'them'} against."
+        false = about(min(sum(by_field), len(new)))
         if not settings["known"]:
             return f"{text}, of which {false} would be chance. Give --known to name those already catalogued."
         text += f": {len(objects) - len(new):,} catalogued, {len(new):,} new."
@@ -94,6 +100,26 @@ class Found(Result):
         from starkin.report.objects import objects_page
 
         return objects_page(self, self._sky, self._member_stars)
+
+
+def _caveats(listed: list[Candidate], objects: Table, fields: int) -> Iterator[str]:
+    """What the shape of the input means for the results."""
+    if fields > 1:
+        yield (
+            f"The input is {fields:,} separate fields. Each was searched as it would be alone, and expected_false "
+            "counts the chance finds in an object's own field."
+        )
+    if not all(found.has_field for found in listed):
+        yield (
+            f"{'The input' if fields == 1 else 'A field'} has next to no field stars, as a member list or a tight cut "
+            "has. Its stars were taken for one cluster, which has no significance. To test it, add the field."
+        )
+    for found, distance in zip(listed, objects["distance_pc"]):
+        if (cut := found.body.parallax_cut) and np.isnan(distance):
+            yield (
+                f"Parallaxes only span {cut[0]:.3g} to {cut[1]:.3g} mas. Where that cut, and not the stars, would set "
+                "a distance, it was left empty."
+            )
 
 
 def search(
@@ -126,6 +152,8 @@ def search(
     """
     require(method in ("likelihood", "kmeans"), f"There is no method {method!r}. Choose likelihood or kmeans.")
     require(device in ("cpu", "cuda"), f"There is no device {device!r}. Choose cpu or cuda.")
+    if target is not None:
+        refuse_unused("a blind search", method=method != "likelihood", device=device != "cpu")
     problem = Device(device).problem()
     require(not problem, f"--device cuda {problem}. Leave it out to use the CPU.")
     known = catalogues_for(known)
@@ -135,22 +163,29 @@ def search(
         "search", {**settings, "column": dict(column or {}), "where": where, "device": device, "seed": seed}
     )
     with record.stage("catalogues"):
-        catalogue = read_catalogues(known)
+        catalogue = read_catalogues(known, column)
         wanted = resolve(target, catalogue) if target else None
     plan = Plan(method, streams, seed, Device(device))
-    with open_astrometry(as_list(inputs), record, plan, workers, scheduler, work) as astrometry:
+    with open_astrometry(as_list(inputs), record, plan, workers, scheduler, work, FEWEST_IN_LIST) as astrometry:
         log.info(record.ledger.summary())
         sky = astrometry.executor.skies[0]
         with record.stage("search"):
-            findings = fit_target(sky, wanted) if wanted else search_sky(astrometry.executor, plan)
+            outcome = fit_target(sky, wanted) if wanted else search_sky(astrometry.executor, plan)
+        if all(found.has_field for found in outcome.candidates):
+            require_stars(astrometry.executor, as_list(inputs), record.ledger)
     with record.stage("describe"):
-        chance = np.array([log_expected_false(found, len(sky)) for found in findings.candidates])
-        listed = findings.candidates[: 1 if wanted else count_listed(chance, fdr)]
+        placed = outcome.placed if wanted else outcome.listed(fdr)
+        listed = [one.found for one in placed]
         parents = parents_of(listed)
         listed = with_stars_shared(listed)
         objects, tracks = describe_objects(listed), describe_tracks(listed)
         objects["parent_id"] = MaskedColumn(parents, mask=parents < 0)
-        objects.update(significance_columns(chance[: len(listed)]))
+        objects.update(significance_columns(np.array([one.log_expected_false for one in placed])))
+        if outcome.fields > 1:
+            objects["field_id"] = np.array([one.field for one in placed], int)
+        record.ledger.note(*_caveats(listed, objects, outcome.fields))
+        if wanted:
+            record.findings["found_blind"] = not outcome.is_forced and bool(outcome.listed(fdr))
         names, matches = identify(objects, tracks, catalogue, sky)
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
@@ -160,8 +195,8 @@ def search(
         if len(astrometry.labels) == 1:
             del ours["file"]
         rows, member = hstack([annotated(ours), theirs]), ours["probability"] >= LISTED
-        seeds = describe_seeds(findings.seeds, listed)
-        chunks = describe_chunks(findings.chunks, seeds)
+        seeds = describe_seeds(outcome.seeds, listed)
+        chunks = describe_chunks(outcome.chunks, seeds)
     return Found(
         record,
         annotated(objects),
@@ -174,5 +209,5 @@ def search(
         astrometry.tables,
         sky,
         stars[member],
-        np.concatenate([stars[:0], *(seed.stars for seed in findings.seeds)]),
+        np.concatenate([stars[:0], *(seed.stars for seed in outcome.seeds)]),
     )

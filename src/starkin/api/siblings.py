@@ -1,8 +1,8 @@
 """Rank a survey's stars by how likely each was born with the given ones."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,15 +59,17 @@ class Siblings(Result):
         return siblings_page(self, self._stars, self._given)
 
 
-def _given_stars(of: Source, object: int | str | None) -> tuple[Columns, Array, Array]:
+def _given_stars(
+    of: Source, object: int | str | None, renames: Mapping[str, str] | None
+) -> tuple[Columns, Array, Array]:
     """The stars, each one's set, and the sets' names."""
     if isinstance(of, Result) or is_folder(of):
-        columns = read_members(of)[0]
-    elif isinstance(of, str) and not Path(of).expanduser().exists() and "/" not in of and "." not in of:
+        columns = read_members(of)
+    elif isinstance(of, str) and not os.path.exists(os.path.expanduser(of)) and "/" not in of and "." not in of:
         names = [name.strip() for name in of.split(",")]
         columns = Columns(Table({"source_id": names, "star_id": names}), f"--of {of}")
     else:
-        columns = Columns.read(of)
+        columns = Columns.read(of, renames, "of")
     column = columns.find("object_id", "group_id", "true_group")
     labels, names = cluster_labels(Columns(columns.table, columns.label, {"true_group": column})) if column else (
         np.zeros(len(columns), int), np.array(["0"])
@@ -101,7 +103,7 @@ def siblings(
     record = Record(
         "siblings", settings | {"all_stars": all_stars, "column": dict(column or {}), "where": where, "seed": seed}
     )
-    given, labels, names = _given_stars(of, object)
+    given, labels, names = _given_stars(of, object, column)
     prepared = Survey.of(read_survey(survey, record), record, workers)
     at = join(given, prepared.columns, prepared.stars.row)
     present = np.unique(labels[(at >= 0) & (labels >= 0)])

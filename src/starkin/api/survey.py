@@ -13,10 +13,11 @@ from starkin.chemistry.space import Space
 from starkin.chemistry.spectral_space import Reader, Reduced, learned_space
 from starkin.core.arrays import Array
 from starkin.core.errors import require
-from starkin.io.abundances import Abundances, read_abundances, read_photospheres
+from starkin.io.abundances import SURVEY_COLUMNS, Abundances, read_abundances, read_photospheres
 from starkin.io.columns import Columns
 from starkin.io.join import cluster_labels, join
 from starkin.io.read import Source, label
+from starkin.io.renames import check_renames
 from starkin.io.spectra import Spectra, read_survey_input
 from starkin.runs.record import Record
 
@@ -30,6 +31,7 @@ def element_list(elements: str | Sequence[str] | None) -> list[str] | None:
 
 
 def read_survey(source: Source, record: Record, catalogue: Source | None = None) -> Columns | Spectra:
+    check_renames(record.settings, SURVEY_COLUMNS)
     with record.stage("read"):
         survey = read_survey_input(source, catalogue, record.settings["column"], record.ledger)
         rows = len(survey if isinstance(survey, Columns) else survey.columns)
@@ -77,7 +79,7 @@ class Survey:
         with record.stage("learn"):
             space = self.whole.only(self.fitted)
             if calibrators is not None:
-                known = Columns.read(calibrators)
+                known = Columns.read(calibrators, record.settings["column"], "calibrators")
                 labels, at = cluster_labels(known)[0], join(known, self.columns, self.stars.row)
                 stars, first = np.unique(at[(at >= 0) & (labels >= 0)], return_index=True)
                 space = calibrate(space, stars, labels[(at >= 0) & (labels >= 0)][first])

@@ -13,14 +13,14 @@ from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.checks import known_names, shared_instruments
 from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES, Grouper, point_grouper
 from starkin.chemistry.pixel_distances import pixel_grouper
-from starkin.chemistry.prepare import choose_elements, named
+from starkin.chemistry.prepare import choose_elements, named, note_left_out
 from starkin.chemistry.scores import members_of, silhouettes
 from starkin.chemistry.space import fill_missing
 from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reader, Reduced, paper_space
 from starkin.chemistry.tagging import Tagging, check_held_out, tag_by_dbscan, tag_by_mixture
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed, significance_columns
-from starkin.core.errors import require
+from starkin.core.errors import refuse_unused, require
 from starkin.io.abundances import Abundances, read_abundances, read_photospheres
 from starkin.io.catalogues import read_catalogues
 from starkin.io.columns import Columns
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from starkin.report.page import Page
 
 log = logging.getLogger("starkin")
+_MOST_EPSILON = 100  # median distances between stars; every star is in one group long before
 
 
 @dataclass(repr=False, eq=False)
@@ -43,6 +44,7 @@ class Tagged(Result):
 
     groups: Table
     members: Table
+    dropped: Table
     _inputs: list[Columns]
     _stars: Abundances
     _tagging: Tagging
@@ -94,7 +96,9 @@ class Tagged(Result):
 
 def _paper_abundances(columns: Columns, record: Record) -> Abundances:
     ledger, stars = record.ledger, read_abundances(columns, record.ledger, where=record.settings["where"])
-    stars = stars.only(choose_elements(stars, record.settings["elements"], 0.8, columns.label))
+    elements = choose_elements(stars, record.settings["elements"], 0.8, columns.label)
+    note_left_out(stars, elements, record.settings["elements"], ledger)
+    stars = stars.only(elements)
     stars = stars.take(
         ledger.keep(np.ones(len(stars), bool), np.isfinite(stars.values).all(axis=1), "lacking an element")
     )
@@ -200,7 +204,16 @@ def tag(
     `masks` ("interpolate", "pairwise" or "common"), and whether to `fit_metallicity` at each pixel too.
     """
     require(method in ("mixture", "dbscan"), f"There is no method {method!r}. Choose mixture or dbscan.")
-    require(epsilon is None or (epsilon > 0 and method == "dbscan"), "--epsilon must be above 0, with --method dbscan.")
+    require(epsilon is None or 0 < epsilon <= _MOST_EPSILON, f"--epsilon must be above 0, and at most {_MOST_EPSILON}.")
+    for_spectra = {
+        "components": components != PAPER_COMPONENTS,
+        "masks": masks != "interpolate",
+        "fit_metallicity": fit_metallicity,
+    }
+    if method == "dbscan":
+        refuse_unused("--method mixture", calibrators=calibrators is not None, all_stars=all_stars)
+    else:
+        refuse_unused("--method dbscan", epsilon=epsilon, min_samples=min_samples != MIN_SAMPLES, **for_spectra)
     require(min_samples >= 2, "--min-samples must be 2 or more.")
     require(masks in MASKS, f"--masks must be one of {', '.join(MASKS)}.")
     require(components == 0 or 2 <= components <= 100, "--components must be 0, or between 2 and 100.")
@@ -209,7 +222,11 @@ def tag(
     settings |= {"all_stars": all_stars, "epsilon": epsilon, "min_samples": min_samples, "fdr": fdr}
     settings |= {"catalogue": catalogue, "components": components, "masks": masks, "fit_metallicity": fit_metallicity}
     record = Record("tag", {**settings, "column": dict(column or {}), "where": where, "seed": seed})
-    catalogues, given = read_catalogues(known), read_survey(input, record, catalogue)
+    catalogues, given = read_catalogues(known, column), read_survey(input, record, catalogue)
+    if isinstance(given, Columns):
+        refuse_unused("spectra", **for_spectra)
+    else:
+        refuse_unused("abundances", elements=elements)
     columns = given if isinstance(given, Columns) else given.columns
     if method == "dbscan":
         (stars, reduced, tagging), checks = _by_dbscan(given, record, workers), dict[str, Array]()
@@ -236,4 +253,6 @@ def tag(
         groups.update({name + "_h" * (name in ELEMENTS): centre for name, centre in zip(stars.elements, centres.T)})
         ours = Table({"group_id": found.group, "row": stars.row[found.star], "probability": found.probability})
         theirs = input_rows([columns.table], 0 * found.star, stars.row[found.star], ours.colnames)
-    return Tagged(record, annotated(groups), hstack([annotated(ours), theirs]), [columns], stars, tagging, reduced)
+        members = hstack([annotated(ours), theirs])
+        dropped = Table({"row": np.setdiff1d(np.arange(len(columns)), stars.row, assume_unique=True)})
+    return Tagged(record, annotated(groups), members, annotated(dropped), [columns], stars, tagging, reduced)

@@ -48,6 +48,9 @@ class Body:
     recession: float = 0.0  # the radial velocity as a motion, mas/yr
     peak: float = 0.0  # members for each field star, at the centre
     fills_patch: bool = False  # it is spread evenly over the stars that it was fitted to
+    parallax_cut: tuple[float, float] | None = (
+        None  # the data's, if it hides most of what they could say of the parallax
+    )
     track: Array | None = None  # a stream's
 
     @property
@@ -106,6 +109,7 @@ class Candidate:
     # Against the same stars as a loose group with no centre in the data. Such a group has a sequence too.
     localised_evidence: float = np.inf
     stars_per_deg2: float = 0.0  # around it
+    has_field: bool = True  # a member list has none, and so no evidence
     parent: "Candidate | None" = None  # the object that it lies within, or the cluster whose tails a stream is
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from starkin.astrometry.candidate import Candidate, Seed
+from starkin.astrometry.inference.lone import MOST_IN_LIST, lone_object
 from starkin.astrometry.inference.moves import settle
 from starkin.astrometry.inference.objects import candidates, sketches
 from starkin.astrometry.inference.scene import Scene
@@ -14,6 +15,7 @@ from starkin.astrometry.seeds.likelihood import add_likelihood_seeds
 from starkin.astrometry.seeds.pieces import Piece, find_pieces
 from starkin.astrometry.sky.chunks import FAR_TIER, Chunk
 from starkin.astrometry.sky.index import Sky, count
+from starkin.astrometry.sky.islands import Island
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 
@@ -23,6 +25,7 @@ Job = tuple[int, Chunk]  # a chunk and its number
 @dataclass
 class Findings:
     candidates: list[Candidate] = field(default_factory=list)
+    sketches: list[Candidate] = field(default_factory=list)  # that have yet to be fitted on cones of their own
     seeds: list[Seed] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
@@ -39,14 +42,15 @@ def _scene_of(sky: Sky, chunk: Chunk) -> tuple[Scene, Array] | None:
     return Scene(patch), is_own & patch.real
 
 
-def _objects(scene: Scene, is_whole_input: bool) -> list[Candidate]:
-    if not is_whole_input:
-        return sketches(scene)
-    settle(scene, scene.components)
-    return candidates(scene)
+def _add_objects(found: Findings, scene: Scene, chunk: Chunk) -> None:
+    if chunk.is_whole:
+        settle(scene, scene.components)
+        found.candidates += candidates(scene)
+    else:
+        found.sketches += sketches(scene)
 
 
-def _by_likelihood(plan: Plan, is_whole_input: bool, skies: list[Sky], jobs: list[Job]) -> Findings:
+def _by_likelihood(plan: Plan, skies: list[Sky], jobs: list[Job]) -> Findings:
     found = Findings()
     for number, chunk in jobs:
         if made := _scene_of(skies[chunk.tier], chunk):
@@ -54,14 +58,14 @@ def _by_likelihood(plan: Plan, is_whole_input: bool, skies: list[Sky], jobs: lis
             if chunk.tier != FAR_TIER:
                 seeds = add_likelihood_seeds(scene, core, plan.device)
                 found.seeds += [Seed(number, plan.method, stars) for stars in seeds]
-                found.candidates += _objects(scene, is_whole_input)
+                _add_objects(found, scene, chunk)
             pieces = find_pieces(scene, core, plan.device) if plan.streams and chunk.tier in (0, FAR_TIER) else []
             found.seeds += [Seed(number, "stream", piece.anchor) for piece in pieces]
             found.pieces += pieces
     return found
 
 
-def _by_kmeans(plan: Plan, is_whole_input: bool, skies: list[Sky], jobs: list[Job]) -> Findings:
+def _by_kmeans(plan: Plan, skies: list[Sky], jobs: list[Job]) -> Findings:
     found = Findings()
     jobs = [(number, chunk) for number, chunk in jobs if len(chunk) >= FEWEST_STARS]
     samples = [chunk.stars(skies[0]) for _, chunk in jobs]
@@ -72,10 +76,17 @@ def _by_kmeans(plan: Plan, is_whole_input: bool, skies: list[Sky], jobs: list[Jo
         if seeds and (made := _scene_of(skies[0], chunk)):
             add_kmeans_seeds(made[0], [seed.stars for seed in seeds], plan.device)
             found.seeds += seeds
-            found.candidates += _objects(made[0], is_whole_input)
+            _add_objects(found, made[0], chunk)
     return found
 
 
-def search_chunks(plan: Plan, is_whole_input: bool, skies: list[Sky], jobs: list[Job]) -> Findings:
-    """Seed a batch of chunks. A chunk that is the whole input gives finished objects, and any other gives sketches."""
-    return (_by_kmeans if plan.method == "kmeans" else _by_likelihood)(plan, is_whole_input, skies, jobs)
+def member_list(skies: list[Sky], island: Island) -> Candidate | None:
+    """The cluster that a field is, if it is nothing else."""
+    if island.stars > MOST_IN_LIST:
+        return None
+    return lone_object(skies[0].read(skies[0].spans(island.pixels, island.order)))
+
+
+def search_chunks(plan: Plan, skies: list[Sky], jobs: list[Job]) -> Findings:
+    """Seed a batch of chunks. A chunk that is a whole field gives finished objects, and any other gives sketches."""
+    return (_by_kmeans if plan.method == "kmeans" else _by_likelihood)(plan, skies, jobs)

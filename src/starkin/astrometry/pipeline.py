@@ -5,22 +5,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from starkin.astrometry.candidate import Candidate
-from starkin.astrometry.chunk_search import Findings, search_chunks
+from starkin.astrometry.chunk_search import Findings, member_list, search_chunks
 from starkin.astrometry.cones import plan_cones, search_cone
 from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.sameness import without_repeats
 from starkin.astrometry.match.sheets import join_sheets
+from starkin.astrometry.outcome import Outcome, Placed
 from starkin.astrometry.plan import Plan
 from starkin.astrometry.seeds.pieces import Piece
 from starkin.astrometry.seeds.record import distinct_seeds
 from starkin.astrometry.sky.chunks import FAR_TIER, Chunk, plan_chunks, shifted_chunks
 from starkin.astrometry.sky.index import Sky
+from starkin.astrometry.sky.islands import Island, islands_of
 from starkin.astrometry.sky.tiers import tiers
 from starkin.astrometry.streams.follow import follow
 from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
 from starkin.astrometry.streams.stretch import holes_of
+from starkin.io.healpix import pixels_at
 from starkin.runs.threads import map_threads
 
 _THINNER = 0.35  # a tier is searched if it has at most this share of the stars of the last one that was
@@ -48,19 +53,21 @@ class InMemory:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)
 
 
-def _further_chunks(skies: list[Sky], first: list[Chunk], plan: Plan) -> list[Chunk]:
-    """The paper's shifted set for k-means; otherwise the tiers of nearby stars, and that for streams."""
+def _chunks_of(skies: list[Sky], plan: Plan, island: Island | None) -> list[Chunk]:
+    """The first set; then the paper's shifted set for k-means, or else the tiers of nearby and of far stars."""
+    chunks = plan_chunks(skies[0], 0, island)
+    if len(chunks) == 1:
+        return chunks
     if plan.method == "kmeans":
-        return shifted_chunks(skies[0], first)
-    further: list[Chunk] = []
-    latest = first
+        return chunks + shifted_chunks(skies[0], chunks)
+    latest = chunks.copy()
     for tier in range(1, FAR_TIER):
         if len(latest) > 1 and len(skies[tier]) < _THINNER * len(skies[latest[0].tier]):
-            latest = plan_chunks(skies[tier], tier)
-            further += latest
-    if len(first) > 1 and plan.streams:
-        further += [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER) if chunk.radius_deg > STEP_DEG / 2]
-    return further
+            latest = plan_chunks(skies[tier], tier, island)
+            chunks += latest
+    if plan.streams:
+        chunks += [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER, island) if chunk.radius_deg > STEP_DEG / 2]
+    return chunks
 
 
 def _on_own_cones(executor: Executor, sketches: list[Candidate]) -> list[Candidate]:
@@ -80,20 +87,31 @@ def _with_streams(executor: Executor, objects: list[Candidate], pieces: list[Pie
     return with_streams(objects, [found for found in streams if found])
 
 
-def search_sky(executor: Executor, plan: Plan) -> Findings:
-    """Every candidate once, the least likely to be chance first."""
-    first = plan_chunks(executor.skies[0])
-    chunks = first + _further_chunks(executor.skies, first, plan)
+def _placed(found: Candidate, islands: list[Island]) -> Placed:
+    """A find is on the island of its likeliest star."""
+    star = found.stars[np.argsort(-found.probability)[:1]]
+    on = [island.holds(pixels_at(star["ra"], star["dec"])).any() for island in islands] if islands[1:] else [True]
+    field = int(np.argmax(on))
+    return Placed(found, field, log_expected_false(found, islands[field].stars))
+
+
+def search_sky(executor: Executor, plan: Plan) -> Outcome:
+    """Every candidate once, the member lists and then the least likely to be chance first."""
+    islands = islands_of(executor.skies[0])
+    lists = executor.map(member_list, islands, "Looking for member lists")
+    searched = [island if islands[1:] else None for island, found in zip(islands, lists) if not found]
+    chunks = [chunk for island in searched for chunk in _chunks_of(executor.skies, plan, island)]
     jobs = list(enumerate(chunks))
     size = plan.device.batch(len(jobs))
     batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-    results: list[Findings] = executor.map(partial(search_chunks, plan, len(first) == 1), batches, "Searching chunks")
+    results: list[Findings] = executor.map(partial(search_chunks, plan), batches, "Searching chunks")
 
     objects = [found for result in results for found in result.candidates]
-    if len(first) > 1:
-        objects = _on_own_cones(executor, objects)
+    if not all(chunk.is_whole for chunk in chunks):
+        objects += _on_own_cones(executor, [found for result in results for found in result.sketches])
     if plan.method == "kmeans":  # the paper's seeds are of localised populations
         objects = [found for found in objects if not found.body.fills_patch]
     objects = join_sheets(_with_streams(executor, objects, [piece for result in results for piece in result.pieces]))
-    objects.sort(key=lambda found: log_expected_false(found, len(executor.skies[0])))
-    return Findings(objects, distinct_seeds([seed for result in results for seed in result.seeds]), chunks)
+    placed = sorted((_placed(found, islands) for found in objects), key=lambda one: one.log_expected_false)
+    placed = [Placed(found, field, np.nan) for field, found in enumerate(lists) if found] + placed
+    return Outcome(placed, len(islands), distinct_seeds([seed for result in results for seed in result.seeds]), chunks)

@@ -6,7 +6,7 @@ import numpy as np
 from astropy.table import Table
 
 from starkin.astrometry.candidate import Candidate, Seed
-from starkin.astrometry.chunk_search import Findings
+from starkin.astrometry.chunk_search import member_list
 from starkin.astrometry.cones import CONE_RADII
 from starkin.astrometry.describe import describe_objects
 from starkin.astrometry.inference.bodies import body_of
@@ -17,15 +17,18 @@ from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.names import compare
 from starkin.astrometry.model.fit import unbounded
 from starkin.astrometry.model.priors import typical_dispersion
+from starkin.astrometry.outcome import Outcome, Placed
 from starkin.astrometry.plan import FEWEST_STARS
 from starkin.astrometry.seeds.anchors import Anchors
 from starkin.astrometry.seeds.likelihood import add_likelihood_seeds
 from starkin.astrometry.sky.chunks import CHUNK_STARS
-from starkin.astrometry.sky.index import Sky, count
+from starkin.astrometry.sky.index import Sky, count, directions
+from starkin.astrometry.sky.islands import islands_of
 from starkin.astrometry.sky.patch import Patch
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
+from starkin.io.healpix import pixels_at
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 from starkin.kernels.device import CPU
@@ -61,14 +64,17 @@ def resolve(target: str, known: Table) -> dict[str, float]:
     return dict(zip(_FIELDS, numbers + [np.nan] * 4))
 
 
+def _matching(found: list[Candidate], target: dict[str, float]) -> list[Candidate]:
+    entry = {name: np.array([value]) for name, value in target.items()}
+    return [one for one, row in zip(found, describe_objects(found)) if compare(row, entry)[1].max() <= 1]
+
+
 def _found_blind(scene: Scene, target: dict[str, float]) -> Candidate | None:
     add_likelihood_seeds(scene, scene.patch.real, CPU)
     settle(scene, scene.components)
     # A find that chance would give anyway is no better a start than the target's own figures.
     found = [one for one in candidates(scene) if log_expected_false(one, len(scene.patch.stars)) < 0]
-    entry = {name: np.array([value]) for name, value in target.items()}
-    matching = [one for one, row in zip(found, describe_objects(found)) if compare(row, entry)[1].max() <= 1]
-    return max(matching, key=lambda one: one.evidence, default=None)
+    return max(_matching(found, target), key=lambda one: one.evidence, default=None)
 
 
 def _start(scene: Scene, target: dict[str, float], radius_deg: float) -> tuple[Array, int]:
@@ -100,22 +106,29 @@ def _bounds_about(theta: Array) -> Array:
     return bounds
 
 
-def fit_target(sky: Sky, target: dict[str, float]) -> Findings:
+def fit_target(sky: Sky, target: dict[str, float]) -> Outcome:
     """Search its surroundings blind, so that its neighbours are modelled; if that misses it, fit it where it is."""
     centre = sphere.direction(target["ra"], target["dec"])
     radius = target["radius_deg"] if target["radius_deg"] > 0 else _POINTING_DEG
     require(
         count(sky.spans_near(centre, 3 * radius + _NEAR_DEG))
-        and len(sky.cone(centre, CONE_RADII * radius + _AROUND_DEG)) >= FEWEST_STARS,
+        and len(sky.cone(centre, CONE_RADII * radius + _AROUND_DEG)) >= min(FEWEST_STARS, len(sky) / 2),
         f"The input has no stars at the target, RA {target['ra']:.3f}, Dec {target['dec']:.3f}. Check --target.",
     )
-    patch = Patch.of(sky.surroundings(centre, CONE_RADII * radius, CHUNK_STARS // 2), centre)
+    stars = sky.surroundings(centre, CONE_RADII * radius, CHUNK_STARS // 2)
+    pixels = pixels_at(stars["ra"], stars["dec"])
+    nearest = np.argmax(directions(stars) @ centre)
+    island = next(island for island in islands_of(sky) if island.holds(pixels[[nearest]]).any())
+    if (found := member_list([sky], island)) and _matching([found], target):
+        return Outcome([Placed(found, 0, np.nan)])
+    patch = Patch.of(stars[island.holds(pixels)], centre)
     scene = Scene(patch)
     if found := _found_blind(scene, target):
-        return Findings([found])
+        return Outcome([Placed(found, 0, log_expected_false(found, island.stars))])
     theta, anchor = _start(scene, target, radius)
     bounds = _bounds_about(theta)
     forced = scene.components_of(scene.fit(theta[None], bounds=bounds)[0])
     scene.exchange([], forced)
     found = candidate_of(scene, forced, body_of(scene, forced), bounds)
-    return Findings([found], [Seed(0, "target", patch.stars[patch.source[[anchor]]])])
+    seed = Seed(0, "target", patch.stars[patch.source[[anchor]]])
+    return Outcome([Placed(found, 0, log_expected_false(found, island.stars))], seeds=[seed], is_forced=True)

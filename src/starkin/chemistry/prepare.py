@@ -10,12 +10,16 @@ from starkin.core.arrays import Array
 from starkin.core.errors import require
 from starkin.io.abundances import Abundances
 from starkin.io.ledger import Ledger
+from starkin.io.rounding import blurred, rounding_steps
 
 FEWEST_STARS, FEWEST_ELEMENTS = 50, 3
 _GIANT_LOGG = 3.6
 _GOOD_SNR = 70.0
 _EVOLVED_DEX = 0.025  # the scatter in [C/N] that Teff and log g must explain
 _SOLAR_C_OVER_N = 4.0
+_FINEST_STEP = 1e-4  # dex
+_COARSE_STEP = 0.005  # dex; a finer lattice is lost in the errors
+_STEPS_IN_SPREAD = 4.0  # with fewer, a distribution's own peak looks like a pile-up
 
 
 def named(elements: Sequence[str]) -> str:
@@ -57,6 +61,32 @@ def like_with_like(stars: Abundances, ledger: Ledger) -> Abundances:
     return stars.take(kept)
 
 
+def note_left_out(stars: Abundances, kept: Sequence[str], wanted: Sequence[str] | None, ledger: Ledger) -> None:
+    reasons = []
+    for element, values in zip(stars.elements, stars.values.T):
+        share = np.isfinite(values).mean()
+        if element not in kept:
+            is_constant = share and not np.fmax.reduce(values) > np.fmin.reduce(values)
+            cause = "not in --elements" if wanted else "constant" if is_constant else f"in {share:.0%} of the stars"
+            reasons.append(f"{named([element])} ({cause})")
+    if reasons:
+        ledger.note(f"Elements left out of the fit: {', '.join(reasons)}.")
+
+
+def _are_piled(column: Array, steps: Array) -> Array:
+    """Which values are far commoner than those beside them that were rounded alike."""
+    column = np.round(column, 6)
+    are_piled = np.zeros(len(column), bool)
+    for step in np.unique(steps):
+        own = (steps == step) & np.isfinite(column)
+        levels, counts = np.unique(column[own], return_counts=True)
+        if len(levels) > 1 and column[own].std() > _STEPS_IN_SPREAD * step:
+            around = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 4, mode="reflect"), 9)
+            usual = np.partition(around, 6, axis=1)[:, 6]
+            are_piled |= own & np.isin(column, levels[counts > 2 * usual + 6 * np.sqrt(usual) + 4])
+    return are_piled
+
+
 def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledger) -> Abundances:
     """Stars that share a value exactly are not thereby siblings.
 
@@ -64,23 +94,20 @@ def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledg
     step. Both are looked for in [X/Fe] too, since that is what most pipelines fit.
     """
     values, errors = stars.values.copy(), stars.errors.copy()
-    iron = stars.values[:, stars.elements.index("fe")] if "fe" in stars.elements else 0
     for j, element in enumerate(stars.elements):
-        for column in (stars.values[:, j], stars.values[:, j] - iron)[: 1 + (element != "fe" and np.ndim(iron))]:
-            levels, counts = np.unique(np.round(column[np.isfinite(column)], 6), return_counts=True)
-            if len(levels) < 2:
-                continue
-            around = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 4, mode="reflect"), 9)
-            usual = np.partition(around, 6, axis=1)[:, 6]
-            piled = levels[counts > 2 * usual + 6 * np.sqrt(usual) + 4]
-            if len(piled):
-                values[np.isin(np.round(column, 6), piled), j] = np.nan
-                ledger.note(f"{named([element])} piles up at single values, which were treated as missing.")
-        levels = np.unique(np.round(stars.values[:, j], 6))
-        if (step := np.nanmedian(np.diff(levels[np.isfinite(levels)]))) > 0.004 and len(levels) < len(stars) / 2:
-            values[:, j] += rng.uniform(-step / 2, step / 2, len(stars))
-            errors[:, j] = np.hypot(errors[:, j], step / 6**0.5)
-            ledger.note("Rounded values were spread over their step.")
+        columns = [stars.values[:, j]]
+        if element != "fe" and "fe" in stars.elements:
+            columns.append(stars.values[:, j] - stars.values[:, stars.elements.index("fe")])
+        steps = [rounding_steps(column, _FINEST_STEP) for column in columns]
+        are_piled = np.any([_are_piled(*pair) for pair in zip(columns, steps)], axis=0)
+        if are_piled.any():
+            values[are_piled, j] = np.nan
+            ledger.note(f"{named([element])} piles up at single values, which were treated as missing.")
+        coarsest = np.max(steps, axis=0)
+        coarsest[coarsest < _COARSE_STEP] = 0
+        if coarsest.any():
+            values[:, j], errors[:, j] = blurred(values[:, j], errors[:, j], coarsest, rng)
+            ledger.note(f"Abundances were rounded to {coarsest.max():g} dex, which was added to their errors.")
     return replace(stars, values=values, errors=errors)
 
 
@@ -130,6 +157,7 @@ def prepare(
     """The stars that are kept, their space in every element worth having, and which of those are to be fitted."""
     fitted = choose_elements(stars, wanted, 0.3, label)
     common = choose_elements(stars, None, 0.3, label) if len(fitted) < len(stars.elements) > FEWEST_ELEMENTS else []
+    note_left_out(stars, fitted, wanted, ledger)
     stars = _without_artefacts(stars.only([name for name in stars.elements if name in fitted + common]), rng, ledger)
     if not wanted:
         stars, fitted = _without_dredge_up(stars, fitted, ledger)

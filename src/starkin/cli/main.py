@@ -169,7 +169,7 @@ app.add_typer(simulate, name="simulate")
 
 
 def run() -> None:
-    logging.getLogger("starkin").addHandler(logging.StreamHandler(sys.stderr))
+    logging.getLogger("starkin").handlers = [logging.StreamHandler(sys.stderr)]
     try:
         app()
     except (InputError, OSError) as error:

@@ -12,8 +12,10 @@ def count_listed(log_expected_false: Array, fdr: float) -> int:
     """How many of the strongest finds to list. They come sorted, strongest first.
 
     This is Benjamini & Hochberg's (1995) cut, made among the finds that are not beyond doubt. Counting those too would
-    let each famous cluster in a field pay for a false one.
+    let each famous cluster in a field pay for a false one. A rate of 1 lists every candidate.
     """
+    if fdr >= 1:
+        return len(log_expected_false)
     ranks = np.maximum(np.cumsum(log_expected_false > np.log(BEYOND_DOUBT)), 1)
     passing = np.flatnonzero(log_expected_false <= np.log(fdr * ranks))
     return int(passing[-1]) + 1 if len(passing) else 0

@@ -8,3 +8,9 @@ class InputError(ValueError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def refuse_unused(goes_with: str, **given: object) -> None:
+    """Refuse options that would change nothing. Each keyword is an option, and is true if the user set it."""
+    for name, is_set in given.items():
+        require(not is_set, f"--{name.replace('_', '-')} goes with {goes_with}, and has no use here. Leave it out.")

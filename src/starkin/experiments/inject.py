@@ -13,7 +13,7 @@ from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, shown
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.astrometry.plan import Plan
-from starkin.core.errors import require
+from starkin.core.errors import refuse_unused, require
 from starkin.experiments.inject_sky import Plant, known_members, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey
 from starkin.io.bulk import BULK_NAME
@@ -187,8 +187,11 @@ def inject(
         as_list(inputs),
     )
     if _is_survey(sources, record.settings):
+        for_sky = {"shape": shape != "plummer", "no_photometry": not photometry, "region": region is not None}
+        refuse_unused("astrometry", distances=distances, radii=radii, work=work, **for_sky)
         table = _in_survey(read_survey(sources[0], record), record, workers)
     else:
+        refuse_unused("abundances", elements=elements, calibrators=calibrators is not None, all_stars=all_stars)
         table = _in_sky(sources, record, workers, work)
     keys = table.colnames[: table.colnames.index("found")]
     grouped = table[*keys, "found"].group_by(keys).groups

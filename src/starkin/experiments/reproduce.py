@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from starkin.io.columns import Columns
 from starkin.io.read import Source, as_list
 from starkin.mocks.survey import SPREAD_NAMES, Design, draw_clusters
 from starkin.report.objects import seeding_table
-from starkin.runs.cache import cache_folder, code_key, keep, kept, key_of
+from starkin.runs.cache import cache_folder, code_key, key_of, remembered
 from starkin.runs.record import Record
 from starkin.runs.threads import with_progress
 
@@ -170,12 +171,8 @@ def reproduce(
 
     def step(function: Callable[..., Any], *arguments: Any) -> Any:
         place = cache_folder() / "reproduce" / key_of(code_key(), function.__name__, arguments)
-        if full and place.exists():
-            return kept(place)
-        result = function(*arguments, workers)
-        if full:
-            keep(place, result)
-        return result
+        make = partial(function, *arguments, workers)
+        return remembered(place, make) if full else make()
 
     cases, results = _cases(full, seed), dict[str, Any]()
     with record.stage("Gökçen et al."):

@@ -6,14 +6,44 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from starkin.core.arrays import Array
-from starkin.core.errors import require
+from starkin.core.errors import InputError, require
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
-from starkin.io.spellings import ELEMENTS, ratio_spellings
+from starkin.io.spellings import ELEMENTS, plain, ratio_spellings
+from starkin.io.visits import best_visits
 from starkin.io.where import passes
 
 _STAR_BAD, _REPEAT = 1 << 23, 1 << 4  # bits of APOGEE's ASPCAPFLAG and EXTRATARG
 _DEX = (-9.0, 9.0)
+_MOST_TYPICAL_DEX = 2.5  # no sample's median [X/H] is higher, while log ε is for every light element but lithium
+_MOST_SNR = 1e6
+# log ε in the Sun's photosphere (Asplund et al. 2009)
+_SUN = {
+    "li": 1.05, "c": 8.43, "n": 7.83, "cn": 8.53, "o": 8.69, "na": 6.24, "mg": 7.60, "al": 6.45, "si": 7.51, "p": 5.41,
+    "s": 7.12, "k": 5.03, "ca": 6.34, "sc": 3.15, "ti": 4.95, "v": 3.93, "cr": 5.64, "mn": 5.43, "fe": 7.50, "co": 4.99,
+    "ni": 6.22, "cu": 4.19, "zn": 4.56, "ge": 3.65, "rb": 2.52, "sr": 2.87, "y": 2.21, "zr": 2.58, "mo": 1.88,
+    "ru": 1.75, "ba": 2.18, "la": 1.10, "ce": 1.58, "pr": 0.72, "nd": 1.42, "sm": 0.96, "eu": 0.52, "yb": 0.84,
+}  # fmt: skip
+
+
+def _flag_names(name: str) -> tuple[str, ...]:
+    return f"flag_{name}", f"{name}_flag", f"{name}_flags", f"f_{name}"
+
+
+def _error_names(name: str) -> tuple[str, ...]:
+    return f"{name}_err", f"{name}_error", f"e_{name}", f"cov_e_{name}"
+
+
+_RATIOS = [name for element in ELEMENTS for name, _ in ratio_spellings(element)]
+_OF_A_STAR = (
+    "teff logg snr star_id source_id ra dec l b pmra pmdec parallax telescope fibre plate m_h aspcapflag aspcapflags "
+    "extratarg flag_sp flag_sp_fit flag_bad flux flux_err ivar mask"
+)
+# Every column that is looked for.
+SURVEY_COLUMNS = (
+    *_OF_A_STAR.split(),
+    *(name for ratio in _RATIOS for name in (ratio, *_flag_names(ratio), *_error_names(ratio))),
+)
 
 
 @dataclass(frozen=True)
@@ -58,28 +88,20 @@ def _element(columns: Columns, element: str) -> tuple[Array, Array, str] | None:
     if not found:
         return None
     name, base = min(found, key=lambda pair: pair[0] not in columns.renamed)
-    values = columns.numbers(name, valid=_DEX)
+    values = columns.numbers(name) - (_SUN[element] if base == "logeps" else 0)
+    values[(values < _DEX[0]) | (values > _DEX[1])] = np.nan
+    sample = values[np.isfinite(values)][:: len(values) // 1000 + 1]
+    if element != "li" and len(sample) and np.median(sample) > _MOST_TYPICAL_DEX:
+        theirs = columns.need(name)
+        raise InputError(
+            f"{columns.label}: column {theirs} is about {np.median(sample):.1f}, so it cannot be relative to the Sun. "
+            f"If it is log ε, say so with --column logeps_{element}={theirs}, and likewise for each element."
+        )
     galah_dr4 = columns.find("flag_sp_fit", "snr_px_ccd3")  # which says to ignore the flag on iron
     if not (element == "fe" and galah_dr4):
-        values[columns.numbers(f"flag_{name}", f"{name}_flag", f"{name}_flags", f"f_{name}") > 0] = np.nan
-    errors = columns.numbers(f"{name}_err", f"{name}_error", f"e_{name}", f"cov_e_{name}", valid=(1e-6, 9))
+        values[columns.numbers(*_flag_names(name)) > 0] = np.nan
+    errors = columns.numbers(*_error_names(name), *_error_names(plain(columns.need(name))), valid=(1e-6, 9))
     return values, errors, base
-
-
-def _first_visits(columns: Columns, stars: Abundances) -> Array:
-    """False for all but the best row of each star, which would otherwise be its own sibling."""
-    best_first = np.argsort(-np.nan_to_num(stars.snr), kind="stable")
-    first = np.ones(len(stars), bool)
-    for kind in "star_id", "source_id":
-        names = columns.identifiers(kind)[stars.row]
-        named = best_first[(names != "")[best_first] & first[best_first]]
-        first[named] = False
-        first[named[np.unique(names[named], return_index=True)[1]]] = True
-    # Without identifiers, a repeated row still shows by agreeing in six or more elements.
-    values = np.nan_to_num(stars.values[first], nan=99)
-    same = (values[1:] == values[:-1]).all(axis=1) & ((values[1:] != 99).sum(axis=1) >= 6)
-    first[np.flatnonzero(first)[1:][same]] = False
-    return first
 
 
 def read_abundances(columns: Columns, ledger: Ledger, *, where: str | None = None) -> Abundances:
@@ -95,6 +117,10 @@ def read_abundances(columns: Columns, ledger: Ledger, *, where: str | None = Non
         require("fe" in found, f"{columns.label} has [X/Fe] but no [Fe/H]. Name it with --column fe_h=NAME.")
         iron = found["fe"][0]
         ledger.note("[X/Fe] was converted to [X/H].")
+    if any(base == "logeps" for _, _, base in found.values()):
+        ledger.note("log ε was converted to [X/H] with the Sun of Asplund et al. (2009).")
+    if unquoted := [element.title() for element, (_, errors, _) in found.items() if np.isnan(errors).all()]:
+        ledger.note(f"No errors were found for {', '.join(unquoted)}.")
     values = np.column_stack([values + iron if base == "fe" else values for values, _, base in found.values()])
     return _select(
         columns, tuple(found), values, np.column_stack([errors for _, errors, _ in found.values()]), where, ledger
@@ -113,7 +139,7 @@ def _select(
 ) -> Abundances:
     teff, logg = columns.numbers("teff", valid=(1000, 1e5)), columns.numbers("logg", valid=(-2, 10))
     stars = Abundances(
-        elements, np.arange(len(columns)), values, errors, teff, logg, columns.numbers("snr", valid=(0, 1e6))
+        elements, np.arange(len(columns)), values, errors, teff, logg, columns.numbers("snr", valid=(0, _MOST_SNR))
     )
     ledger.rows_read += len(stars)
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
@@ -122,8 +148,13 @@ def _select(
         kept = ledger.keep(kept, np.isfinite(values).any(axis=1), "without abundances")
     else:
         kept = ledger.keep(kept, np.isfinite(teff + logg), "without Teff or log g")
-    kept = ledger.keep(kept, ~_bit(columns, "extratarg", _REPEAT), "repeats of another row")
     rows = np.flatnonzero(kept)
     keys = np.nan_to_num(np.c_[values, teff, logg][rows], nan=99)
     stars = stars.take(rows[np.argsort(np.ascontiguousarray(keys).view(f"S{8 * keys.shape[1]}")[:, 0], kind="stable")])
-    return stars.take(ledger.keep(np.ones(len(stars), bool), _first_visits(columns, stars), "repeats of another row"))
+    # APOGEE marks all but its own choice among a star's rows, but a table may hold only a marked one.
+    merit = np.nan_to_num(stars.snr) - _MOST_SNR * _bit(columns, "extratarg", _REPEAT)[stars.row]
+    are_best = best_visits(columns, stars.row, stars.values, np.c_[stars.teff, stars.logg], merit)
+    if lacking := [name for name in ("teff", "logg", "snr") if not columns.find(name)]:
+        ledger.note(f"Columns not found: {', '.join(lacking)}. If the table has one, name it with --column.")
+    ledger.note(*columns.notes)
+    return stars.take(ledger.keep(np.ones(len(stars), bool), are_best, "repeats of another row"))

@@ -15,7 +15,7 @@ from isal import igzip
 
 from starkin.core.errors import require
 from starkin.io.arrow import declared_columns, from_arrow
-from starkin.io.columns import Columns
+from starkin.io.columns import Columns, check_named
 from starkin.io.read import read_table, reading
 from starkin.io.region import Region
 from starkin.io.spellings import count_known
@@ -99,4 +99,6 @@ def read_piece(piece: Piece, renamed: Mapping[str, str], also: list[str]) -> tup
             require(piece.md5 in ("", digest), f"{piece.path} is damaged: it does not match {SUMS}. Download it again.")
             archive = BULK_NAME.search(piece.path.name)
             table = from_arrow(_read_archive_csv(data, named)) if archive else read_table(piece.path, named)
-    return Columns(table, str(piece.path), renamed), digest
+    columns = Columns.of(table, piece.path, renamed)
+    check_named([columns], renamed)
+    return columns, digest

@@ -1,7 +1,7 @@
 """Catalogues of known objects, to one table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +32,7 @@ def _track_points(columns: Columns, name: str) -> Columns:
     return Columns(table, columns.label)
 
 
-def _read_catalogue(source: Source) -> Table:
-    columns = Columns.read(source)
+def _entries(columns: Columns) -> Table:
     if track := _TRACK_FILE.fullmatch(Path(columns.label).name):
         columns = _track_points(columns, track[1])
     columns.need("name")
@@ -61,10 +60,11 @@ def _read_catalogue(source: Source) -> Table:
     return table[np.isfinite(ra + dec)]
 
 
-def read_catalogues(sources: Sequence[Source]) -> Table:
+def read_catalogues(sources: Sequence[Source], column: Mapping[str, str] | None = None) -> Table:
     """One row per entry, in the order given (a folder gives its files): catalogue, name, aliases, position, motion,
     parallax, radius_deg.
     """
     sources = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
     nothing = {"name": [""], "ra": [np.nan], "dec": [np.nan]}
-    return vstack([_read_catalogue(source) for source in sources or [nothing]])
+    tables = Columns.read_each(sources, column, "known") or [Columns.read(nothing)]
+    return vstack([_entries(columns) for columns in tables])

@@ -1,6 +1,6 @@
 """A user's table seen under our column names and units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import erfa
@@ -12,11 +12,16 @@ from astropy.table import Table
 
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
-from starkin.io.read import Source, label, read_table
-from starkin.io.spellings import plain, spellings, split_unit, unit_of
+from starkin.io.fills import are_codes, piled_up
+from starkin.io.read import NOTES, Source, label, read_table
+from starkin.io.renames import renames_for
+from starkin.io.spellings import is_measurement, plain, spellings, split_unit, unit_of
 from starkin.io.text import MISSING
 
-_MISSING_CODES = (-9999, -9999.99, -9999.9, -999.99, -999.999, -999, 9999, 9999.99, -99999)
+LONGEST_TEXT = 1000  # characters of a cell; NumPy would widen every cell of a column to the longest
+_FEWEST_ROUNDED = 3  # one Gaia identifier in 125 ends in 000 by chance
+_SPREADSHEET_DIGITS = 15
+_SAMPLE = 1000  # rows
 _UNIT_WORDS = {"degrees": "deg", "radians": "rad", "hours": "hourangle", "h": "hourangle"}
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf)$"
 
@@ -26,14 +31,32 @@ class Columns:
     table: Table
     label: str
     renamed: Mapping[str, str] = field(default_factory=dict)  # ours: theirs, as the user gave them
+    role: str = ""  # the option that gave a side table, such as known
+    notes: list[str] = field(default_factory=list)  # of what was left out, or not taken at face value
 
     @classmethod
-    def read(cls, source: Source, renamed: Mapping[str, str] | None = None, glance: bool = False) -> "Columns":
-        renamed = {plain(ours): theirs for ours, theirs in (renamed or {}).items()}
-        columns = cls(read_table(source, renamed.values(), glance), label(source), renamed)
-        for ours in renamed:
-            columns.need(ours)
-        return columns
+    def of(cls, table: Table, source: Source, column: Mapping[str, str] | None = None, role: str = "") -> "Columns":
+        """`column` is as the user gave it. The pairs that name one of this table's columns apply."""
+        has = {plain(name) for name in table.colnames}
+        renamed = {ours: theirs for ours, theirs in renames_for(column, role).items() if plain(theirs) in has}
+        notes = [f"{label(source)}: {note}" for note in table.meta.get(NOTES, [])]
+        return cls(table, label(source), renamed, role, notes)
+
+    @classmethod
+    def read_each(
+        cls, sources: Sequence[Source], column: Mapping[str, str] | None = None, role: str = "", glance: bool = False
+    ) -> list["Columns"]:
+        """Each pair of `column` must name a column of at least one table."""
+        named = list(renames_for(column, role).values())
+        tables = [cls.of(read_table(source, named, glance), source, column, role) for source in sources]
+        check_named(tables, column)
+        return tables
+
+    @classmethod
+    def read(
+        cls, source: Source, column: Mapping[str, str] | None = None, role: str = "", glance: bool = False
+    ) -> "Columns":
+        return cls.read_each([source], column, role, glance)[0]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -47,20 +70,35 @@ class Columns:
             found = [name for simple, name in names if simple == key]
             if spelling in found:
                 return spelling
-            require(len(found) < 2, f"{self.label}: {' or '.join(found)} could be {ours[0]}. Choose with --column.")
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.label}: {' or '.join(found)} could be {ours[0]}. "
+                    f"Choose with --column {self._as_option(ours[0])}=NAME."
+                )
             if found:
                 return found[0]
         return None
 
     def need(self, ours: str) -> str:
-        name, names = self.find(ours), self.table.colnames
-        if name is None:
-            listed = ", ".join(name[:30] for name in names[:25]) + (", ..." if len(names) > 25 else "")
-            raise InputError(
-                f"{self.label} has no column {self.renamed.get(ours, ours)}. Its columns are: {listed}. "
-                f"Name the right one with --column {ours}=NAME."
-            )
-        return name
+        if name := self.find(ours):
+            return name
+        raise self.lacking(ours, ours)
+
+    def lacking(self, ours: str, theirs: str) -> InputError:
+        names = self.table.colnames
+        listed = ", ".join(name[:30] for name in names[:25]) + (", ..." if len(names) > 25 else "")
+        return InputError(
+            f"{self.label} has no column {theirs}. Its columns are: {listed}. "
+            f"Name the right one with --column {self._as_option(ours)}=NAME."
+        )
+
+    def _as_option(self, ours: str) -> str:
+        return f"{self.role}.{ours}" if self.role else ours
+
+    def unit(self, ours: str) -> str:
+        """The unit that the file gives for a column, if any."""
+        name = self.find(ours)
+        return str(self.table[name].unit or split_unit(name)[1]) if name else ""
 
     def numbers(self, *ours: str, valid: tuple[float, float] = (-1e15, 1e15)) -> Array:
         """A column as float64 in our unit. NaN where it is missing, a code for missing, or outside `valid`."""
@@ -71,11 +109,29 @@ class Columns:
         require(column.ndim == 1, f"{self.label}: column {name} holds arrays. Name another with --column.")
         values = np.array(column, float) if column.dtype.kind in "biuf" else self._parse(name)
         values[np.ma.getmaskarray(column)] = np.nan
-        large = np.flatnonzero(np.abs(values) >= 999)
-        values[large[np.isin(np.round(values[large], 3), _MISSING_CODES)]] = np.nan
+        values[are_codes(values)] = np.nan
+        for fill in piled_up(values) if is_measurement(ours[0]) else []:
+            values[values.astype(np.float32) == np.float32(fill)] = np.nan
+            self.notes.append(f"Column {name} piles up at {fill:g}, which was taken for an empty cell.")
         values *= self._factor(name, unit_of(ours[0]))
         values[~((values >= valid[0]) & (values <= valid[1]))] = np.nan
         return values
+
+    def integers(self, ours: str) -> np.ma.MaskedArray | None:
+        """A column with every digit, if it holds whole numbers that are no measurement."""
+        name = self.find(ours)
+        if name is None or is_measurement(ours) or self.table[name].ndim > 1 or self.table[name].dtype.kind == "f":
+            return None
+        column = self.table[name]
+        values, are_missing = np.asarray(column), np.ma.getmaskarray(column)
+        if column.dtype.kind not in "biu":
+            text = self._strings(name)
+            are_missing = pc.is_in(text, pa.array(MISSING)).to_numpy(False)
+            try:
+                values = pc.if_else(are_missing, "0", text).cast(pa.int64()).to_numpy()
+            except pa.ArrowInvalid:
+                return None
+        return np.ma.array(values, mask=are_missing | are_codes(values.astype(float)))
 
     def text(self, *ours: str) -> Array:
         """A column as stripped strings, empty where missing."""
@@ -88,10 +144,25 @@ class Columns:
         if name is None or self.table[name].dtype.kind == "f":
             return np.full(len(self), "")
         text = pc.replace_substring_regex(self._strings(name), r"^(b')?(Gaia E?DR\d |2M)?|'$", "")
-        if pc.mean(pc.match_substring_regex(text, r"^\d{15,}000$")).as_py() > 0.5:  # a spreadsheet keeps 15 digits
+        rounded = pc.sum(pc.match_substring_regex(text, rf"^\d{{{_SPREADSHEET_DIGITS},}}000$"), min_count=0).as_py()
+        if rounded >= max(_FEWEST_ROUNDED, len(self) / 2):
             return np.full(len(self), "")
         unusable = pc.match_substring_regex(text, r"(?i)^(0|-\d+|nan|none|null|[\d.,]+e\+?\d+)$")
         return pc.if_else(unusable, "", text).to_numpy(False).astype(str)
+
+    def source_ids(self) -> Array:
+        """Gaia's identifiers as numbers, and -1 where `identifiers` has none."""
+        name = self.find("source_id")
+        if name and self.table[name].dtype.kind == "i":
+            values = np.ma.filled(self.table[name], -1)
+            sample = values[:: len(values) // _SAMPLE + 1]
+            if np.count_nonzero(sample % 1000 == 0) < len(sample) / 4:  # so none was rounded, and text is not needed
+                return np.asarray(values)
+        if name is None:
+            return np.full(len(self), -1)
+        text = pa.array(self.identifiers("source_id"))
+        is_number = pc.match_substring_regex(text, r"^[1-8]?\d{1,18}$")
+        return pc.if_else(is_number, text, "-1").cast(pa.int64()).to_numpy()
 
     def position(self) -> tuple[Array, Array]:
         """Right ascension in [0, 360) and declination, from Galactic coordinates if the table has only those."""
@@ -113,7 +184,7 @@ class Columns:
         data = np.asarray(column)
         data = data.astype(data.dtype.newbyteorder("="), copy=False)
         strings = pa.array(data, mask=np.ma.getmaskarray(column), from_pandas=True).cast(pa.string())
-        return pc.utf8_trim_whitespace(strings.fill_null(""))
+        return pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(strings.fill_null("")), 0, LONGEST_TEXT)
 
     def _parse(self, name: str) -> Array:
         text = self._strings(name)
@@ -135,12 +206,19 @@ class Columns:
         return np.array(pc.if_else(number, tidy, None).cast(pa.float64()).to_numpy(False))
 
     def _factor(self, name: str, ours: str) -> float:
-        theirs = self.table[name].unit or split_unit(name)[1]
-        if not ours or not str(theirs):
+        theirs = str(self.table[name].unit or split_unit(name)[1])
+        if not ours or not theirs:
             return 1.0
-        text = _UNIT_WORDS.get(str(theirs).lower(), str(theirs))
+        text = _UNIT_WORDS.get(theirs.lower(), theirs)
         for candidate in text, text.lower():
             unit = units.Unit(candidate, parse_strict="silent")
             if not isinstance(unit, units.UnrecognizedUnit) and unit.is_equivalent(ours):
                 return float(unit.to(ours))
         raise InputError(f"{self.label}: column {name} is in '{theirs}', which is not like {ours}. Correct the unit.")
+
+
+def check_named(tables: Sequence[Columns], column: Mapping[str, str] | None) -> None:
+    """Refuse a --column that names a column which none of these tables has."""
+    for ours, theirs in renames_for(column, tables[0].role).items() if tables else ():
+        if not any(ours in columns.renamed for columns in tables):
+            raise tables[0].lacking(ours, theirs)

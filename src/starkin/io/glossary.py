@@ -36,6 +36,7 @@ GLOSSARY = {
     "length_deg": ("deg", "A stream's length"),
     "width_deg": ("deg", "A stream's Gaussian width"),
     "parent_id": ("", "The richer object that this one lies within; for a stream, the cluster whose tails it is"),
+    "field_id": ("", "Which of the input's separate fields the object is in"),
     "along_deg": ("deg", "Distance along the track from its first point"),
     "members_per_deg": ("1/deg", "Members for each degree of the track"),
     "file": ("", "The input that holds the star"),

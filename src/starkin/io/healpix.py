@@ -43,3 +43,12 @@ def with_neighbours(pixels: Array, order: int) -> Array:
     with np.errstate(invalid="ignore"):  # a few pixels have seven neighbours, and the eighth is -1
         pixels = np.union1d(pixels, healpix.neighbours(pixels, 2**order, order="nested"))
     return pixels[pixels >= 0]
+
+
+def touching(pixels: Array, order: int) -> Array:
+    """The places (2, n) of the pairs of these sorted pixels that are neighbours."""
+    with np.errstate(invalid="ignore"):
+        around = healpix.neighbours(pixels, 2**order, order="nested")
+    places = np.minimum(np.searchsorted(pixels, around), len(pixels) - 1)
+    are_there = pixels[places] == around
+    return np.array([np.nonzero(are_there)[1], places[are_there]])

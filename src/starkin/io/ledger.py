@@ -20,15 +20,13 @@ class Ledger:
             self.dropped[reason] += count
         return kept & good
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+    def note(self, *texts: str) -> None:
+        self.notes += [text for text in dict.fromkeys(texts) if text not in self.notes]
 
     def add(self, other: "Ledger") -> None:
         self.rows_read += other.rows_read
         self.dropped.update(other.dropped)
-        for text in other.notes:
-            self.note(text)
+        self.note(*other.notes)
 
     def summary(self) -> str:
         reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())

@@ -15,7 +15,7 @@ from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
 from starkin.io import apogee
 from starkin.io.arrow import from_arrow
-from starkin.io.columns import Columns
+from starkin.io.columns import Columns, check_named
 from starkin.io.join import join
 from starkin.io.ledger import Ledger
 from starkin.io.read import Source, is_folder, is_path, label, reading
@@ -158,11 +158,9 @@ def read_survey_input(
             opened = _from_file(Path(source).expanduser(), renamed)
         if opened:
             table, names, parts = opened
-            return Spectra(
-                Columns(table, label(source), scalars),
-                lambda: _checked(source, parts()),
-                bool({"flux_err", "ivar"} & set(names)),
-            )
+            columns = Columns.of(table, source, scalars)
+            check_named([columns], scalars)
+            return Spectra(columns, lambda: _checked(source, parts()), bool({"flux_err", "ivar"} & set(names)))
     columns = Columns.read(source, scalars)
     table = columns.table
     names = _array_names((name for name in table.colnames if table[name].ndim == 2 and table[name].shape[1]), renamed)

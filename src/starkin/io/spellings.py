@@ -53,6 +53,8 @@ _COLUMNS = {
 # Our order for the elements; cn is (C + N).
 ELEMENTS = tuple(re.findall(r"\w+", "li c n cn o na mg al si p s k ca sc ti v cr mn fe co ni cu zn ge rb sr y zr mo ru "
                                     "ba la ce pr nd sm eu yb"))  # fmt: skip
+# A(Mg) and log_eps(Mg). A(V) and A(K) are extinctions.
+_LOG_EPSILON = re.compile(r"A\((?!V\)|K\))([A-Z][a-z]?)\)|(?i:log[ _]?(?:eps(?:ilon)?|ε)[ _(]*([a-z]{1,2})\)?)")
 _UNIT_SUFFIX = re.compile(r"(.*?\w\*?)\s*[\[(]([^()\[\]]{2,}|K)[\])]\s*")
 
 
@@ -64,6 +66,8 @@ def split_unit(name: str) -> tuple[str, str]:
 
 def plain(name: str) -> str:
     """A name without its case, punctuation or unit: '[Mg/Fe]', '__Mg_Fe_' and 'MG_FE' are all 'mg_fe'."""
+    if (match := _LOG_EPSILON.fullmatch(name)) and (element := (match[1] or match[2]).lower()) in ELEMENTS:
+        return f"logeps_{element}"
     return re.sub(r"[^a-z0-9]+", "_", split_unit(name)[0].lower()).strip("_")
 
 
@@ -80,11 +84,20 @@ def ratio_spellings(element: str) -> list[tuple[str, str]]:
     # A trailing I is an ionisation stage unless it spells another element: SI is silicon, NI nickel.
     stages = [""] if element + "i" in ELEMENTS else ["", "i", "ii"]
     names = [(f"{element}{stage}_{base}", base) for stage in stages for base in ("h", "fe") if base != element]
-    return [*names, ("feh", "h")] if element == "fe" else names
+    return [*names, *[("feh", "h")] * (element == "fe"), (f"logeps_{element}", "logeps")]
 
 
 _KNOWN = {plain(name) for ours in _COLUMNS for name in spellings(ours)}
 _KNOWN |= {name for element in ELEMENTS for name, _ in ratio_spellings(element)}
+_MEASURED = [name for name, (unit, _) in _COLUMNS.items() if unit]
+_MEASURED += ["mag", "color", "phot_bp_mean_mag", "phot_rp_mean_mag", "ruwe", "logg", "snr"]
+_MEASUREMENTS = {plain(name) for ours in _MEASURED for name in spellings(ours)}
+_MEASUREMENTS |= {name for element in ELEMENTS for name, _ in ratio_spellings(element)}
+
+
+def is_measurement(name: str) -> bool:
+    """Is it a column that varies smoothly from star to star, unlike a flag or a count?"""
+    return plain(name) in _MEASUREMENTS
 
 
 def count_known(names: Iterable[str], extra: Iterable[str] = ()) -> int:

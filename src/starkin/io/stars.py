@@ -8,6 +8,7 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
+from starkin.io.plausible import check_kinematics
 from starkin.io.region import Region
 from starkin.io.where import passes
 
@@ -22,8 +23,27 @@ STAR = np.dtype(
     + [(name, "f4") for name in (*KINEMATICS, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
 )
 Stars: TypeAlias = Array
+_QUALITY = ("ruwe", "fidelity", "visibility_periods_used", "ipd_frac_multi_peak")
+_FOR_ZERO_POINT = ("astrometric_params_solved", "nu_eff_used_in_astrometry", "pseudocolour")
+_BANDS = ("phot_bp_mean_mag", "phot_rp_mean_mag")
+# Every column that is looked for, and what is lost without the useful ones.
+STAR_COLUMNS = (
+    "ra", "dec", "l", "b", "source_id", *KINEMATICS, *ERRORS, *CORRELATIONS, *_OPTIONAL, *_BANDS, *_QUALITY,
+    *_FOR_ZERO_POINT,
+)  # fmt: skip
+_GOOD_FOR = {
+    "parallax": "distances and sensitivity",
+    "pmra_error": "dispersions",
+    "pmdec_error": "dispersions",
+    "parallax_error": "distances",
+    "mag": "photometric evidence",
+    "color": "photometric evidence",
+    "radial_velocity": "radial velocities",
+    "ruwe": "doubting bad astrometry",
+}
 
 _ERROR_RATIOS = np.array([1.03, 0.89, 1.0])  # Gaia DR3's errors, in units of the parallax error
+_USABLE_ERRORS = (1e-6, 90.0)  # mas or mas/yr; beyond them lie fill values
 _TYPICAL_ERROR = 0.1  # DR3 at G = 17.7
 
 
@@ -33,8 +53,7 @@ def errors_at(mag: Array) -> Array:
     return np.sqrt(40 + 800 * z + 30 * z * z)[:, None] / 1000 * _ERROR_RATIOS
 
 
-def _errors(columns: Columns, mag: Array, kept: Array, ledger: Ledger) -> Array:
-    errors = np.column_stack([columns.numbers(name, valid=(1e-6, 1e3)) for name in ERRORS])
+def _filled(errors: Array, mag: Array, kept: Array, ledger: Ledger) -> Array:
     if not np.isnan(errors).any():
         return errors
     guesses = {
@@ -54,8 +73,8 @@ def _distrust(columns: Columns, ledger: Ledger) -> Array:
     """The factor by which a star's errors grow when Gaia's own indicators doubt its solution."""
     doubtful = (
         (columns.numbers("fidelity") < 0.5)
-        | (columns.numbers("visibility_periods_used") < 8)
-        | (columns.numbers("ipd_frac_multi_peak") > 30)
+        | (columns.numbers("visibility_periods_used", valid=(1, 98)) < 8)
+        | (columns.numbers("ipd_frac_multi_peak", valid=(0, 100)) > 30)
     )
     factor = np.fmax(np.where(doubtful, 3.0, 1.0), np.minimum(columns.numbers("ruwe") / 1.2, 10) ** 1.5)
     if (factor > 1).any():
@@ -68,9 +87,7 @@ def _zero_point(columns: Columns, stars: Stars, ledger: Ledger) -> Array:
     bias = np.zeros(len(stars))
     if not columns.find("nu_eff_used_in_astrometry"):
         return bias
-    solved, wavenumber, pseudocolour = (
-        columns.numbers(name) for name in ("astrometric_params_solved", "nu_eff_used_in_astrometry", "pseudocolour")
-    )
+    solved, wavenumber, pseudocolour = (columns.numbers(name) for name in _FOR_ZERO_POINT)
     able = ((solved == 31) & np.isfinite(wavenumber)) | ((solved == 95) & np.isfinite(pseudocolour))
     able &= np.isfinite(stars["mag"] + stars["ra"] + stars["dec"])
     if able.any():
@@ -86,6 +103,22 @@ def _zero_point(columns: Columns, stars: Stars, ledger: Ledger) -> Array:
     return np.nan_to_num(bias)
 
 
+def _note_columns(columns: Columns, ledger: Ledger) -> None:
+    found = {ours: columns.find(ours) for ours in STAR_COLUMNS}
+    unused = ("l", "b") if found["ra"] and found["dec"] else ("ra", "dec")
+    unused += _BANDS if found["color"] else ()
+    used = [
+        ours if theirs == ours else f"{theirs} as {ours}"
+        for ours, theirs in found.items()
+        if theirs and ours not in unused
+    ]
+    ledger.note(f"Columns used: {', '.join(used)}.")
+    found["color"] = found["color"] or (found[_BANDS[0]] and found[_BANDS[1]])
+    if lacking := [f"{ours} (for {use})" for ours, use in _GOOD_FOR.items() if not found[ours]]:
+        ledger.note(f"Columns not found: {', '.join(lacking)}. If the table has one, name it with --column.")
+    ledger.note(*columns.notes)
+
+
 def read_stars(
     columns: Columns, ledger: Ledger, *, where: str | None = None, region: Region | None = None, file: int = 0
 ) -> Stars:
@@ -96,16 +129,17 @@ def read_stars(
     stars = np.empty(len(columns), STAR)
     stars["row"], stars["file"] = np.arange(len(stars)), file
     stars["ra"], stars["dec"] = columns.position()
-    name = columns.find("source_id")
-    stars["source_id"] = np.ma.filled(columns.table[name], -1) if name and columns.table[name].dtype.kind == "i" else -1
+    stars["source_id"] = columns.source_ids()
     for name in (*KINEMATICS, "radial_velocity", "radial_velocity_error"):
         stars[name] = columns.numbers(name, valid=(-2e4, 2e4))
     stars["mag"] = columns.numbers("mag", valid=(-5, 40))
     if columns.find("color"):
         stars["color"] = columns.numbers("color", valid=(-9, 15))
     else:
-        blue, red = (columns.numbers(f"phot_{band}_mean_mag", valid=(-5, 40)) for band in ("bp", "rp"))
+        blue, red = (columns.numbers(band, valid=(-5, 40)) for band in _BANDS)
         stars["color"] = blue - red
+    quoted = {name: columns.numbers(name, valid=(1e-9, np.inf)) for name in ERRORS}
+    check_kinematics(columns, {name: stars[name] for name in KINEMATICS} | quoted)
 
     ledger.rows_read += len(stars)
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
@@ -114,11 +148,14 @@ def read_stars(
         kept = ledger.keep(kept, region.contains(stars["ra"], stars["dec"]), "outside --region")
     kept = ledger.keep(kept, np.isfinite(stars["pmra"] + stars["pmdec"]), "without a proper motion")
 
-    stars["errors_guessed"] = np.isnan(columns.numbers("pmra_error"))
-    errors = _errors(columns, stars["mag"], kept, ledger) * _distrust(columns, ledger)[:, None]
+    errors = np.column_stack(list(quoted.values()))
+    errors[(errors < _USABLE_ERRORS[0]) | (errors > _USABLE_ERRORS[1])] = np.nan
+    stars["errors_guessed"] = np.isnan(errors[:, 0])
+    errors = _filled(errors, stars["mag"], kept, ledger) * _distrust(columns, ledger)[:, None]
     a, b, c = (np.nan_to_num(columns.numbers(name, valid=(-1, 1))) for name in CORRELATIONS)
     possible = 1 + 2 * a * b * c - a * a - b * b - c * c > 1e-3  # rounding can make a set of correlations impossible
     for name, values in zip(ERRORS + CORRELATIONS, (*errors.T, a * possible, b * possible, c * possible)):
         stars[name] = values
     stars["parallax"] -= _zero_point(columns, stars, ledger)
+    _note_columns(columns, ledger)
     return stars if kept.all() else stars.compress(kept)

@@ -19,6 +19,7 @@ _SEPARATORS = ",;\t| "
 _FILLER = b',;\t| "-+='  # a line of nothing else is an empty row, or a rule under the header
 _FOOTER = re.compile(rb"(?i)\W*(totals?|sum|mean|average|median)\b|```")  # a spreadsheet's last rows, which are no star
 _TITLE_LINES = 100
+_BLOCK_BYTES = 1 << 20  # Arrow's default; a row must fit in one block
 
 
 def _fields(line: bytes, separator: str) -> list[str]:
@@ -64,7 +65,7 @@ def read_text(data: bytes, named: Iterable[str] = ()) -> Table:
     body = b"\n".join(b" ".join(row.split()) for row in rows) if separator == " " else b"\n".join(rows)
     arrow = pyarrow.csv.read_csv(
         io.BytesIO(body + b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=max(_BLOCK_BYTES, 4 * max(map(len, rows)))),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
             null_values=MISSING,

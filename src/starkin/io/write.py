@@ -1,6 +1,7 @@
 """Result tables to files."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,8 +15,13 @@ from astropy.units import UnrecognizedUnit
 from starkin.core.arrays import Array
 from starkin.core.errors import require
 from starkin.io.arrow import to_arrow
+from starkin.io.columns import LONGEST_TEXT
 
 SUFFIXES = {"parquet": ".parquet", "fits": ".fits", "ecsv": ".ecsv", "csv": ".csv", "votable": ".vot", "mrt": ".mrt"}
+# Line breaks in text are written as \n or \r where readers would lose them: before what looks like an empty line or a
+# comment, and anywhere in a format that has no quotes.
+_FRAGILE_BREAK = re.compile(r"\r|\n(?=\s*#|[^\w\n]*(\n|$))")
+_ESCAPED_BREAKS = {"csv": _FRAGILE_BREAK, "ecsv": _FRAGILE_BREAK, "mrt": re.compile(r"[\r\n]")}
 
 
 def check_format(format: str) -> None:
@@ -35,6 +41,8 @@ def _retext(table: Table, format: str) -> Table:
     """Make text fit the format. It must also stay text in a spreadsheet, which would run =1+1 as a formula."""
 
     def fitted(text: Array) -> Array:
+        if format in _ESCAPED_BREAKS and (np.strings.count(text, "\n") + np.strings.count(text, "\r")).any():
+            text = np.array([_ESCAPED_BREAKS[format].sub(lambda found: repr(found[0])[1:-1], cell) for cell in text])
         if format == "csv":
             return np.where(np.isin(text.astype("U1"), [*"=+-@\t\r"]), np.strings.add("'", text), text)
         return np.strings.encode(text, "ascii", "backslashreplace").astype(str) if format == "fits" else text
@@ -47,35 +55,51 @@ def _retext(table: Table, format: str) -> Table:
     return table
 
 
-def _for_journals(table: Table) -> Table:
-    """The machine-readable format has blanks for what is missing, and no booleans. Empty columns are left out."""
-    result = Table()
+def _as_mrt(table: Table) -> str:
+    """The machine-readable format has blanks for what is missing, and no booleans."""
+    padded = Table()
     for column in table.itercols():
         data = np.array(column, int if column.dtype.kind == "b" else float if column.dtype.kind == "f" else None)
         mask = np.ma.getmaskarray(column) | (data == "" if data.dtype.kind == "U" else ~np.isfinite(data))
+        # Astropy cannot describe a column that has no values, so each gets one more, in a row that is then cut off.
+        data = np.append(data, data[~mask][0] if (~mask).any() else np.zeros((), int).astype(data.dtype))
         unit = None if isinstance(column.unit, UnrecognizedUnit) or not str(column.unit).isascii() else column.unit
-        if not mask.all():
-            about = {"unit": unit, "description": column.description or column.name}
-            values = MaskedColumn(data, mask=mask, **about) if mask.any() else Column(data, **about)
-            result[column.name.replace(" ", "_")] = values
-    return result
+        about = {"unit": unit, "description": " ".join((column.description or column.name).split())}
+        values = MaskedColumn(data, mask=np.append(mask, False), **about) if mask.any() else Column(data, **about)
+        padded["_".join(column.name.split())] = values
+    text = io.StringIO()
+    padded.write(text, format="ascii.mrt")
+    return text.getvalue().rstrip("\n").rpartition("\n")[0] + "\n"
+
+
+def _without_wide_gaps(table: Table) -> Table:
+    """Pandas and Astropy read integers with gaps as floats, which lose a Gaia identifier's last digits."""
+    table = table.copy(copy_data=False)
+    for column in list(table.itercols()):
+        if column.dtype.kind in "iu" and np.ma.is_masked(column) and _is_wide(column):
+            table[column.name] = column.filled(-1 if column.dtype.kind == "i" else 0)
+    return table
 
 
 def write_table(table: Table, path: Path, format: str) -> None:
+    table = _without_wide_gaps(table) if format in ("parquet", "csv") else table
     if format == "parquet":
         pyarrow.parquet.write_table(to_arrow(table), path)
         return
-    if format == "mrt" and not len(table):
-        path.write_text("Title: No rows\n")
-        return
     with warnings.catch_warnings(action="ignore"):  # about names and units that the format only frowns on
+        table = _retext(table, format)
         if format in ("fits", "votable"):
-            _retext(table, format).write(path, format=format, overwrite=True)
+            table.write(path, format=format, overwrite=True)
+        elif format == "mrt":
+            path.write_text(_as_mrt(table), encoding="utf-8", newline="")
         else:
-            text = io.StringIO()
-            table = _for_journals(table) if format == "mrt" else table
-            _retext(table, format).write(text, format=f"ascii.{format}")
-            path.write_text(text.getvalue(), encoding="utf-8", newline="")
+            with path.open("w", encoding="utf-8", newline="") as file:
+                table.write(file, format=f"ascii.{format}")
+
+
+def _as_text(cell: object) -> str:
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."
 
 
 def input_rows(tables: Sequence[Table], file: Array, row: Array, taken: Sequence[str]) -> Table:
@@ -87,8 +111,8 @@ def input_rows(tables: Sequence[Table], file: Array, row: Array, taken: Sequence
             if table[name].ndim == 1:
                 column = Table([table[name][row[file == index]]]).columns[0]
                 data = np.asarray(column)
-                if data.dtype.kind in "OS":
-                    data = np.array([x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in data], str)
+                if data.dtype.kind in "OS" or data.itemsize > 4 * LONGEST_TEXT:
+                    data = np.array([_as_text(cell) for cell in data], str)
                 kind = MaskedColumn if np.ma.is_masked(column) else Column
                 about = {"mask": column.mask} if kind is MaskedColumn else {}
                 data = data.astype(data.dtype.newbyteorder("="))

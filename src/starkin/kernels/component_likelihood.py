@@ -113,22 +113,22 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     wide *= (1 + has * (1 / p.STRAY_SCATTER - 1)) * p.STRAY_SCATTER**-2
     shape = core + (wide - core) * strays
     per_shape = 1 / max(shape, 1e-30)
-    window, window_by_mean, window_by_variance = m.in_window(data, i, theta[p.PARALLAX], covariance[2])
+    window, window_by_mean, window_by_covariance = m.in_window(data, i, offset, covariance, pull, inverse)
     store(out, (_DENSITY, lane), height * shape * window)
 
     # Twice the slope in each element of the covariance, and the slope in each element of the mean.
     slope = (core * core_slope * (1 - strays) + wide * wide_slope * (strays * p.STRAY_SCATTER**-2)) * per_shape
-    uu = slope * pull[0] * pull[0] - inverse[0]
-    vv = slope * pull[1] * pull[1] - inverse[1]
-    pp = slope * pull[2] * pull[2] - inverse[2] + 2 * window_by_variance
-    uv = slope * pull[0] * pull[1] - inverse[3]
-    up = slope * pull[0] * pull[2] - inverse[4]
-    vp = slope * pull[1] * pull[2] - inverse[5]
+    uu = slope * pull[0] * pull[0] - inverse[0] + window_by_covariance[0]
+    vv = slope * pull[1] * pull[1] - inverse[1] + window_by_covariance[1]
+    pp = slope * pull[2] * pull[2] - inverse[2] + window_by_covariance[2]
+    uv = slope * pull[0] * pull[1] - inverse[3] + window_by_covariance[3]
+    up = slope * pull[0] * pull[2] - inverse[4] + window_by_covariance[4]
+    vp = slope * pull[1] * pull[2] - inverse[5] + window_by_covariance[5]
     deep_u = (uu * mean[0] + uv * mean[1] + up * mean[2]) * depth2
     deep_v = (uv * mean[0] + vv * mean[1] + vp * mean[2]) * depth2
     deep_p = (up * mean[0] + vp * mean[1] + pp * mean[2]) * depth2
-    by_u = slope * pull[0] + deep_u
-    by_v = slope * pull[1] + deep_v
+    by_u = slope * pull[0] + deep_u + window_by_mean[0]
+    by_v = slope * pull[1] + deep_v + window_by_mean[1]
     outwards = (a * by_u + b * by_v) * bend
     by_velocity = by_u - a * outwards, by_v - b * outwards, outwards * -1
     for row, index in enumerate(_MOVERS):
@@ -138,7 +138,7 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     by_dispersion = uu * (1 + theta[p.A1]) + vv * (1 - theta[p.A1]) + uv * (2 * theta[p.A2])
     by_variances = uu * errors[0] + vv * errors[1] + pp * errors[2]
     by_covariances = uv * errors[3] + up * errors[4] + vp * errors[5]
-    store(out, (p.PARALLAX, lane), (slope * pull[2] + deep_p + window_by_mean) * has)
+    store(out, (p.PARALLAX, lane), (slope * pull[2] + deep_p + window_by_mean[2]) * has)
     store(out, (p.LOG_RADIUS, lane), by_depth)
     store(out, (p.LOG_DEPTH, lane), by_depth)
     store(out, (p.LOG_DISPERSION, lane), by_dispersion * dispersion2)

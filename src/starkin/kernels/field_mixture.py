@@ -39,25 +39,26 @@ def _terms(data: Array, i: int, basis: Array, table: Array, by_node: Array, out:
     x = load(data, (m.X, i))
     y = load(data, (m.Y, i))
     for k in range(len(table)):
-        offset = (
-            values[0] - (x * table[k, 9] + y * table[k, 10] + table[k, 0]),
-            values[1] - (x * table[k, 11] + y * table[k, 12] + table[k, 1]),
-            (values[2] - table[k, 2]) * has,
+        mean = (
+            x * table[k, 9] + y * table[k, 10] + table[k, 0],
+            x * table[k, 11] + y * table[k, 12] + table[k, 1],
+            has * table[k, 2],
         )
+        offset = values[0] - mean[0], values[1] - mean[1], values[2] - mean[2]
         own = table[k, 3], table[k, 4], table[k, 5] * has, table[k, 6], table[k, 7] * has, table[k, 8] * has
         covariance = m.plus(errors, own)
         chi2, height, pull, inverse = m.mismatch(offset, covariance)
         shape, slope = m.student(chi2)
-        window, window_by_mean, window_by_variance = m.in_window(data, i, table[k, 2], covariance[2])
+        window, window_by_mean, window_by_covariance = m.in_window(data, i, offset, covariance, pull, inverse)
         u, v, p = pull
-        by_mean = slope * u, slope * v, (slope * p + window_by_mean) * has
+        by_mean = slope * u + window_by_mean[0], slope * v + window_by_mean[1], (slope * p + window_by_mean[2]) * has
         by_covariance = (
-            slope * u * u - inverse[0],
-            slope * v * v - inverse[1],
-            (slope * p * p - inverse[2] + 2 * window_by_variance) * has,
-            slope * u * v - inverse[3],
-            slope * u * p - inverse[4],
-            slope * v * p - inverse[5],
+            slope * u * u - inverse[0] + window_by_covariance[0],
+            slope * v * v - inverse[1] + window_by_covariance[1],
+            (slope * p * p - inverse[2] + window_by_covariance[2]) * has,
+            slope * u * v - inverse[3] + window_by_covariance[3],
+            slope * u * p - inverse[4] + window_by_covariance[4],
+            slope * v * p - inverse[5] + window_by_covariance[5],
         )
         for j in range(3):
             store(out, (k, BY_MEAN + j, 0), by_mean[j])

@@ -6,7 +6,7 @@ import numpy as np
 
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import inline, kernel
-from starkin.kernels.lanes import SINGLES, Vector, load, store
+from starkin.kernels.lanes import SINGLES, Vector, filled, load, store
 
 # The rows of the matrix.
 X, Y = 0, 1  # position on the patch's map, degrees
@@ -14,13 +14,15 @@ U, V, P = 2, 3, 4  # motion along the map's axes in mas/yr, and parallax in mas
 C_UU, C_VV, C_PP, C_UV, C_UP, C_VP = range(5, 11)  # the covariance of those three
 HAS_PARALLAX = 11  # 1 or 0
 FAINTNESS = 12  # the star's rank in the error of its motion, from -1 for the most precise to 1
-WINDOW_LOW, WINDOW_HIGH = 13, 14  # the parallaxes between which a star of this precision is in the data
+# Three rows each: the least and the greatest motions and parallax with which a star of this precision is in the data.
+WINDOW_LOW, WINDOW_HIGH = 13, 16
 # The background is the field and every component but those being fitted. At a star it amounts to TOTAL times the field,
 # and its density in motion and parallax is DENSITY / TOTAL.
-DENSITY, TOTAL = 15, 16
-WEIGHT = 17  # how many stars the column stands for: 0 for padding
-ROWS = 18
+DENSITY, TOTAL = 19, 20
+WEIGHT = 21  # how many stars the column stands for: 0 for padding
+ROWS = 22
 
+NO_EDGE = 1e6  # mas or mas/yr; the window's bound where nothing was cut. In motion that holds for all stars or none.
 NO_PARALLAX = 1e4  # the variance, in mas², that stands for a missing parallax
 # Every population is a Student's t, which has Gaia's tails. `student` raises to the power (FREEDOM + 3) / 2 by
 # multiplying, so this must be odd.
@@ -90,16 +92,60 @@ def _edge(t: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def in_window(data: Array, i: int, parallax: float, variance: Vector) -> tuple[Vector, Vector, Vector]:
-    """One over a population's share inside the window, and the slopes of its logarithm in parallax and variance."""
+def _between_edges(data: Array, i: int, axis: int, mean: Vector, variance: Vector) -> Three:
+    """`in_window` along one axis."""
     precision = 1 / math.sqrt(variance)
-    low = min(max((load(data, (WINDOW_LOW, i)) - parallax) * precision, -_FARTHEST_EDGE), _FARTHEST_EDGE)
-    high = min(max((load(data, (WINDOW_HIGH, i)) - parallax) * precision, -_FARTHEST_EDGE), _FARTHEST_EDGE)
+    low = min(max((load(data, (WINDOW_LOW + axis, i)) - mean) * precision, -_FARTHEST_EDGE), _FARTHEST_EDGE)
+    high = min(max((load(data, (WINDOW_HIGH + axis, i)) - mean) * precision, -_FARTHEST_EDGE), _FARTHEST_EDGE)
     below_low, at_low = _edge(low)
     below_high, at_high = _edge(high)
     factor = 1 / (LEAST_IN_WINDOW + (1 - LEAST_IN_WINDOW) * (below_high - below_low))
     slope = factor * precision * (1 - LEAST_IN_WINDOW)
     return factor, slope * (at_high - at_low), slope * precision * (high * at_high - low * at_low) * 0.5
+
+
+@inline
+def _outer(a: Three, b: Three) -> Six:
+    """a bᵀ + b aᵀ"""
+    return (
+        2 * a[0] * b[0], 2 * a[1] * b[1], 2 * a[2] * b[2],
+        a[0] * b[1] + a[1] * b[0], a[0] * b[2] + a[2] * b[0], a[1] * b[2] + a[2] * b[1],
+    )  # fmt: skip
+
+
+@inline
+def _combined(a: Three, times: Vector, b: Three, b_times: Vector) -> Three:
+    return a[0] * times + b[0] * b_times, a[1] * times + b[1] * b_times, a[2] * times + b[2] * b_times
+
+
+@inline
+def in_window(
+    data: Array, i: int, offset: Three, covariance: Six, pull: Three, inverse: Six
+) -> tuple[Vector, Three, Six]:
+    """One over a population's share inside the window, and its log's slopes in the mean and, twice, the covariance.
+
+    Along an axis, a·offset is what the earlier axes do not predict, and z is their own pull. So the mean given those
+    axes changes by a·δmean + aᵀ δC z, and the variance by aᵀ δC a.
+    """
+    zero = filled(data, 0)
+    factor, by_p, by_pp = _between_edges(data, i, 2, load(data, (P, i)) - offset[2], covariance[2])
+    by_mean = zero, zero, by_p
+    by_covariance = zero, zero, 2 * by_pp, zero, zero, zero
+    if data[WINDOW_HIGH, i] < NO_EDGE:
+        one = filled(data, 1)
+        a_u = one, zero, covariance[4] / covariance[2] * -1
+        z_u = zero, zero, offset[2] / covariance[2]
+        mean = load(data, (U, i)) - offset[0] - a_u[2] * offset[2]
+        for_u, by_u, by_uu = _between_edges(data, i, 0, mean, max(covariance[0] + a_u[2] * covariance[4], 1e-12))
+        variance = 1 / max(inverse[1], 1e-12)
+        a_v = inverse[3] * variance, one, inverse[5] * variance
+        z_v = _combined(pull, one, a_v, pull[1] * -1)
+        for_v, by_v, by_vv = _between_edges(data, i, 1, load(data, (V, i)) - pull[1] * variance, variance)
+        factor = factor * for_u * for_v
+        by_mean = _combined(by_mean, one, _combined(a_u, by_u, a_v, by_v), one)
+        by_covariance = plus(by_covariance, _outer(a_u, _combined(a_u, by_uu, z_u, by_u)))
+        by_covariance = plus(by_covariance, _outer(a_v, _combined(a_v, by_vv, z_v, by_v)))
+    return factor, by_mean, by_covariance
 
 
 @kernel

@@ -1,8 +1,10 @@
 """Where downloads and the partitions of large searches are kept."""
 
 import hashlib
+import logging
 import os
 import pickle
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from starkin.runs.folder import publishing_file
+
+log = logging.getLogger("starkin")
 
 
 def cache_folder() -> Path:
@@ -38,5 +42,19 @@ def keep(path: Path, thing: Any) -> None:
 
 
 def kept(path: Path) -> Any:
-    with path.open("rb") as file:
-        return pickle.load(file)
+    """What was kept there; or None if nothing was, or if it is damaged and so must be made again."""
+    try:
+        with path.open("rb") as file:
+            return pickle.load(file)
+    except FileNotFoundError:
+        return None
+    except Exception:  # a damaged pickle can raise anything
+        log.info(f"{path} is damaged, and will be made again.")
+        return None
+
+
+def remembered(path: Path, make: Callable[[], Any]) -> Any:
+    """What `make` gives, which is kept at this path and is not made twice."""
+    if (thing := kept(path)) is None:
+        keep(path, thing := make())
+    return thing

@@ -70,12 +70,13 @@ class Cluster(ExitStack):
     ) -> list[Any]:
         """Each part's result is kept at its place, and one that is there is not made again. An InputError that the
         function returns is passed on without being kept."""
-        jobs = [(index, part) for index, (part, place) in enumerate(zip(parts, places)) if not place.exists()]
+        # Each is kept in a list of one, since a result may itself be None.
+        results = {index: found[0] for index, place in enumerate(places) if (found := kept(place))}
+        jobs = [(index, part) for index, part in enumerate(parts) if index not in results]
         if len(jobs) < len(parts):
             log.info(f"{doing}: {len(parts) - len(jobs):,} of {len(parts):,} were already done.")
-        results = {}
         for index, result in with_progress(self._results(function, jobs), len(jobs), doing):
             results[index] = result
             if not isinstance(result, InputError):
-                keep(places[index], result)
-        return [results[index] if index in results else kept(place) for index, place in enumerate(places)]
+                keep(places[index], [result])
+        return [results[index] for index in range(len(parts))]

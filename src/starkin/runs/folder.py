@@ -27,8 +27,14 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def _check_parents(folder: Path) -> None:
-    for path in folder, *folder.parents:
-        require(path.is_dir() or not path.exists(), f"{path} is a file, not a folder. Choose another -o.")
+    """Refuse a folder that could not be made, or written to."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.exists(path))
+    require(nearest.is_dir(), f"{nearest} is a file, not a folder. Choose another -o.")
+    try:
+        with tempfile.TemporaryDirectory(dir=nearest, prefix=WORK) as trial:
+            Path(trial, folder.absolute().relative_to(nearest)).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another -o.") from error
 
 
 def _check_unread(replaced: Path, reads: Iterable[Path]) -> None:

@@ -60,10 +60,10 @@ def claim(scene: Scene, theta: Array, marks: Array) -> bool:
     return False
 
 
-def with_a_term_instead(scene: Scene, group: Sequence[Component]) -> tuple[Field, float]:
+def with_a_term_instead(scene: Scene, group: Sequence[Component], enough: float) -> tuple[Field, float]:
     """The field if it takes these components in with one more term, and the log posterior that is lost by that.
 
-    The loss leaves out the components' own Occam factor.
+    The loss leaves out the components' own Occam factor. One of `enough` or more may be understated.
     """
     patch = scene.patch
     members = scene.membership(*group)
@@ -74,12 +74,17 @@ def with_a_term_instead(scene: Scene, group: Sequence[Component]) -> tuple[Field
     spreads = np.array([group[0].dispersion, group[0].dispersion, PARALLAX_SCATTER])
     start = scene.field.with_term(group[0].kinematics, np.diag(spreads**2 / 2), by_class, by_node)
 
-    density, total = scene.without(group)
-    rest = density - scene.field_density
-    # The other terms keep their shapes. More iterations would improve those whether or not the components were there.
-    field = fit_field(patch, start, _TERM_ITERATIONS, components=rest, free=slice(1))
-    log_likelihood = float(np.log((field.density() + rest) / total) @ patch.real)
-    return field, scene.log_likelihood() - log_likelihood + TERM_PRICE
+    def refitted(density: Array, total: Array) -> tuple[Field, float]:
+        rest = density - scene.field_density
+        field = fit_field(patch, start, _TERM_ITERATIONS, components=rest, free=slice(1))
+        return field, float(np.log((field.density() + rest) / total) @ patch.real) - TERM_PRICE
+
+    field, without = refitted(*scene.without(group))
+    loss = scene.log_likelihood() - without
+    if loss < enough:
+        # Among many stars, one more term helps whether or not the components are there. That is no loss of theirs.
+        loss = max(loss, refitted(scene.density, scene.total)[1] - without)
+    return field, loss
 
 
 def give_to_field(scene: Scene, component: Component) -> bool:
@@ -89,8 +94,9 @@ def give_to_field(scene: Scene, component: Component) -> bool:
         return False
     if scene.members(component) < FEWEST_FOR_A_TERM:
         return False
-    field, loss = with_a_term_instead(scene, [component])
-    if loss + scene.fit(component.theta[None], [component])[0].occam > PRICE:
+    enough = PRICE - scene.fit(component.theta[None], [component])[0].occam
+    field, loss = with_a_term_instead(scene, [component], enough)
+    if loss > enough:
         return False
     scene.exchange([component], [])
     scene.set_field(field)

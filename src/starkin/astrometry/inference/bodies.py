@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from starkin.astrometry.candidate import LISTED, Body
 from starkin.astrometry.inference.scene import Component, Scene
@@ -22,15 +23,39 @@ _RICH = 100  # members
 _EVEN = 0.8  # the profile's radius over the patch's
 _SPREAD_OUT = 0.45  # the members' median distance from their centre, over the patch's radius; 0.7 for an even disc
 _CENTRING_STEPS = 12
+_LEAST_KEPT = 1e-4
+_MOSTLY_CUT = 0.5
 _NO_BACKGROUND = 1e-6  # in units of the field
 
 
-def _body(patch: Patch, theta: Array, covariance: Array, likely: Array, weights: Array) -> Body:
+def _information_kept(patch: Patch, theta: Array, likely: Array, weights: Array, spreads: Array) -> Array:
+    """The share of the information on each mean that the window leaves. It is the variance of a truncated Gaussian:
+
+    1 + (a φ(a) - b φ(b)) / Z - ((φ(a) - φ(b)) / Z)²,    Z = Φ(b) - Φ(a)
+
+    The window's edges a and b are in standard deviations from the mean, for each member.
+    """
+    data = patch.data[:, likely].astype(float)
+    variances = np.exp(2 * theta[p.LOG_ERROR_SCALE]) * data[m.C_UU : m.C_PP + 1] + spreads[:, None] ** 2
+    edges = data[m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(2, 3, -1) - theta[p.U : p.PARALLAX + 1, None]
+    a, b = edges / np.sqrt(variances)
+    at_a, at_b = np.exp(-np.square([a, b]) / 2) / np.sqrt(2 * np.pi)
+    inside = np.maximum(ndtr(b) - ndtr(a), 1e-6)
+    kept = np.clip(1 + (a * at_a - b * at_b) / inside - ((at_a - at_b) / inside) ** 2, _LEAST_KEPT, 1)
+    return np.average(kept, axis=1, weights=weights / variances)
+
+
+def body_from(patch: Patch, theta: Array, covariance: Array, likely: Array, weights: Array) -> Body:
     here = sphere.map_axes(patch.frame, theta[p.X], theta[p.Y])
     to_sky = sphere.axes(*sphere.ra_dec(here[2]))[:2] @ here[:2].T
-    variances = [(to_sky @ covariance[at : at + 2, at : at + 2] @ to_sky.T).diagonal() for at in (p.X, p.U)]
     radius_deg = float(np.exp(theta[p.LOG_RADIUS]))
-    depth = np.exp(theta[p.LOG_DEPTH]) * np.radians(radius_deg) * theta[p.PARALLAX]
+    depth = np.hypot(np.exp(theta[p.LOG_DEPTH]) * np.radians(radius_deg) * theta[p.PARALLAX], p.PARALLAX_SCATTER)
+    dispersion = np.exp(theta[p.LOG_DISPERSION])
+    kept = np.ones(p.COUNT)
+    kept[p.U : p.PARALLAX + 1] = _information_kept(patch, theta, likely, weights, np.r_[dispersion, dispersion, depth])
+    covariance = covariance / np.sqrt(np.outer(kept, kept))
+    variances = [(to_sky @ covariance[at : at + 2, at : at + 2] @ to_sky.T).diagonal() for at in (p.X, p.U)]
+    is_cut = patch.has_parallax and kept[p.PARALLAX] < _MOSTLY_CUT
     log_errors = np.log(patch.data[m.C_UU : m.C_PP + 1, likely]) / 2 + theta[p.LOG_ERROR_SCALE]
     blur_u, blur_v, blur_parallax = np.exp(np.average(log_errors, axis=1, weights=weights))
     return Body(
@@ -38,18 +63,19 @@ def _body(patch: Patch, theta: Array, covariance: Array, likely: Array, weights:
         velocity=theta[[p.U, p.V]] @ here[:2],
         parallax=theta[p.PARALLAX] if patch.has_parallax else np.nan,
         radius_deg=radius_deg,
-        dispersion=float(np.exp(theta[p.LOG_DISPERSION])),
-        depth=float(np.hypot(depth, p.PARALLAX_SCATTER)),
+        dispersion=float(dispersion),
+        depth=float(depth),
         errors=np.sqrt(np.r_[*variances, covariance.diagonal()[[p.PARALLAX, p.LOG_DISPERSION]]]),
         members=0.0,
         motion_blur=float(np.sqrt(blur_u * blur_v)),
         parallax_blur=float(blur_parallax),
         recession=theta[p.RECESSION],
         peak=float(peak_share(theta)),
+        parallax_cut=(np.nanmin(patch.stars["parallax"]), np.nanmax(patch.stars["parallax"])) if is_cut else None,
     )
 
 
-def _at_its_members(patch: Patch, body: Body, likely: Array, weights: Array) -> Body:
+def at_its_members(patch: Patch, body: Body, likely: Array, weights: Array) -> Body:
     """The body moved to the peak of its members, with their median distance from there as its radius."""
     places = patch.data[:2, likely].astype(float)
     centre = np.average(places, axis=1, weights=weights)
@@ -85,13 +111,13 @@ def body_of(scene: Scene, group: Sequence[Component]) -> Body:
     likely = np.flatnonzero(probability >= min(LISTED, probability.max()))
     weights = probability[likely] + 1e-12
     fitted = _as_one_component(scene, group, likely, weights) if group[1:] else (group[0].theta, group[0].covariance)
-    body = _body(patch, *fitted, likely, weights)
+    body = body_from(patch, *fitted, likely, weights)
     peak = max(float(peak_share(component.theta)) for component in group)
     body = replace(body, members=float(probability.sum()), peak=peak)
 
     is_even = min(component.radius_deg for component in group) > _EVEN * patch.radius_deg
     if is_even or group[1:] or (body.peak > _DOMINANT and body.members > _RICH):
-        body = _at_its_members(patch, body, likely, weights)
+        body = at_its_members(patch, body, likely, weights)
     if is_even and body.radius_deg > _SPREAD_OUT * patch.radius_deg:  # its true centre may lie outside the data
         errors = np.r_[body.radius_deg, body.radius_deg, body.errors[2:]]
         return replace(body, fills_patch=True, radius_deg=patch.radius_deg, errors=errors)

@@ -73,7 +73,7 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
 
     loss = log_ratio - clumps.advantage_without(scene.patch, data, present.thetas, remaining)
     if members > FEWEST_FOR_A_TERM:
-        loss = min(loss, with_a_term_instead(scene, group)[1])
+        loss = min(loss, with_a_term_instead(scene, group, loss)[1])
     # A loose group must have the object's kinematics, and so pays the same Occam factor.
     as_loose = np.inf
     if not near:

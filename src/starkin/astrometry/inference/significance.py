@@ -51,5 +51,7 @@ CHANCE = Chance(base=-9.49, by_plane=1.26, by_density=0.02, base_tail=1.2, tail_
 
 def log_expected_false(found: Candidate, stars: int) -> float:
     """The finds at least as unlikely as this one that chance would give in a search of so many stars."""
+    if not found.has_field:
+        return np.nan
     density = found.stars_per_deg2 or _REFERENCE_DENSITY
     return float(np.log(stars) + CHANCE.log_rate(found.evidence, latitude_deg(found.body.centre), density))

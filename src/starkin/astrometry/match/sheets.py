@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.match.sameness import WITHIN, Bodies
 from starkin.astrometry.sky.index import directions, identities
 from starkin.core import sphere
+from starkin.core.pairs import linked_groups
 
 _UNSEEN_DEG = 2.5  # a chunk's part of a sheet may go on this much further, into a chunk where it was too faint
 _GALAXY_DEG = 0.35  # a smaller object within a sheet is a cluster or a dwarf galaxy; a larger is a ripple in it
@@ -54,8 +53,7 @@ def join_sheets(objects: list[Candidate]) -> list[Candidate]:
     ]
     if not links:
         return objects
-    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(loose), len(loose)))
-    labels = connected_components(graph, directed=False)[1]
+    labels = linked_groups(np.transpose(links), len(loose))
     groups = [[loose[at] for at in np.flatnonzero(labels == label)] for label in np.unique(labels)]
     taken = set(loose)
     joined = [as_one(parts) if parts[1:] else parts[0] for parts in groups]

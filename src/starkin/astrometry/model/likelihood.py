@@ -55,7 +55,7 @@ class Observed:
     errors: Array  # (n, 3, 3) covariances; a missing parallax has a huge one
     measured: Array  # (n, 3): 1, or 0 for a missing parallax
     faintness: Array  # (n,), from -1 for the most precise stars to 1
-    window: Array  # (n, 2): the least and greatest parallax at which each star would be in the data
+    window: Array  # (n, 2, 3): the least and greatest kinematics with which each star would be in the data
 
     @classmethod
     def of(cls, data: Array) -> "Observed":
@@ -67,7 +67,7 @@ class Observed:
             errors=rows[:, m.C_UU + SQUARE],
             measured=np.column_stack([np.ones((len(rows), 2)), rows[:, m.HAS_PARALLAX]]),
             faintness=rows[:, m.FAINTNESS],
-            window=rows[:, [m.WINDOW_LOW, m.WINDOW_HIGH]],
+            window=rows[:, m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(-1, 2, 3),
         )
 
     @property
@@ -85,13 +85,23 @@ def student(offset: Array, covariance: Array) -> Array:
     return np.linalg.det(covariance) ** -0.5 * (1 + chi2 / m.FREEDOM) ** (-(m.FREEDOM + 3) / 2)
 
 
-def share_in_window(stars: Observed, parallax: float, variance: Array) -> Array:
-    """The share of a population that a cut in parallax lets through, where T is Student's distribution function:
+def share_in_window(stars: Observed, mean: Array, covariance: Array) -> Array:
+    """The share of a population that the cuts let through, where T is Student's distribution function:
 
-    A = ε + (1 - ε) [T((high - ϖ) / σ) - T((low - ϖ) / σ)]
+    A = Π (ε + (1 - ε) [T((high - m) / σ) - T((low - m) / σ)])
+
+    The product is over the parallax and then each motion, and m and σ are conditional on the star's values along the
+    earlier axes. So a density still sums to 1 in the window, however the axes are correlated.
     """
-    low, high = stdtr(m.EDGE_FREEDOM, (stars.window.T - parallax) / np.sqrt(variance))
-    return m.LEAST_IN_WINDOW + (1 - m.LEAST_IN_WINDOW) * (high - low)
+    share = np.ones(len(mean))
+    for axis in 2, 0, 1:
+        variance = covariance[:, axis, axis]
+        low, high = stdtr(m.EDGE_FREEDOM, (stars.window[:, :, axis].T - mean[:, axis]) / np.sqrt(variance))
+        share *= m.LEAST_IN_WINDOW + (1 - m.LEAST_IN_WINDOW) * (high - low)
+        regression = covariance[:, axis] / variance[:, None]
+        mean = mean + regression * (stars.kinematics - mean)[:, axis, None]
+        covariance = covariance - regression[:, :, None] * covariance[:, None, axis]
+    return share
 
 
 def field_shares(by_class: Array, by_node: Array, basis: Array) -> Array:
@@ -115,9 +125,9 @@ def field_density(stars: Observed, means: Array, shears: Array, covariances: Arr
     density = np.zeros(len(stars.position))
     for mean, shear, covariance, share in zip(means, shears, covariances, shares.T):
         seen = stars.errors + covariance * stars.measured_pairs
-        offset = (stars.kinematics - mean) * stars.measured
-        offset[:, :2] -= stars.position @ shear.T
-        density += share * student(offset, seen) / share_in_window(stars, mean[2], seen[:, 2, 2])
+        here = mean * stars.measured
+        here[:, :2] += stars.position @ shear.T
+        density += share * student(stars.kinematics - here, seen) / share_in_window(stars, here, seen)
     return density
 
 
@@ -166,12 +176,13 @@ def component_density(stars: Observed, own: Parameters) -> Array:
 
     f(k | x) = [(1 - q) t(k - m, C) + q t(k - m, S² C)] / A
     """
-    offset = stars.kinematics - component_mean(stars, own)
+    mean = component_mean(stars, own)
+    offset = stars.kinematics - mean
     covariance = component_covariance(stars, own)
     strays = np.exp(own.log_strays)
     wide = covariance * STRAY_SCATTER ** (2 * stars.measured_pairs)
     mixed = (1 - strays) * student(offset, covariance) + strays * student(offset, wide)
-    return mixed / share_in_window(stars, own.parallax, covariance[:, 2, 2])
+    return mixed / share_in_window(stars, mean, covariance)
 
 
 def log_likelihood(stars: Observed, field: Array, components: Sequence[Parameters]) -> Array:

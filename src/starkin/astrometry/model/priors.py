@@ -84,6 +84,11 @@ def typical_dispersion(parallax: Array | float) -> Array:
     return np.hypot(SYSTEMATIC_MOTION, DISPERSION_KM_S.median / KM_S * np.maximum(parallax, 0))
 
 
+def warmest_dispersion(parallax: float) -> float:
+    """Of an open cluster, in mas/yr."""
+    return float(np.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * max(parallax, 0)))
+
+
 def peak_share(thetas: Array) -> Array:
     """Members for each field star, at the centre of each component."""
     return np.exp(thetas[..., p.LOG_AREA] - 2 * thetas[..., p.LOG_RADIUS]) / np.pi
@@ -97,7 +102,7 @@ def is_warm(patch: Patch, theta: Array) -> bool:
     if peak_share(theta) > _DENSE_PEAK and theta[p.LOG_RADIUS] < np.log(_DENSE_DEG):
         return False
     coldest_field = np.sqrt(least_variances(patch, theta[None, p.U : p.PARALLAX + 1])[0, 0])
-    warmest = min(np.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * _parallax(patch, theta)), NEARLY_FIELD * coldest_field)
+    warmest = min(warmest_dispersion(_parallax(patch, theta)), NEARLY_FIELD * coldest_field)
     return bool(theta[p.LOG_DISPERSION] > np.log(warmest))
 
 

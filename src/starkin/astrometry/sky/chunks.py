@@ -1,11 +1,12 @@
 """Cut the sky into chunks that adapt to its density (Gökçen et al. 2024, section 3.1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from starkin.astrometry.sky.index import WIDEST_DEG, Sky, count, directions
+from starkin.astrometry.sky.islands import Island
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours
@@ -27,6 +28,7 @@ class Chunk:
     corners: Array  # of its HEALPix cell; none for a chunk that is the whole input or is itself shifted
     tier: int = 0  # 0 for all stars, then those of nearby stars, then FAR_TIER
     nearest: int = 0  # a shifted chunk is this many of the spans' stars, those nearest its centre
+    is_whole: bool = False  # it is all of its field, and so gives finished objects
 
     def __len__(self) -> int:
         return self.nearest or count(self.spans)
@@ -63,7 +65,7 @@ def _corners(cell: int, depth: int) -> Array:
     return pixel_directions(pixels, order, np.array([0.0, 0, 1, 1]), np.array([0.0, 1, 0, 1]))
 
 
-def plan_chunks(sky: Sky, tier: int = 0) -> list[Chunk]:
+def plan_chunks(sky: Sky, tier: int = 0, island: Island | None = None) -> list[Chunk]:
     """Halve HEALPix cells until each holds about CHUNK_STARS, disc and halo apart. A small field is one chunk."""
     chunks: list[Chunk] = []
 
@@ -86,14 +88,16 @@ def plan_chunks(sky: Sky, tier: int = 0) -> list[Chunk]:
             split(pixels[:middle], sizes[:middle], 2 * cell, depth + 1)
             split(pixels[middle:], sizes[middle:], 2 * cell + 1, depth + 1)
 
-    if len(sky) and not add(sky.pixels, np.diff(sky.starts), 0, -1):
-        edges = np.searchsorted(sky.pixels, np.arange(13) << 2 * ORDER)
+    own = island.holds(sky.pixels) if island else slice(None)
+    all_pixels, all_sizes = sky.pixels[own], np.diff(sky.starts)[own]
+    if len(all_pixels) and not add(all_pixels, all_sizes, 0, -1):
+        edges = np.searchsorted(all_pixels, np.arange(13) << 2 * ORDER)
         for base, (first, last) in enumerate(pairwise(edges)):
-            pixels, sizes = sky.pixels[first:last], np.diff(sky.starts[first : last + 1])
+            pixels, sizes = all_pixels[first:last], all_sizes[first:last]
             halo = _in_halo(pixel_directions(pixels))
             for region in ~halo, halo:
                 split(pixels[region], sizes[region], base, 0)
-    return chunks
+    return [replace(chunks[0], is_whole=True)] if len(chunks) == 1 and tier == 0 else chunks
 
 
 def shifted_chunks(sky: Sky, chunks: list[Chunk]) -> list[Chunk]:

@@ -5,33 +5,56 @@ from typing import Any
 
 import numpy as np
 
+from starkin.astrometry.sky.repeats import are_first
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.healpix import ORDER, order_for, pixels_at, pixels_near
+from starkin.io.healpix import ORDER, order_for, pixel_size_deg, pixels_at, pixels_near
 from starkin.io.ledger import Ledger
-from starkin.io.stars import STAR, Stars
+from starkin.io.rounding import blurred, rounding_steps
+from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
 
 WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _FINEST = 29
-_MOST_STARS = 1_000_000  # in one cone
+_PIXEL_DEG = pixel_size_deg(ORDER)
+_MOST_STARS = 500_000  # in one cone; a fit takes 600 bytes for each
 _RAGGED = 1.2  # how much wider than a cone the pixels that cover it are
 _WIDENING = (1.1, 3.0)  # the least and greatest factor in one step
 
+_FINEST_STEP = 0.05  # mas/yr or mas; a finer lattice is lost in Gaia's errors and in any object's dispersion
+_COARSE = 1.5  # errors; a smaller step adds under a tenth to them
+_COARSE_IF_GUESSED = 0.3  # since a fit may shrink guessed errors
+
+
+def _unround(stars: Stars, ledger: Ledger) -> None:
+    """Spread the motions and parallaxes that were rounded more coarsely than their errors."""
+    for name, error in zip(KINEMATICS, ERRORS):
+        steps = rounding_steps(stars[name], _FINEST_STEP)
+        if not steps.any():
+            continue
+        steps *= steps > np.where(stars["errors_guessed"], _COARSE_IF_GUESSED, _COARSE) * stars[error]
+        before = stars[error].copy()
+        stars[name], stars[error] = blurred(stars[name], before, steps, np.random.default_rng(KINEMATICS.index(name)))
+        for correlation in (one for one in CORRELATIONS if name in one):
+            stars[correlation] *= before / stars[error]
+        if steps.any():
+            ledger.note(f"Values of {name} were rounded to {steps.max():g}, which was added to their errors.")
+
 
 def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
-    """The stars in an order that does not depend on the input's, each once; and their pixels."""
+    """The stars in an order that does not depend on the input's, each once and off any lattice; and their pixels."""
     keys = pixels_at(stars["ra"], stars["dec"], _FINEST)
     order = np.argsort(keys)
     keys = keys[order]
     same = np.r_[False, keys[1:] == keys[:-1]]
     tied = np.flatnonzero(same | np.roll(same, -1))
     rivals = stars[order[tied]]
-    ranks = [rivals[name] for name in ("row", "file", "pmra_error", "errors_guessed", "pmdec", "pmra")]
+    ranks = [rivals[name] for name in ("row", "file", "mag", "parallax", "pmra_error", "pmdec", "pmra")]
     order[tied] = order[tied][np.lexsort([*ranks, keys[tied]])]
-    stars, later = stars.take(order), np.flatnonzero(same)
-    same[later] = np.logical_and(*(stars[name][later] == stars[name][later - 1] for name in ("pmra", "pmdec")))
-    kept = ledger.keep(np.ones(len(stars), bool), ~same, "repeats of another row")
-    return stars if kept.all() else stars.compress(kept), keys[kept] >> 2 * (_FINEST - ORDER)
+    stars = stars.take(order)
+    kept = ledger.keep(np.ones(len(stars), bool), are_first(stars), "repeats of another row")
+    stars = stars if kept.all() else stars.compress(kept)
+    _unround(stars, ledger)
+    return stars, keys[kept] >> 2 * (_FINEST - ORDER)
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,11 @@ class Sky:
     def subset(self, kept: Array) -> "Sky":
         return Sky.of(self.stars.compress(kept), np.repeat(self.pixels, np.diff(self.starts))[kept])
 
+    def counts(self, pixels: Array, order: int) -> Array:
+        """The stars in each of these pixels."""
+        edges = np.searchsorted(self.pixels, (pixels[:, None] + [0, 1]) << 2 * (ORDER - order))
+        return np.diff(self.starts[edges])[:, 0]
+
     def spans(self, pixels: Array, order: int = ORDER) -> Array:
         """(first, last + 1) for each run of stars in these sorted pixels."""
         edges = np.searchsorted(self.pixels, (pixels[:, None] + [0, 1]) << 2 * (ORDER - order))
@@ -69,13 +97,17 @@ class Sky:
         order = order_for(radius_deg / 6)
         return self.spans(pixels_near(centre, radius_deg, order), order)
 
+    def _narrowed(self, centre: Array, radius_deg: float) -> float:
+        while (
+            stars := count(self.spans_near(centre, radius_deg))
+        ) > _RAGGED**2 * _MOST_STARS and radius_deg > _PIXEL_DEG:
+            radius_deg *= np.sqrt(_MOST_STARS / stars)
+        return radius_deg
+
     def cone(self, centre: Array, radius_deg: float) -> Stars:
         """The stars of a cone, which is narrowed if it has too many to hold."""
-        spans = self.spans_near(centre, radius_deg)
-        if count(spans) > _MOST_STARS:
-            radius_deg *= np.sqrt(_MOST_STARS / count(spans))
-            spans = self.spans_near(centre, radius_deg)
-        stars = self.read(spans)
+        radius_deg = self._narrowed(centre, radius_deg)
+        stars = self.read(self.spans_near(centre, radius_deg))
         return stars.compress(directions(stars) @ centre > np.cos(np.radians(radius_deg)))
 
     def sample(self, centre: Array | None, radius_deg: float, most: int) -> Stars:
@@ -85,12 +117,12 @@ class Sky:
         return np.concatenate([np.empty(0, STAR), *(self.stars[first:last:step] for first, last in spans)])
 
     def radius_holding(self, centre: Array, radius_deg: float, fewest: int) -> float:
-        """This radius, or a wider one if it takes that to hold about `fewest` stars."""
+        """This radius, or a wider one if it takes that to hold about `fewest` stars; but none that holds too many."""
         radius = min(radius_deg, WIDEST_DEG)
         wanted = min(fewest, len(self))
         while (stars := count(self.spans_near(centre, radius / _RAGGED))) < wanted and radius < WIDEST_DEG:
             radius = min(radius * np.clip(np.sqrt(wanted / (stars + 1)), *_WIDENING), WIDEST_DEG)
-        return radius
+        return self._narrowed(centre, radius) if stars > _MOST_STARS else radius
 
     def surroundings(self, centre: Array, radius_deg: float, fewest: int) -> Stars:
         """A cone, widened until it has about `fewest` stars."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from starkin.astrometry.sky.window import parallax_window
+from starkin.astrometry.sky.window import motion_window, window_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
@@ -68,12 +68,14 @@ class Patch:
         place = np.concatenate([first + np.arange(width) for first, width in zip(ends - sizes, widths)])
         last = np.repeat(ends - 1, widths)
         source = order[np.minimum(place, last)]
-        windows = [parallax_window(own) for own in np.split(stars["parallax"][order], ends[:-1])]
+        windows = [window_of(own) for own in np.split(stars["parallax"][order], ends[:-1])]
 
         data = np.ones((m.ROWS, len(source)), np.float32)
         m.fill(data, stars, source, frame)
         data[m.FAINTNESS] = np.repeat((2 * ends - sizes) / len(stars) - 1, widths)
-        data[[m.WINDOW_LOW, m.WINDOW_HIGH]] = np.repeat(np.transpose(windows), widths, axis=1)
+        edges = data[m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(2, 3, -1)
+        edges[:, :2] = motion_window(data[m.U : m.P, place <= last])[..., None]
+        edges[:, 2] = np.repeat(np.transpose(windows), widths, axis=1)
         data[m.WEIGHT] = place <= last
         return cls(stars, frame, data, source, np.repeat(np.arange(len(sizes)), widths // SINGLES), place <= last)
 

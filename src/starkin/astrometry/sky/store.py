@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,17 @@ def _save(path: Path, array: Array) -> None:
         np.save(file, array)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _discard_damaged(folder: Path) -> None:
+    """Delete each array that cannot be opened, with the marks which say that it was made."""
+    for path in folder.glob("*.npy"):
+        try:
+            np.load(path, "r")
+        except (ValueError, EOFError, TokenError):
+            log.info(f"{path} is damaged, and will be made again.")
+            for stale in path, folder / f"{path.name.partition('.')[0]}.done", folder / "whole":
+                stale.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -200,7 +212,9 @@ class OnDisk:
         folder = slot / f"sky-{key_of(pieces, list(map(str, errors)), code_key())}"
         for stale in set(slot.glob("sky-*")) - {folder}:
             shutil.rmtree(stale)
-        if not (folder / "whole").exists():
+        _discard_damaged(folder)
+        if kept(folder / "whole") is None:
+            _discard_damaged(slot / "pieces")
             _partition(slot, folder, pieces, errors, selection, cluster)
         shutil.rmtree(slot / "pieces", ignore_errors=True)
         _, own, digests = kept(folder / "whole")

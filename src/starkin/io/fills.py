@@ -1,0 +1,33 @@
+"""Numbers that stand in for an empty cell."""
+
+import numpy as np
+
+from starkin.core.arrays import Array
+from starkin.io.rounding import STEPS
+
+_CODES = (-9999, -9999.99, -9999.9, -999.99, -999.999, -999, 9999, 9999.99, -99999)  # never data, in any column
+_SUSPECTS = np.float32([0, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99])  # of either sign; may be data
+_FEWEST = 3  # cells that make a pile-up
+_EXCESS = 3.0  # over the commonest round value beside it
+_COARSE = 0.2  # if that neighbour is this share of the other values, the rounding is too coarse to tell
+
+
+def are_codes(values: Array) -> Array:
+    """Which values are a survey's code for missing."""
+    found = np.abs(values) >= min(map(abs, _CODES))
+    found[found] = np.isin(np.round(values[found], 3), _CODES)
+    return found
+
+
+def piled_up(values: Array) -> list[float]:
+    """The fill values, such as 0 and -99, that are far commoner in a column of measurements than their neighbours."""
+    values = values.astype(np.float32)
+    suspects, counts = np.unique(values[np.isin(np.abs(values), _SUSPECTS)], return_counts=True)
+    fills = []
+    for suspect, count in zip(suspects[counts >= _FEWEST], counts[counts >= _FEWEST]):
+        beside = (float(str(suspect)) + np.r_[STEPS, -STEPS]).astype(np.float32)
+        rival = np.unique(values[np.isin(values, beside[beside != suspect])], return_counts=True)[1].max(initial=0)
+        others = np.count_nonzero(np.isfinite(values)) - count
+        if count >= _EXCESS * (rival + np.sqrt(rival)) and rival <= _COARSE * others:
+            fills.append(float(str(suspect)) + 0.0)
+    return fills
