@@ -112,7 +112,7 @@ def test_the_window_finds_a_cut_and_invents_none():
     assert window_of(rng.uniform(0.4, 0.6, 500)) == pytest.approx((0.4, 0.6), abs=0.005)
     assert np.abs(window_of(rng.normal(7, 0.1, 500)) - np.array(7)).min() > 0.25
     motions = rng.standard_t(3, (2, 5000)) * 4
-    assert (np.abs(motion_window(motions)) == m.NO_EDGE).all()
+    assert motion_window(motions) is None
     assert motion_window(motions[:, motions[0] > 1])[0, 0] == pytest.approx(1, abs=0.02)
     low, high = motion_window(motions[:, np.hypot(*motions) < 2])
     assert (high - low).prod() == pytest.approx(4 * np.pi, rel=0.1)

@@ -102,7 +102,7 @@ class Found(Result):
         return objects_page(self, self._sky, self._member_stars)
 
 
-def _caveats(listed: list[Candidate], objects: Table, fields: int) -> Iterator[str]:
+def _caveats(listed: list[Candidate], fields: int) -> Iterator[str]:
     """What the shape of the input means for the results."""
     if fields > 1:
         yield (
@@ -114,10 +114,10 @@ def _caveats(listed: list[Candidate], objects: Table, fields: int) -> Iterator[s
             f"{'The input' if fields == 1 else 'A field'} has next to no field stars, as a member list or a tight cut "
             "has. Its stars were taken for one cluster, which has no significance. To test it, add the field."
         )
-    for found, distance in zip(listed, objects["distance_pc"]):
-        if (cut := found.body.parallax_cut) and np.isnan(distance):
+    for found in listed:
+        if cut := found.body.parallax_cut:
             yield (
-                f"Parallaxes only span {cut[0]:.3g} to {cut[1]:.3g} mas. Where that cut, and not the stars, would set "
+                f"Parallaxes were cut to {cut[0]:.2f} to {cut[1]:.2f} mas. Where that cut, and not the stars, would set "
                 "a distance, it was left empty."
             )
 
@@ -183,7 +183,7 @@ def search(
         objects.update(significance_columns(np.array([one.log_expected_false for one in placed])))
         if outcome.fields > 1:
             objects["field_id"] = np.array([one.field for one in placed], int)
-        record.ledger.note(*_caveats(listed, objects, outcome.fields))
+        record.ledger.note(*_caveats(listed, outcome.fields))
         if wanted:
             record.findings["found_blind"] = not outcome.is_forced and bool(outcome.listed(fdr))
         names, matches = identify(objects, tracks, catalogue, sky)

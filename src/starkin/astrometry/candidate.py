@@ -49,7 +49,7 @@ class Body:
     peak: float = 0.0  # members for each field star, at the centre
     fills_patch: bool = False  # it is spread evenly over the stars that it was fitted to
     parallax_cut: tuple[float, float] | None = (
-        None  # the data's, if it hides most of what they could say of the parallax
+        None  # the data's, if that and not the stars would set the distance
     )
     track: Array | None = None  # a stream's
 

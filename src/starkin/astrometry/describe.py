@@ -44,7 +44,8 @@ def _row(found: Candidate) -> dict[str, object]:
     if found.probability.sum():
         apart = sphere.separation(directions(found.stars), body.centre)
         radius = np.quantile(apart, 0.5, weights=found.probability, method="inverted_cdf")
-    kpc = 1 / body.parallax if body.parallax > _PARALLAX_OVER_ERROR * errors[2] else np.nan
+    has_distance = body.parallax > _PARALLAX_OVER_ERROR * errors[2] and not body.parallax_cut
+    kpc = 1 / body.parallax if has_distance else np.nan
     internal2 = body.dispersion**2 - SYSTEMATIC_FLOOR[0] ** 2
     measured = body.errors[5] < _DISPERSION_ERROR and internal2 > 0 and not found.stars["errors_guessed"].any()
     velocity, velocity_error, velocities, outlier = _radial_velocity(found)

@@ -147,7 +147,8 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     store(out, (p.LOG_ERROR_SCALE, lane), by_variances + 2 * by_covariances)
     store(out, (p.LOG_STRAYS, lane), (wide - core) * strays * per_shape)
     for axis in range(3):
-        store(out, (_PRECISIONS + axis, lane), inverse[axis])
+        hidden = window_by_covariance[axis] + window_by_mean[axis] * window_by_mean[axis]  # by the window
+        store(out, (_PRECISIONS + axis, lane), max(inverse[axis] - hidden, 0))
 
 
 @kernel

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from starkin.astrometry.candidate import LISTED, Body
 from starkin.astrometry.inference.scene import Component, Scene
@@ -23,26 +22,18 @@ _RICH = 100  # members
 _EVEN = 0.8  # the profile's radius over the patch's
 _SPREAD_OUT = 0.45  # the members' median distance from their centre, over the patch's radius; 0.7 for an even disc
 _CENTRING_STEPS = 12
-_LEAST_KEPT = 1e-4
-_MOSTLY_CUT = 0.5
+_NARROWEST_CUT = 3.0  # standard deviations of the members; a narrower one takes over half of the information
 _NO_BACKGROUND = 1e-6  # in units of the field
 
 
-def _information_kept(patch: Patch, theta: Array, likely: Array, weights: Array, spreads: Array) -> Array:
-    """The share of the information on each mean that the window leaves. It is the variance of a truncated Gaussian:
-
-    1 + (a φ(a) - b φ(b)) / Z - ((φ(a) - φ(b)) / Z)²,    Z = Φ(b) - Φ(a)
-
-    The window's edges a and b are in standard deviations from the mean, for each member.
-    """
-    data = patch.data[:, likely].astype(float)
-    variances = np.exp(2 * theta[p.LOG_ERROR_SCALE]) * data[m.C_UU : m.C_PP + 1] + spreads[:, None] ** 2
-    edges = data[m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(2, 3, -1) - theta[p.U : p.PARALLAX + 1, None]
-    a, b = edges / np.sqrt(variances)
-    at_a, at_b = np.exp(-np.square([a, b]) / 2) / np.sqrt(2 * np.pi)
-    inside = np.maximum(ndtr(b) - ndtr(a), 1e-6)
-    kept = np.clip(1 + (a * at_a - b * at_b) / inside - ((at_a - at_b) / inside) ** 2, _LEAST_KEPT, 1)
-    return np.average(kept, axis=1, weights=weights / variances)
+def _parallax_cut(patch: Patch, parallax: float, variances: Array, weights: Array) -> tuple[float, float] | None:
+    """The data's range of parallax, if that would set a component's more than its members, of these variances, do."""
+    if not patch.has_parallax:
+        return None
+    low, high = patch.parallax_range
+    scatter = np.average(1 / variances, weights=weights) ** -0.5
+    is_left_out = not low - scatter < parallax < high + scatter
+    return (low, high) if is_left_out or high - low < _NARROWEST_CUT * scatter else None
 
 
 def body_from(patch: Patch, theta: Array, covariance: Array, likely: Array, weights: Array) -> Body:
@@ -50,12 +41,8 @@ def body_from(patch: Patch, theta: Array, covariance: Array, likely: Array, weig
     to_sky = sphere.axes(*sphere.ra_dec(here[2]))[:2] @ here[:2].T
     radius_deg = float(np.exp(theta[p.LOG_RADIUS]))
     depth = np.hypot(np.exp(theta[p.LOG_DEPTH]) * np.radians(radius_deg) * theta[p.PARALLAX], p.PARALLAX_SCATTER)
-    dispersion = np.exp(theta[p.LOG_DISPERSION])
-    kept = np.ones(p.COUNT)
-    kept[p.U : p.PARALLAX + 1] = _information_kept(patch, theta, likely, weights, np.r_[dispersion, dispersion, depth])
-    covariance = covariance / np.sqrt(np.outer(kept, kept))
     variances = [(to_sky @ covariance[at : at + 2, at : at + 2] @ to_sky.T).diagonal() for at in (p.X, p.U)]
-    is_cut = patch.has_parallax and kept[p.PARALLAX] < _MOSTLY_CUT
+    in_parallax = np.exp(2 * theta[p.LOG_ERROR_SCALE]) * patch.data[m.C_PP, likely] + depth**2
     log_errors = np.log(patch.data[m.C_UU : m.C_PP + 1, likely]) / 2 + theta[p.LOG_ERROR_SCALE]
     blur_u, blur_v, blur_parallax = np.exp(np.average(log_errors, axis=1, weights=weights))
     return Body(
@@ -63,7 +50,7 @@ def body_from(patch: Patch, theta: Array, covariance: Array, likely: Array, weig
         velocity=theta[[p.U, p.V]] @ here[:2],
         parallax=theta[p.PARALLAX] if patch.has_parallax else np.nan,
         radius_deg=radius_deg,
-        dispersion=float(dispersion),
+        dispersion=float(np.exp(theta[p.LOG_DISPERSION])),
         depth=float(depth),
         errors=np.sqrt(np.r_[*variances, covariance.diagonal()[[p.PARALLAX, p.LOG_DISPERSION]]]),
         members=0.0,
@@ -71,7 +58,7 @@ def body_from(patch: Patch, theta: Array, covariance: Array, likely: Array, weig
         parallax_blur=float(blur_parallax),
         recession=theta[p.RECESSION],
         peak=float(peak_share(theta)),
-        parallax_cut=(np.nanmin(patch.stars["parallax"]), np.nanmax(patch.stars["parallax"])) if is_cut else None,
+        parallax_cut=_parallax_cut(patch, theta[p.PARALLAX], in_parallax, weights),
     )
 
 

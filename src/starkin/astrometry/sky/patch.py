@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from starkin.astrometry.sky.window import motion_window, window_of
+from starkin.astrometry.sky.window import OPEN, motion_window, window_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
@@ -74,7 +74,11 @@ class Patch:
         m.fill(data, stars, source, frame)
         data[m.FAINTNESS] = np.repeat((2 * ends - sizes) / len(stars) - 1, widths)
         edges = data[m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(2, 3, -1)
-        edges[:, :2] = motion_window(data[m.U : m.P, place <= last])[..., None]
+        edges[:, :2] = np.array(OPEN)[:, None, None]
+        motions = np.array([stars["pmra"], stars["pmdec"]])
+        if (window := motion_window(motions)) is not None:
+            # Cuts are made in pmra and pmdec, from which the map's axes turn a little at each star.
+            edges[:, :2] = window[..., None] + data[m.U : m.P] - motions[:, source]
         edges[:, 2] = np.repeat(np.transpose(windows), widths, axis=1)
         data[m.WEIGHT] = place <= last
         return cls(stars, frame, data, source, np.repeat(np.arange(len(sizes)), widths // SINGLES), place <= last)
@@ -86,6 +90,10 @@ class Patch:
     @cached_property
     def has_parallax(self) -> bool:
         return bool(self.data[m.HAS_PARALLAX].mean() > _USABLE_SHARE)
+
+    @cached_property
+    def parallax_range(self) -> tuple[float, float]:
+        return float(np.nanmin(self.stars["parallax"])), float(np.nanmax(self.stars["parallax"]))
 
     @cached_property
     def has_colours(self) -> bool:

@@ -24,10 +24,10 @@ def window_of(values: Array) -> tuple[float, float]:
     return 2 * ordered[0] - ordered[_OUTERMOST], 2 * ordered[-1] - ordered[-1 - _OUTERMOST]
 
 
-def motion_window(motions: Array) -> Array:
+def motion_window(motions: Array) -> Array | None:
     """(2, 2): the lowest and then the highest motions (2, stars) in the data.
 
-    It is left open if no edge was cut, which saves the kernels' time. A cut of another shape, such as a circle, becomes
+    It is None if no edge was cut, which saves the kernels' time. A cut of another shape, such as a circle, becomes
     a box of the same area.
     """
     ordered = np.sort(motions, axis=1)
@@ -36,7 +36,7 @@ def motion_window(motions: Array) -> Array:
     bulk = ordered[:, [tail, -1 - tail]].T
     are_cut = np.abs(edges - bulk) < _CUT * (bulk[1] - bulk[0])
     if not are_cut.any():
-        return np.transpose([OPEN, OPEN])
+        return None
     if are_cut.all():
         filled = ConvexHull(motions.T, qhull_options="QJ").volume / np.ptp(motions, axis=1).prod()
         edges = edges.mean(axis=0) + (edges - edges.mean(axis=0)) * np.sqrt(filled)
