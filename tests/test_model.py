@@ -96,6 +96,17 @@ def test_a_deep_component_gains_nothing_from_a_narrow_window():
     assert 0.7 < HEIGHT * plain.component_density(stars, own).mean() * np.ptp(window, axis=0).prod() < 1.05
 
 
+def test_a_component_gains_nothing_by_leaving_the_window():
+    window = np.array([(1, -20, -5), (21, 20, 5)])
+    grid = np.random.default_rng(0).uniform(*window, (200_000, 3))
+    each = np.ones((len(grid), 1))
+    stars = Observed(
+        0 * each * [1, 1], grid, each[..., None] * np.eye(3), each * [1, 1, 1], 0 * each[:, 0], each[..., None] * window
+    )
+    own = Parameters(0, 0, 1, 0, 0, 0, 0, -3, 0, 0, 0, 0, 0, 0, 0, 0, np.log(0.5))
+    assert HEIGHT * plain.component_density(stars, own).mean() * np.ptp(window, axis=0).prod() < 1
+
+
 def test_map_keeps_each_stars_motion_and_errors(scene):
     patch, observed = scene.patch, Observed.of(scene.patch.data)
     stars, axes = patch.stars[patch.source], sphere.map_axes(patch.frame, *observed.position.T)

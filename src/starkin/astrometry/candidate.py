@@ -48,9 +48,7 @@ class Body:
     recession: float = 0.0  # the radial velocity as a motion, mas/yr
     peak: float = 0.0  # members for each field star, at the centre
     fills_patch: bool = False  # it is spread evenly over the stars that it was fitted to
-    parallax_cut: tuple[float, float] | None = (
-        None  # the data's, if that and not the stars would set the distance
-    )
+    parallax_cut: tuple[float, float] | None = None  # the data's, if that and not the stars would set the distance
     track: Array | None = None  # a stream's
 
     @property

@@ -111,24 +111,26 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     core, core_slope = m.student(chi2)
     wide, wide_slope = m.student(chi2 * p.STRAY_SCATTER**-2)
     wide *= (1 + has * (1 / p.STRAY_SCATTER - 1)) * p.STRAY_SCATTER**-2
+    window, window_by_mean, window_by_covariance = m.in_window(data, i, offset, covariance, pull, inverse)
+    core *= window
     shape = core + (wide - core) * strays
     per_shape = 1 / max(shape, 1e-30)
-    window, window_by_mean, window_by_covariance = m.in_window(data, i, offset, covariance, pull, inverse)
-    store(out, (_DENSITY, lane), height * shape * window)
+    in_core = core * (1 - strays) * per_shape
+    store(out, (_DENSITY, lane), height * shape)
 
     # Twice the slope in each element of the covariance, and the slope in each element of the mean.
-    slope = (core * core_slope * (1 - strays) + wide * wide_slope * (strays * p.STRAY_SCATTER**-2)) * per_shape
-    uu = slope * pull[0] * pull[0] - inverse[0] + window_by_covariance[0]
-    vv = slope * pull[1] * pull[1] - inverse[1] + window_by_covariance[1]
-    pp = slope * pull[2] * pull[2] - inverse[2] + window_by_covariance[2]
-    uv = slope * pull[0] * pull[1] - inverse[3] + window_by_covariance[3]
-    up = slope * pull[0] * pull[2] - inverse[4] + window_by_covariance[4]
-    vp = slope * pull[1] * pull[2] - inverse[5] + window_by_covariance[5]
+    slope = in_core * core_slope + wide * wide_slope * (strays * p.STRAY_SCATTER**-2) * per_shape
+    uu = slope * pull[0] * pull[0] - inverse[0] + in_core * window_by_covariance[0]
+    vv = slope * pull[1] * pull[1] - inverse[1] + in_core * window_by_covariance[1]
+    pp = slope * pull[2] * pull[2] - inverse[2] + in_core * window_by_covariance[2]
+    uv = slope * pull[0] * pull[1] - inverse[3] + in_core * window_by_covariance[3]
+    up = slope * pull[0] * pull[2] - inverse[4] + in_core * window_by_covariance[4]
+    vp = slope * pull[1] * pull[2] - inverse[5] + in_core * window_by_covariance[5]
     deep_u = (uu * mean[0] + uv * mean[1] + up * mean[2]) * depth2
     deep_v = (uv * mean[0] + vv * mean[1] + vp * mean[2]) * depth2
     deep_p = (up * mean[0] + vp * mean[1] + pp * mean[2]) * depth2
-    by_u = slope * pull[0] + deep_u + window_by_mean[0]
-    by_v = slope * pull[1] + deep_v + window_by_mean[1]
+    by_u = slope * pull[0] + deep_u + in_core * window_by_mean[0]
+    by_v = slope * pull[1] + deep_v + in_core * window_by_mean[1]
     outwards = (a * by_u + b * by_v) * bend
     by_velocity = by_u - a * outwards, by_v - b * outwards, outwards * -1
     for row, index in enumerate(_MOVERS):
@@ -138,7 +140,7 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     by_dispersion = uu * (1 + theta[p.A1]) + vv * (1 - theta[p.A1]) + uv * (2 * theta[p.A2])
     by_variances = uu * errors[0] + vv * errors[1] + pp * errors[2]
     by_covariances = uv * errors[3] + up * errors[4] + vp * errors[5]
-    store(out, (p.PARALLAX, lane), (slope * pull[2] + deep_p + window_by_mean[2]) * has)
+    store(out, (p.PARALLAX, lane), (slope * pull[2] + deep_p + in_core * window_by_mean[2]) * has)
     store(out, (p.LOG_RADIUS, lane), by_depth)
     store(out, (p.LOG_DEPTH, lane), by_depth)
     store(out, (p.LOG_DISPERSION, lane), by_dispersion * dispersion2)

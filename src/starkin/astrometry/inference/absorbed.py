@@ -12,6 +12,8 @@ from starkin.kernels.lanes import SINGLES
 from starkin.kernels.parameters import PARALLAX_SCATTER
 
 FEWEST_FOR_A_TERM = 15  # stars; fewer never pay for a term of the field
+_LARGE_STARS = 40  # an object has bent the field if it has this many stars,
+_LARGE_SHARE = 0.02  # and this share of all
 _GENEROUS = 5.0  # a component's odds against a field that has absorbed it are too low by about this factor
 _TOO_COLD = 6.0  # no term can stand in for a component whose variance is this many times below the field's least
 _FRESH_ITERATIONS = 10
@@ -42,6 +44,14 @@ def _release(scene: Scene, component: Component, claimed: Array) -> Component:
         if abs(scene.members(component) - before) < _SETTLED * before:
             break
     return component
+
+
+def release_if_large(scene: Scene, component: Component) -> None:
+    """For a component that has just been added."""
+    members = scene.membership(component)
+    from_field = members @ (scene.field_density / scene.without([component])[0])
+    if from_field > max(_LARGE_STARS, _LARGE_SHARE * len(scene.patch.stars), members.sum() / 2):
+        _release(scene, component, generous_membership(scene))
 
 
 def claim(scene: Scene, theta: Array, marks: Array) -> bool:

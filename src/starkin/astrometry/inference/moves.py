@@ -65,6 +65,8 @@ def add(scene: Scene, theta: Array) -> tuple[Array, float]:
     members = scene.membership(component)
     if fit.evidence > PRICE or (fit.evidence > _ON_TRIAL and neighbours(scene, component)):
         scene.exchange([], [component])
+        if not component.is_warm:
+            absorbed.release_if_large(scene, component)
         if component.is_warm or component.radius_deg > _BROAD * typical_radius_deg(component.theta[p.PARALLAX]):
             return np.zeros_like(members), fit.evidence  # a cluster may lie within it
     elif fit.evidence > WEAKEST:

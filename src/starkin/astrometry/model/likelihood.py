@@ -174,15 +174,17 @@ def component_covariance(stars: Observed, own: Parameters) -> Array:
 def component_density(stars: Observed, own: Parameters) -> Array:
     """Most members scatter by C, and a share q of strays by S = STRAY_SCATTER times as much:
 
-    f(k | x) = [(1 - q) t(k - m, C) + q t(k - m, S² C)] / A
+    f(k | x) = (1 - q) t(k - m, C) / A + q t(k - m, S² C)
+
+    The strays are not raised by A. A fit could otherwise leave the window, and gain by the strays that it leaves in it.
     """
     mean = component_mean(stars, own)
     offset = stars.kinematics - mean
     covariance = component_covariance(stars, own)
     strays = np.exp(own.log_strays)
     wide = covariance * STRAY_SCATTER ** (2 * stars.measured_pairs)
-    mixed = (1 - strays) * student(offset, covariance) + strays * student(offset, wide)
-    return mixed / share_in_window(stars, mean, covariance)
+    core = student(offset, covariance) / share_in_window(stars, mean, covariance)
+    return (1 - strays) * core + strays * student(offset, wide)
 
 
 def log_likelihood(stars: Observed, field: Array, components: Sequence[Parameters]) -> Array:
