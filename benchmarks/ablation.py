@@ -9,11 +9,16 @@ import dust
 import numpy as np
 import pandas as pd
 import real_sky
+from astropy.table import vstack
 from common import FIELDS
 from scoring import count_impossible, score_cores
 
 import starkin
 from starkin.astrometry.sky.window import OPEN
+from starkin.core import sphere
+from starkin.mocks import planted
+from starkin.mocks.galaxy import velocity_for
+from starkin.mocks.sky import as_table, light_up
 
 DUSTY_RUNS = 120
 WITHOUT = {
@@ -23,6 +28,7 @@ WITHOUT = {
     "A field that is cold only in the far disc": {"model.field.COLDEST_MAS_YR": 0.2},
     "Splits": {"inference.moves._GENERATIONS": 0},
     "Seeds from the field's terms": {"seeds.likelihood._MOST_HIDDEN": 0},
+    "Refitting the field without a large object": {"inference.absorbed._LARGE_STARS": np.inf},
     "A new term of the field in place of an object": {
         "inference.absorbed.FEWEST_FOR_A_TERM": np.inf,
         "inference.evidence.FEWEST_FOR_A_TERM": np.inf,
@@ -47,6 +53,15 @@ def false_in_a_mock(method):
     return len(starkin.search(sky, method=method, streams=False, workers=1).objects)
 
 
+def rich_share(seed):
+    """The share of its stars that a warm cluster of 1,000 gets, in a field that is fitted first and absorbs some."""
+    rng, centre = np.random.default_rng(seed), sphere.direction(100, -35)
+    cluster = planted.cluster(centre, 1, velocity_for(centre, 1, 1, 3, 20), 1000, rng, km_s=1.5)
+    sky = starkin.simulate("sky", stars=30_000, centre=(100, -35), radius=0.8, clusters=0, seed=seed)
+    table = vstack([sky, as_table(light_up(cluster, False, rng), np.zeros(1000, int), len(sky))])
+    return starkin.search(table, workers=1).objects["n_members"][0] / 1000
+
+
 def figures():
     half_cores, places = real_sky.half_sky_cores()
     half_cores = half_cores[~places["held_out"][half_cores["cluster"]].to_numpy()]
@@ -56,6 +71,7 @@ def figures():
         half = pool.apply_async(real_sky.search, [real_sky.HALF_SKY])
         mock = sum(pool.map(false_in_a_mock, ["likelihood", "kmeans"]))
         dusty = np.concatenate(pool.map(dust.chance_in, range(DUSTY_RUNS)))
+        rich = np.mean(pool.map(rich_share, range(6)))
         half = half.get()
     plane = real_sky.search_folder("plane_dr3")[0][1]
     paths = [FIELDS / name for name in (*known["file"], "m30.txt", "terzan_5.txt")]
@@ -72,12 +88,12 @@ def figures():
         "Shredded": int(scores["shredded"].sum()),
         "Targets": len(agreements),
         "Mean F1": f"{np.nanmean(agreements):.3f}",
+        "Rich mock": f"{rich:.2f}",
         "Globulars lost": len(missed + split),
         "Impossible": sum(count_impossible(run.objects, run.members) for run in runs),
         "Uncatalogued": sum((run.objects["known_name"] == "").sum() for run in runs),
         "False: dust": (dusty <= 0.05).sum(),
         "False: mock": mock,
-        "Seconds": round(sum(run.seconds for run in runs)),
     }
 
 

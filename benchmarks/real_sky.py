@@ -1,6 +1,6 @@
 """The search on all the real data, with default settings. The held-out half is scored only when it is asked for.
 
-real_sky.py [half_sky] [plane] [deep] [blank] [targets] [widths] [--held-out] [--kmeans] [--details]
+real_sky.py [half_sky] [plane] [deep] [blank] [targets] [lists] [widths] [--held-out] [--kmeans] [--details]
 """
 
 import sys
@@ -242,6 +242,17 @@ def targets():
     report_lists(runs)
 
 
+def lists():
+    """Published member lists, each searched alone. These were all used in development."""
+    table = pd.read_parquet(GAIA / "members/almeida2023_sixty.parquet")
+    counts = {name: (starkin.search(own).objects["n_members"], len(own)) for name, own in table.groupby("cluster")}
+    missed = [name for name, (found, size) in counts.items() if len(found) != 1 or found[0] < 0.8 * size]
+    verdict(
+        "Lists that give one object with 80% of the stars",
+        f"{len(counts) - len(missed)} of {len(counts)}; not {missed}",
+    )
+
+
 def _members_in_cone(job):
     (ra, dec), radius = job
     stars = pd.read_parquet(HALF_SKY)
@@ -284,5 +295,5 @@ def widths():
 if __name__ == "__main__":
     start = time.perf_counter()
     starkin.search(BLANK[0], method=METHOD)  # so that the workers inherit compiled kernels
-    run_sections(half_sky=half_sky, plane=plane, deep=deep, blank=blank, targets=targets, widths=widths)
+    run_sections(half_sky=half_sky, plane=plane, deep=deep, blank=blank, targets=targets, lists=lists, widths=widths)
     print(f"\n{time.perf_counter() - start:.0f} s in all")

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -97,7 +98,7 @@ def test_workers_leave_the_environment_alone(tmp_path, monkeypatch):
 def test_resumes_after_a_kill(bulk, expected, tmp_path):
     command = [sys.executable, "-m", "starkin", "search", bulk, "-o", tmp_path / "out", "--workers", "2"]
     child = subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL)
-    while child.poll() is None and not list(tmp_path.glob("cache/*/sky-*/*/1.*")):
+    while child.poll() is None and not list(tmp_path.glob("cache/*/sky-*/*/2.*")):
         time.sleep(0.01)
     os.killpg(child.pid, 9)
     child.wait()
@@ -105,6 +106,32 @@ def test_resumes_after_a_kill(bulk, expected, tmp_path):
     assert_expected(
         read_table(tmp_path / "out/objects.parquet"), read_table(tmp_path / "out/members.parquet"), expected
     )
+
+
+def test_ctrl_c_ends_quietly(bulk, tmp_path):
+    command = [sys.executable, "-m", "starkin", "search", bulk, "-o", tmp_path / "out", "--workers", "2"]
+    child = subprocess.Popen(
+        command,
+        start_new_session=True,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    while child.poll() is None and not list(tmp_path.glob("cache/*/sky-*/*.done")):
+        time.sleep(0.01)
+    os.killpg(child.pid, signal.SIGINT)
+    error = child.communicate(timeout=60)[1]
+    assert child.returncode == 130 and "Traceback" not in error and len(error) < 1000, error
+
+
+@pytest.mark.parametrize("pattern", ["whole", "0.0.npy", "starts.0.npy", "*/2.0"])
+def test_damaged_work_is_done_again(bulk, expected, tmp_path, pattern):
+    starkin.search(bulk, workers=1)
+    store._open.cache_clear()
+    (path,) = tmp_path.glob(f"cache/*/sky-*/{pattern}")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    found = starkin.search(bulk, workers=1)
+    assert_expected(found.objects, found.members, expected)
 
 
 def test_resumes_after_a_full_disk(bulk, expected, monkeypatch):

@@ -117,8 +117,8 @@ def _caveats(listed: list[Candidate], fields: int) -> Iterator[str]:
     for found in listed:
         if cut := found.body.parallax_cut:
             yield (
-                f"Parallaxes were cut to {cut[0]:.2f} to {cut[1]:.2f} mas. Where that cut, and not the stars, would set "
-                "a distance, it was left empty."
+                f"Parallaxes were cut to {cut[0]:.2f} to {cut[1]:.2f} mas. Where that cut, and not the stars, would "
+                "set a distance, it was left empty."
             )
 
 

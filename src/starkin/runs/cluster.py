@@ -2,8 +2,10 @@
 
 import logging
 import os
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,15 @@ _LOCAL = {
 def _work(function: Callable[[Any], Any], index: int, part: Any) -> tuple[int, Any]:
     with one_blas_thread():
         return index, function(part)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes that start in this context stay deaf. So Ctrl-C stops only the caller, which then closes them."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
 
 
 class Cluster(ExitStack):
@@ -47,11 +58,12 @@ class Cluster(ExitStack):
                 raise InputError(f"No Dask scheduler answers at {self.scheduler}. Check --scheduler.") from error
         self.enter_context(dask.config.set(_LOCAL))
         self.enter_context(patch.dict(os.environ))  # Dask would leave its workers' settings in the caller's
-        local = LocalCluster(
-            n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )  # fmt: skip
-        return self.enter_context(Client(self.enter_context(local), set_as_default=False))
+        with _deaf_to_ctrl_c():
+            local = LocalCluster(
+                n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )  # fmt: skip
+            return self.enter_context(Client(self.enter_context(local), set_as_default=False))
 
     def _results(self, function: Callable[[Any], Any], jobs: list[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
         if not jobs or not (self.scheduler or (self.workers > 1 and len(jobs) > 1)):
