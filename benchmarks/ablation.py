@@ -47,10 +47,10 @@ WITHOUT = {
 }
 
 
-def false_in_a_mock(method):
+def false_in_a_mock(seed):
     """A thinly filled sphere, whose far disc is colder than the real one."""
-    sky = starkin.simulate("sky", stars=400_000, radius=180, clusters=0)
-    return len(starkin.search(sky, method=method, streams=False, workers=1).objects)
+    sky = starkin.simulate("sky", stars=400_000, radius=180, clusters=0, seed=seed)
+    return len(starkin.search(sky, streams=False, workers=1).objects)
 
 
 def rich_share(seed):
@@ -69,7 +69,7 @@ def figures():
     known = pd.read_csv(real_sky.GAIA / "known.csv").query("main")
     with get_context("fork").Pool() as pool:
         half = pool.apply_async(real_sky.search, [real_sky.HALF_SKY])
-        mock = sum(pool.map(false_in_a_mock, ["likelihood", "kmeans"]))
+        mock = sum(pool.map(false_in_a_mock, range(2)))
         dusty = np.concatenate(pool.map(dust.chance_in, range(DUSTY_RUNS)))
         rich = np.mean(pool.map(rich_share, range(6)))
         half = half.get()

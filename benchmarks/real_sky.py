@@ -243,14 +243,21 @@ def targets():
 
 
 def lists():
-    """Published member lists, each searched alone. These were all used in development."""
-    table = pd.read_parquet(GAIA / "members/almeida2023_sixty.parquet")
-    counts = {name: (starkin.search(own).objects["n_members"], len(own)) for name, own in table.groupby("cluster")}
-    missed = [name for name, (found, size) in counts.items() if len(found) != 1 or found[0] < 0.8 * size]
-    verdict(
-        "Lists that give one object with 80% of the stars",
-        f"{len(counts) - len(missed)} of {len(counts)}; not {missed}",
-    )
+    """Published member lists, each searched alone. Both sets were seen in development."""
+    almeida = pd.read_parquet(GAIA / "members/almeida2023_sixty.parquet").groupby("cluster")
+    dias = [(path.stem, pd.read_parquet(path).query("prob > 0.5")) for path in sorted((GAIA / "plane_dr2").glob("*"))]
+    for source, tables in ("Almeida et al. 2023", almeida), ("Dias et al. 2021", dias):
+        missed = [name for name, table in tables if not _is_one_object(table)]
+        verdict(f"Lists of {source}", f"{len(tables) - len(missed)} of {len(tables)} are one object; not {missed}")
+
+
+def _is_one_object(table):
+    """With 80% of the stars."""
+    try:
+        counts = starkin.search(table).objects["n_members"]
+    except starkin.InputError:  # a short list that was not recognised
+        return False
+    return len(counts) == 1 and counts[0] >= 0.8 * len(table)
 
 
 def _members_in_cone(job):

@@ -207,6 +207,12 @@ def test_a_member_list_is_one_cluster_without_a_significance(tmp_path, file, whe
     found.write(tmp_path / "run")
 
 
+def test_a_short_member_list_is_one_cluster_and_a_short_field_is_refused():
+    assert starkin.search(Table.read(CASES / "members_only.csv")[:30]).objects["n_members"].tolist() == [30]
+    with pytest.raises(starkin.InputError, match="needs 50"):
+        starkin.search(field(30))
+
+
 def test_a_target_in_a_member_list_is_the_whole_cluster():
     assert starkin.search(CASES / "members_only.csv", target=(200, 35)).objects["n_members"][0] > 490
 
@@ -234,12 +240,14 @@ def elements(table):
     return [name for name in table.colnames if name.endswith("_h")]
 
 
-@pytest.mark.parametrize("how", ["equal rows", "visits in one place"])
+@pytest.mark.parametrize("how", ["equal rows", "rounded rows", "visits in one place"])
 def test_repeats_without_identifiers_make_no_group(lone_stars, how):
-    table, rng = lone_stars[elements(lone_stars)[:5]], np.random.default_rng(0)
+    table, rng = lone_stars[elements(lone_stars)[: 15 if how == "rounded rows" else 5]], np.random.default_rng(0)
     if how == "visits in one place":
         table["ra"], table["dec"] = rng.uniform(0, 50, (2, len(table)))
     repeats = table[np.repeat(np.arange(100), 6)]
+    if how == "rounded rows":
+        repeats.round(2)
     for name in repeats.colnames if how == "visits in one place" else ():
         repeats[name] += rng.normal(0, 0.005 if name.endswith("_h") else 1e-4, len(repeats))
     tagged = starkin.tag(vstack([table, repeats]))

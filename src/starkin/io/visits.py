@@ -12,6 +12,9 @@ from starkin.io.rounding import rounding_steps
 _SAME_PLACE_DEG = 3 / 3600  # a fibre's width, and what rounding to 0.001° can give
 _COARSE_DEG = 0.005  # positions that are rounded this coarsely say nothing
 _MOST_VISITS = 10  # more rows than this at one position have their cluster's, and not their own
+_FINEST_DEX = 1e-4
+_GAP = 99.0  # stands for a missing value, so that two agree
+_SAME_PHOTOSPHERE = (10.0, 0.1)  # K and dex, for a rounded copy
 _BY_CHANCE = 1e-3  # rows with equal values are one star if fewer than this share of stars would have such a twin
 
 
@@ -30,23 +33,26 @@ def _in_one_place(ra: Array, dec: Array) -> Array:
     return usable[tree.query_pairs(np.radians(_SAME_PLACE_DEG), output_type="ndarray").T]
 
 
-def _chance_of_equal(values: Array) -> float:
-    """The chance that two stars have the same value here."""
-    counts = np.unique(np.round(values[np.isfinite(values)], 6), return_counts=True)[1]
-    return float(((counts / counts.sum()) ** 2).sum()) if len(counts) else 1.0
-
-
 def _with_equal_values(values: Array, photospheres: Array) -> Array:
-    """The rows must be sorted so that equal ones are together."""
-    both = np.c_[values, photospheres]
-    are_missing = np.isnan(both)
-    at = np.flatnonzero(((both[1:] == both[:-1]) | (are_missing[1:] & are_missing[:-1])).all(axis=1))
-    if len(at):
-        # Elements rise and fall together, so only their differences are separate chances.
-        separate = np.c_[values[:, :1], values[:, 1:] - values[:, :1], photospheres]
-        chances = np.array([_chance_of_equal(column) for column in separate.T])
-        at = at[len(both) * np.where(are_missing[at], 1, chances).prod(axis=1) < _BY_CHANCE]
-    return np.array([at, at + 1])
+    """Rows that agree to within their rounding, if strangers would not. Equal rows must already be together."""
+    if not values.size:
+        return np.empty((2, 0), int)
+    steps = np.median([rounding_steps(column, _FINEST_DEX) for column in values.T], axis=0)
+    # Elements rise and fall together, so only their differences are separate chances, and even those only by half.
+    spreads = np.ma.masked_invalid(np.c_[values[:, :1], values[:, 1:] - values[:, :1]]).std(axis=0).filled(0)
+    chances = np.minimum(np.maximum(steps, _FINEST_DEX)[:, None] / (2 * spreads + 1e-9), 1)
+    are_telling = len(values) * np.sqrt(np.where(np.isnan(values), 1, chances).prod(axis=1)) < _BY_CHANCE
+
+    values = np.nan_to_num(values, nan=_GAP)
+    at = np.flatnonzero((values[1:] == values[:-1]).all(axis=1) & are_telling[1:])
+    pairs = [np.array([at, at + 1])]
+    for step in np.unique(steps[are_telling & (steps > steps.min())]):
+        rounded = np.flatnonzero(are_telling & (steps == step))
+        finer = np.flatnonzero(steps < step)
+        apart, nearest = KDTree(values[finer]).query(values[rounded], p=np.inf, distance_upper_bound=1.01 * step)
+        pairs.append(np.array([rounded[np.isfinite(apart)], finer[nearest[np.isfinite(apart)]]]))
+    a, b = found = np.concatenate(pairs, axis=1)
+    return found[:, ~(np.abs(photospheres[a] - photospheres[b]) > _SAME_PHOTOSPHERE).any(axis=1)]
 
 
 def best_visits(columns: Columns, rows: Array, values: Array, photospheres: Array, merit: Array) -> Array:

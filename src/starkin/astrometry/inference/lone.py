@@ -38,8 +38,7 @@ _FASTEST_KM_S = 100.0  # for the change in motion that perspective can give
 _SAMPLE = 2000  # stars that are fitted
 _NO_FIELD = 1e-12  # the background's share and density
 _CLIMBS = 3  # each with the priors that the last one's parallax gives
-_GATHERED = 0.45  # the stars' mean place in area, from the middle to their outline; 0.5 if they are spread evenly
-_GATHERED_SIGMAS = 2.5
+_OVER_FIELD = 15.0  # nats; real fields that are cut to a narrow box, and so are cold too, seldom reach this
 _MISFIT = 0.3  # nats a star, by which a field with objects in it may fit a real list better
 
 
@@ -87,26 +86,27 @@ def _is_like_a_cluster(own: Parameters) -> bool:
     return bool(is_shallow and np.exp(own.log_dispersion) < warmest_dispersion(own.parallax))
 
 
-def _are_gathered(points: Array) -> bool:
-    """Do these points (2, n) crowd towards the middle of their outline? Field stars fill a cone or a cut evenly."""
-    points = (points - points.mean(axis=1, keepdims=True)).T.astype(float)
-    sides = ConvexHull(points, qhull_options="QJ").equations
-    area_within = ((points @ sides[:, :2].T / -sides[:, 2]).max(axis=1) ** 2).mean()
-    return bool(area_within < min(_GATHERED, 0.5 - _GATHERED_SIGMAS / np.sqrt(12 * len(points))))
+def _gain_from_gathering(places: Array) -> float:
+    """The log likelihood ratio for stars (2, n) that crowd towards the middle of their outline, against even ones.
+
+    The share a of the outline's area that lies further in than a star is uniform, or has the density α a^(α - 1).
+    """
+    places = (places - places.mean(axis=1, keepdims=True)).T.astype(float)
+    sides = ConvexHull(places, qhull_options="QJ").equations
+    shares = (places @ sides[:, :2].T / -sides[:, 2]).max(axis=1) ** 2
+    alpha = min(shares.mean() / (1 - shares.mean()), 1)
+    return float(np.log(alpha * np.maximum(shares, 1 / len(shares)) ** (alpha - 1)).sum())
 
 
 def _is_best_account(scene: Scene, theta: Array, members: Array) -> bool:
-    """Against a search as of any field, which may show a cluster in a field, or several."""
-    patch = scene.patch
-    add_likelihood_seeds(scene, patch.real, CPU)
-    settle(scene, scene.components)
-    alone = evaluate(patch.data, theta)[1][members] + _NO_FIELD
-    if np.log(scene.density[members] / scene.total[members] / alone).mean() > _MISFIT:
+    """Against a field that merely fills the window; and then against a search, which may show several clusters."""
+    alone = evaluate(scene.patch.data, theta)[1][members] + _NO_FIELD
+    gain = np.log(alone / scene.density[members]).sum() + _gain_from_gathering(scene.patch.data[:2, members])
+    if gain < _OVER_FIELD:
         return False
-    # A field that was cut to a narrow box is cold too. But it has no peak, either in motion or on the sky.
-    signs = [_are_gathered(patch.data[rows, members]) for rows in (slice(m.X, m.U), slice(m.U, m.P))]
-    richest = max((scene.members(component) for component in scene.components), default=0)
-    return sum(signs) + (richest > len(members) / 2) >= 2
+    add_likelihood_seeds(scene, scene.patch.real, CPU)
+    settle(scene, scene.components)
+    return bool(np.log(scene.density[members] / scene.total[members] / alone).mean() < _MISFIT)
 
 
 def lone_object(stars: Stars) -> Candidate | None:
