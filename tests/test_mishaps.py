@@ -137,6 +137,10 @@ def test_an_unwritable_output_is_found_before_the_work(cli, output):
     assert status == 2 and "cannot be written" in error and "Read" not in error
 
 
+def test_an_unwritable_work_folder_names_its_own_option(cli):
+    assert "Choose another --work" in cli("search", FIELD, "-o", "run", "--work", "/proc/work")[2]
+
+
 def test_one_very_long_cell(cli):
     table = pd.read_csv(FIELD).assign(star_id="a")
     table.loc[starkin.search(FIELD).members["row"][0], "star_id"] = "x" * 3_000_000

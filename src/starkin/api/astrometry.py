@@ -110,7 +110,7 @@ def open_astrometry(
     )
     names = [Path(source).expanduser().absolute() for source in sources]
     slot = Path(work or cache_folder()).expanduser().absolute() / f".partitions-{key_of(names, selection)}"
-    with locked(slot), Cluster(workers, scheduler) as cluster:
+    with locked(slot, "--work"), Cluster(workers, scheduler) as cluster:
         with record.stage("read"):
             disk = OnDisk.of(slot, paths, selection, plan, cluster, ledger)
         record.inputs += disk.inputs

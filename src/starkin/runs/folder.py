@@ -67,17 +67,17 @@ def check_folder(folder: Path, command: str, overwrite: bool, reads: Sequence[Pa
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[Path]:
-    """Hold the folder against other runs, and give its work area."""
+def locked(folder: Path, option: str = "-o") -> Iterator[Path]:
+    """Hold the folder against other runs, and give its work area. `option` is the one that chooses the folder."""
     work = folder / WORK
     try:
         work.mkdir(parents=True, exist_ok=True)
         lock = FileLock(work.resolve() / "lock", is_singleton=True)
         lock.acquire(timeout=0)
     except Timeout as error:
-        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another -o.") from error
+        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another {option}.") from error
     except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another -o.") from error
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another {option}.") from error
     try:
         yield work
     finally:
