@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -28,8 +29,8 @@ _CROWDED_STARS = 30_000  # a cone with more uses a tier of nearby stars,
 _INSIDE_TIER = 1.5  # if the object's parallax is this many times the tier's least
 _NEIGHBOURHOOD = 1.4 * WITHIN  # objects nearer than this in phase space are in one another's scenes,
 _HUGE = 1000  # and so are those with this many members
-_OWN = 2.0  # a result is the cone's to give if it is this near to a body that the cone serves,
-_GROWTH = 4.0  # and has not grown by more than this factor
+_OWN = 2.0  # a result this near to a body that the cone serves is the cone's to give, even if a neighbour is nearer
+_GROWTH = 6.0  # one that has grown by more than this factor is too wide for the cone
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,14 @@ def plan_cones(skies: Sequence[Sky], bodies: Sequence[Body]) -> Iterator[Cone]:
         yield Cone(tier, body.centre, radius, [bodies[one] for one in own], _neighbours(bodies, every, own, touching))
 
 
+def _is_own(cone: Cone, body: Body) -> bool:
+    """Is this result the cone's to give? A neighbour's is not, since the scene lacks that one's own neighbours."""
+    served, result = Bodies.of(cone.served), Bodies.of([body])
+    is_nearest = served.distances(result).min() < Bodies.of(cone.neighbours).distances(result).min(initial=np.inf)
+    still_fits = body.radius_deg < _GROWTH * np.array([one.radius_deg for one in cone.served])
+    return bool(((served.distances_within(result) < (WITHIN if is_nearest else _OWN)) & still_fits).any())
+
+
 def search_cone(skies: list[Sky], cone: Cone) -> list[Candidate]:
     stars = skies[cone.tier].cone(cone.centre, cone.radius_deg)
     if len(stars) < FEWEST_STARS:
@@ -100,10 +109,4 @@ def search_cone(skies: list[Sky], cone: Cone) -> list[Candidate]:
     refitted = [scene.refit(component) for component in scene.components]
     moves.settle(scene, refitted[: len(cone.served)])
 
-    served = Bodies.of(cone.served)
-    widest = _GROWTH * np.array([body.radius_deg for body in cone.served])
-
-    def is_own(body: Body) -> bool:
-        return bool(((served.distances_within(Bodies.of([body])) < _OWN) & (body.radius_deg < widest)).any())
-
-    return candidates(scene, is_own)
+    return candidates(scene, partial(_is_own, cone))

@@ -13,8 +13,10 @@ from starkin.core.arrays import Array
 
 SAME = 3.6  # in units of the members' scatter. Nearer than this, many stars could be of either.
 WITHIN = 3.6  # the same, in units of the wider one's scatter
-_SHARED = 0.5  # of the members
-SHARED_IN_CORE = 0.7  # of the members, likewise
+_SHARED = 0.5  # of a find's members; a stronger find that holds more is the same,
+_SHARED_BY_PARENT = 1 / 6  # unless they are under this share of its own, when it is only a parent
+_SHARED_IF_NEAR = 0.3  # enough for two that are also near; neighbours in one scene share less
+SHARED_IN_CORE = 0.7  # of a core's members, that its cluster would hold without it
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
 PARALLAX_WEIGHT = 0.4  # young clusters are drawn out along the line of sight, and a fit cuts them into slices
 WIDE_PC = 17.0  # few clusters have a larger radius
@@ -113,10 +115,17 @@ def shared(a: Candidate, b: Candidate) -> float:
     return float(np.minimum(a.probability[i], b.probability[j]).sum() / max(a.probability.sum(), 1e-9))
 
 
-def without_repeats(candidates: Sequence[Candidate], same: float = SAME) -> list[Candidate]:
-    """Of finds from different patches, the strongest first, leaving out any that is the same as a stronger one.
+def _is_repeat(weaker: Candidate, stronger: Candidate, is_near: bool) -> bool:
+    held = shared(weaker, stronger)
+    if is_near:
+        return held > _SHARED_IF_NEAR
+    return held > _SHARED and shared(stronger, weaker) > _SHARED_BY_PARENT
 
-    Two are the same if they are nearer than `same`, or if the stronger is no mere parent and holds the other's stars.
+
+def without_repeats(candidates: Sequence[Candidate], same: float = SAME) -> list[Candidate]:
+    """Of finds from different patches, the strongest first, leaving out any that repeats a stronger one.
+
+    The stronger must hold its stars, or they would be lost: some if the two are nearer than `same`, and otherwise most.
     """
     ordered = sorted(candidates, key=lambda candidate: -candidate.evidence)
     every = Bodies.of([candidate.body for candidate in ordered])
@@ -125,8 +134,6 @@ def without_repeats(candidates: Sequence[Candidate], same: float = SAME) -> list
         reach = 2 * WITHIN * np.maximum(every.scatters[:at, 0], every.scatters[at, 0])
         near = np.flatnonzero(kept[:at] & (sphere.separation(every.centres[:at], every.centres[at]) < reach))
         close = near[every[near].distances_within(every[[at]]) < 2 * WITHIN]
-        kept[at] = not (every[close].distances(every[[at]]) < same).any() and not any(
-            shared(candidate, ordered[other]) > _SHARED and shared(ordered[other], candidate) > _SHARED / 3
-            for other in close
-        )
+        are_near = every[close].distances(every[[at]]) < same
+        kept[at] = not any(_is_repeat(candidate, ordered[other], is_near) for other, is_near in zip(close, are_near))
     return [candidate for candidate, keep in zip(ordered, kept) if keep]
