@@ -44,6 +44,7 @@ WITHOUT = {
     "A doubtful piece stays with its cluster": {"inference.objects.HOSTED": np.inf},
     "A cluster is not its association": {"match.sameness.SIZE_TOLERANCE": np.inf},
     "Parallax counts less in sameness": {"match.sameness.PARALLAX_WEIGHT": 1.0},
+    "It does so only along the line of sight": {"match.sameness.IN_LINE": np.inf},
 }
 
 

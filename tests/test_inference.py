@@ -13,7 +13,7 @@ from starkin.astrometry.inference import moves
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.inference.significance import CHANCE
 from starkin.astrometry.match.family import parents_of, with_stars_shared
-from starkin.astrometry.match.sameness import same_groups
+from starkin.astrometry.match.sameness import same_groups, without_repeats
 from starkin.astrometry.model.priors import typical_component
 from starkin.astrometry.sky.index import directions
 from starkin.astrometry.sky.patch import Patch
@@ -70,6 +70,9 @@ def body(ra=100, pmra=1.0, radius_deg=0.1, members=100, **others):
         ([body(), body(radius_deg=0.4, members=50)], [[0, 1]]),  # a core and its halo
         ([body(), body(pmra=2)], [[0], [1]]),
         ([body(), body(ra=100.5)], [[0], [1]]),
+        ([body(), body(parallax=0.8, members=50)], [[0, 1]]),  # slices along the line of sight
+        ([body(), body(ra=100.15, members=50)], [[0, 1]]),
+        ([body(), body(ra=100.15, parallax=0.87, members=50)], [[0], [1]]),  # aside as well as behind
         ([body(), body(radius_deg=3, members=500)], [[1], [0]]),  # a cluster and its association
         ([body(), body(radius_deg=0.5, members=500, fills_patch=True)], [[1, 0]]),  # a halo wider than the data
         ([body(parallax=0.04), body(parallax=0.04, radius_deg=0.5, members=500, fills_patch=True)], [[1], [0]]),
@@ -79,6 +82,14 @@ def body(ra=100, pmra=1.0, radius_deg=0.1, members=100, **others):
 )
 def test_sameness(bodies, groups):
     assert sorted(same_groups(bodies, np.zeros((len(bodies), len(bodies))))) == sorted(groups)
+
+
+def test_a_near_find_is_a_repeat_only_if_its_stars_are_kept(found):
+    def find(rows, evidence):
+        return Candidate(body(), found._sky.stars[rows], np.full(10, 0.9), np.zeros(10), evidence)
+
+    strong, repeat, neighbour = find(slice(10), 50), find(slice(2, 12), 40), find(slice(20, 30), 30)
+    assert without_repeats([neighbour, repeat, strong]) == [strong, neighbour]
 
 
 def test_parents_and_shared_stars(found):

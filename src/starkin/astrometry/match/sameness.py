@@ -19,6 +19,7 @@ _SHARED_IF_NEAR = 0.3  # enough for two that are also near; neighbours in one sc
 SHARED_IN_CORE = 0.7  # of a core's members, that its cluster would hold without it
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
 PARALLAX_WEIGHT = 0.4  # young clusters are drawn out along the line of sight, and a fit cuts them into slices
+IN_LINE = 1 / _CORE  # one radius, in scatters; slices lie behind one another, so further apart the weight rises to 1
 WIDE_PC = 17.0  # few clusters have a larger radius
 SIZE_TOLERANCE = 0.4
 _NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
@@ -67,10 +68,14 @@ class Bodies:
     def distances(self, one: "Bodies") -> Array:
         """D² = Σ offset² / (scatter · the one's scatter), over the sky, motion and parallax.
 
+        The offset in parallax has the weight 1 - (1 - PARALLAX_WEIGHT) exp(-(offset on the sky / IN_LINE)² / 2).
+
         A cluster may have a halo of any size, but is not the same as an association around it. If either is that wide,
         D² gains (log(ratio of scatters) / SIZE_TOLERANCE)², on the sky and in motion.
         """
-        offsets = self._offsets(one) / np.sqrt(self.scatters * one.scatters) * [1, 1, PARALLAX_WEIGHT]
+        offsets = self._offsets(one) / np.sqrt(self.scatters * one.scatters)
+        in_line = np.exp(-((offsets[:, 0] / IN_LINE) ** 2) / 2)
+        offsets[:, 2] *= 1 - (1 - PARALLAX_WEIGHT) * in_line
         sizes = np.log(self.scatters / one.scatters)[:, :2] / SIZE_TOLERANCE
         return np.linalg.norm(np.c_[offsets, sizes * (self.are_wide | one.are_wide)[:, None]], axis=1)
 
