@@ -14,7 +14,7 @@ from starkin.io.catalogues import read_catalogues
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
 from starkin.io.region import Region
-from starkin.io.stars import read_stars
+from starkin.io.stars import as_given, read_stars
 from starkin.io.where import passes
 from starkin.io.write import SUFFIXES, write_table
 
@@ -48,7 +48,7 @@ def assert_clean(stars):
     assert stars["source_id"].tolist() == [6760423766827602177, 6760423766844808576]
     assert stars["row"].tolist() == [0, 1]
     np.testing.assert_allclose(
-        Table(stars)["ra", "dec", "pmra", "parallax"].as_array().tolist(),
+        np.transpose([stars["ra"], stars["dec"], stars["pmra"], as_given(stars, "parallax")]),
         [[10.5, -3.25, 1.5, 0.5], [11.75, 4.5, -7.0625, np.nan]],
         rtol=1e-6,
     )

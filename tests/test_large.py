@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,11 +17,14 @@ from helpers import assert_same
 
 import starkin
 from starkin.astrometry.sky import store
+from starkin.core.errors import require
 from starkin.io.bulk import may_hold
 from starkin.io.read import read_table
 from starkin.io.region import Region
 from starkin.io.write import write_table
+from starkin.kernels.device import Device
 from starkin.runs import cluster
+from starkin.runs.cache import code_key
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +89,27 @@ def test_on_a_scheduler_that_loses_a_worker(bulk, expected, monkeypatch):
         monkeypatch.setattr(cluster, "keep", keep_and_kill)
         found = starkin.search(bulk, scheduler=local.scheduler_address)
     assert_expected(found.objects, found.members, expected)
+
+
+def test_the_workers_are_asked_for_a_gpu_and_not_the_caller(bulk, monkeypatch):
+    monkeypatch.setattr(Device, "check", lambda self, problems: require(len(problems) != 2, "both workers answered"))
+    options = {"n_workers": 2, "processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as local, pytest.raises(starkin.InputError, match="both workers answered"):
+        starkin.search(bulk, scheduler=local.scheduler_address, device="cuda")
+
+
+def test_partitions_outlast_any_edit_but_the_readers(bulk, tmp_path, monkeypatch):
+    def made(pattern):
+        starkin.search(bulk, work=tmp_path / "work", workers=1, streams=False)
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "work").rglob(pattern)}
+
+    assert all(list(Path(starkin.__file__).parent.glob(pattern)) for pattern in store._READER)
+    partitions = made("*.npy")
+    results = set((tmp_path / "work").rglob("by-*"))
+    monkeypatch.setattr(store, "code_key", lambda *files: code_key(*files) if files else "edited")
+    assert made("*.npy") == partitions and set((tmp_path / "work").rglob("by-*")).isdisjoint(results)
+    monkeypatch.setattr(store, "code_key", lambda *files: "edited")
+    assert made("*.npy").keys().isdisjoint(partitions)
 
 
 def test_workers_leave_the_environment_alone(tmp_path, monkeypatch):

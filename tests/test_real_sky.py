@@ -53,8 +53,10 @@ def test_known_objects_are_found_and_blank_fields_are_empty(search, method):
 
 def test_the_outer_disc_behind_patchy_dust_is_no_object(search):
     objects = search("ruprecht_44.dat.gz").objects
-    assert objects["known_name"][objects["parent_id"].mask].tolist() == ["Ruprecht 44", "Ruprecht 43"]
-    assert (objects["parallax"] > 0.12).all() and (objects["radius_deg"] < 0.05).all()
+    assert {"Ruprecht 44", "Ruprecht 43"} <= set(objects["known_name"])
+    # The disc behind them has a smaller parallax, and fills the field. Their own association has doubtful clumps.
+    assert (objects["parallax"] > 0.16).all() and (objects["kind"] == "compact").all()
+    assert (objects["expected_false"][objects["known_name"] == ""] > 1e-4).all()
 
 
 @pytest.mark.parametrize(("file", "name"), [("m30.txt", "NGC 7099"), ("terzan_5.txt", "Terzan 5")])
@@ -72,9 +74,12 @@ def test_two_clumps_in_motion_are_two_objects(search):
 
 
 def test_a_pair_of_clusters_in_an_association_is_two(search):
+    catalogued = np.array([[106.6, -37.6], [109.4, -36.9]])
     objects = search("vela_puppis.fits").objects
     pair = objects[np.isin(objects["known_name"], ["Collinder 135", "Alessi 36"])]
-    assert len(pair) == 2 and (pair["radius_deg"] < 1.2).all()
+    pair.sort("ra")
+    assert len(pair) == 2 and np.c_[pair["ra"], pair["dec"]] == pytest.approx(catalogued, abs=0.3)
+    assert (pair["radius_deg"] < 2).all()  # their distance apart
 
 
 def test_an_association_has_the_motion_of_the_members_at_its_place(data):

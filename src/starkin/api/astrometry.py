@@ -21,8 +21,9 @@ from starkin.io.ledger import Ledger
 from starkin.io.plausible import check_right_ascension
 from starkin.io.read import Source, files_in, is_folder, is_path, label
 from starkin.io.region import Region
+from starkin.io.releases import release_named
 from starkin.io.renames import check_renames, renames_for
-from starkin.io.stars import STAR, STAR_COLUMNS, Stars, read_stars
+from starkin.io.stars import BIASES, STAR, STAR_COLUMNS, Stars, read_stars
 from starkin.io.write import input_rows
 from starkin.runs.cache import cache_folder, key_of
 from starkin.runs.folder import locked
@@ -41,7 +42,8 @@ class Astrometry:
         """The input's own columns; or, from partitions, the values that the search used."""
         if self.tables:
             return input_rows([columns.table for columns in self.tables], stars["file"], stars["row"], taken)
-        return Table(stars)[[name for name in STAR.names or () if name not in ("row", "file", "errors_guessed")]]
+        hidden = ("row", "file", "errors_guessed", *BIASES)
+        return Table(stars)[[name for name in STAR.names or () if name not in hidden]]
 
 
 def _is_large(sources: list[Source], files: list[Source]) -> bool:
@@ -66,10 +68,11 @@ def open_astrometry(
     sources: list[Source], record: Record, plan: Plan, workers: int | None, scheduler: str | None = None,
     work: str | os.PathLike[str] | None = None, fewest: int = FEWEST_STARS,
 ) -> Iterator[Astrometry]:  # fmt: skip
-    """Read as the record's settings ask: column, where and region."""
+    """Read as the record's settings ask: column, where, region and release."""
     settings, ledger = record.settings, record.ledger
     check_renames(settings, STAR_COLUMNS)
     region = Region.of(settings["region"]) if settings["region"] is not None else None
+    release = release_named(settings["release"]).key if settings["release"] else None
     files = [file for source in sources for file in (files_in(source) if is_folder(source) else [source])]
     require(0 < len(files) < 2**15, "Give between 1 and 32,767 files.")
     large = scheduler or work or _is_large(sources, files)
@@ -78,6 +81,9 @@ def open_astrometry(
 
     def checked(executor: Executor, tables: list[Columns]) -> Astrometry:
         require_stars(executor, sources, ledger, fewest)
+        record.findings["release"] = ", ".join(sorted(ledger.releases))
+        if len(ledger.releases) > 1:
+            ledger.note("The inputs are of several releases. Means have the highest of their floors.")
         return Astrometry(executor, list(map(label, files)), tables)
 
     if not large:
@@ -86,7 +92,7 @@ def open_astrometry(
             check_right_ascension(tables)
             record.add_inputs(files)
             stars = [
-                read_stars(one, ledger, where=settings["where"], region=region, file=file)
+                read_stars(one, ledger, where=settings["where"], region=region, release=release, file=file)
                 for file, one in enumerate(tables)
             ]
             memory = InMemory.of(
@@ -105,12 +111,13 @@ def open_astrometry(
             f"{label(file)}: --work and --scheduler need files that exist.",
         )
     selection, paths = (
-        Selection(renames_for(settings["column"]), settings["where"], region),
+        Selection(renames_for(settings["column"]), settings["where"], region, release),
         [Path(file).expanduser().absolute() for file in files],
     )
     names = [Path(source).expanduser().absolute() for source in sources]
     slot = Path(work or cache_folder()).expanduser().absolute() / f".partitions-{key_of(names, selection)}"
     with locked(slot, "--work"), Cluster(workers, scheduler) as cluster:
+        plan.device.check(cluster.ask_workers(plan.device.problem) if scheduler else [])
         with record.stage("read"):
             disk = OnDisk.of(slot, paths, selection, plan, cluster, ledger)
         record.inputs += disk.inputs

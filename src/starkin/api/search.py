@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import MaskedColumn, Table, hstack
@@ -130,6 +130,7 @@ def search(
     target: str | Sequence[float] | None = None,
     streams: bool = True,
     region: str | Sequence[float] | None = None,
+    release: str | None = None,
     fdr: float = 0.05,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
@@ -146,6 +147,8 @@ def search(
     discovery rate `fdr`. `column` maps our column names to the table's, and `where` filters its rows. `seed` starts
     k-means; the default method draws no random numbers. Time and memory are linear in the number of stars.
 
+    `release` ("dr2", "dr3", "dr4" or "corrected") says whose floors, errors and zero point apply, if the file does not.
+
     A large folder is partitioned under `work` (by default the cache), searched on Dask with `workers` processes or on
     the cluster at `scheduler`, and resumed if it was interrupted. `region` limits the sky, `streams` can turn off the
     search for those, and `device` "cuda" seeds on a GPU.
@@ -154,14 +157,14 @@ def search(
     require(device in ("cpu", "cuda"), f"There is no device {device!r}. Choose cpu or cuda.")
     if target is not None:
         refuse_unused("a blind search", method=method != "likelihood", device=device != "cpu")
-    problem = Device(device).problem()
-    require(not problem, f"--device cuda {problem}. Leave it out to use the CPU.")
+    if not scheduler:  # whose workers are asked instead
+        Device(device).check([Device(device).problem()])
     known = catalogues_for(known)
     target = target if target is None or isinstance(target, str) else ",".join(map(str, target))
+    settings: dict[str, Any]
     settings = {"method": method, "known": known, "target": target, "streams": streams, "region": region, "fdr": fdr}
-    record = Record(
-        "search", {**settings, "column": dict(column or {}), "where": where, "device": device, "seed": seed}
-    )
+    settings |= {"column": dict(column or {}), "where": where, "release": release, "device": device, "seed": seed}
+    record = Record("search", settings)
     with record.stage("catalogues"):
         catalogue = read_catalogues(known, column)
         wanted = resolve(target, catalogue) if target else None
@@ -178,7 +181,7 @@ def search(
         listed = [one.found for one in placed]
         parents = parents_of(listed)
         listed = with_stars_shared(listed)
-        objects, tracks = describe_objects(listed), describe_tracks(listed)
+        objects, tracks = describe_objects(listed, record.ledger.floors), describe_tracks(listed)
         objects["parent_id"] = MaskedColumn(parents, mask=parents < 0)
         objects.update(significance_columns(np.array([one.log_expected_false for one in placed])))
         if outcome.fields > 1:

@@ -24,10 +24,10 @@ from starkin.core.errors import refuse_unused, require
 from starkin.io.abundances import Abundances, read_abundances, read_photospheres
 from starkin.io.catalogues import read_catalogues
 from starkin.io.columns import Columns
+from starkin.io.elements import ELEMENTS
 from starkin.io.glossary import annotated
 from starkin.io.read import Source
 from starkin.io.spectra import Spectra
-from starkin.io.spellings import ELEMENTS
 from starkin.io.write import input_rows
 from starkin.runs.record import Record
 

@@ -8,7 +8,6 @@ from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
 
-SYSTEMATIC_FLOOR = np.array([0.026, 0.026, 0.011])  # on a mean motion and parallax in DR3 (Lindegren et al. 2021)
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
 LISTED = 0.1  # the least probability of a listed member
 COMOVING = 0.5  # the least motion_probability of any other listed star

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.candidate import SYSTEMATIC_FLOOR, TRACK, Candidate, Seed
+from starkin.astrometry.candidate import TRACK, Candidate, Seed
 from starkin.astrometry.seeds.record import seed_owners
 from starkin.astrometry.sky.chunks import Chunk
 from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.io.releases import DEFAULT
 from starkin.io.stars import STAR
+from starkin.io.surveys.declaration import Floors
 
 _NUMBERS = (
     "ra dec pmra pmdec parallax radius_deg ra_error dec_error pmra_error pmdec_error parallax_error distance_pc "
@@ -37,16 +39,16 @@ def _radial_velocity(found: Candidate) -> tuple[float, float, int, Array]:
     return np.average(values[used & ~outlier], weights=weights), weights.sum() ** -0.5, int(used.sum()), outlier
 
 
-def _row(found: Candidate) -> dict[str, object]:
+def _row(found: Candidate, floors: Floors) -> dict[str, object]:
     body, (ra, dec), (pmra, pmdec) = found.body, sphere.ra_dec(found.body.centre), found.body.motion
-    errors = np.hypot(body.errors[2:5], SYSTEMATIC_FLOOR)
+    errors = np.hypot(body.errors[2:5], [floors.motion, floors.motion, floors.parallax])
     radius = body.radius_deg
     if found.probability.sum():
         apart = sphere.separation(directions(found.stars), body.centre)
         radius = np.quantile(apart, 0.5, weights=found.probability, method="inverted_cdf")
     has_distance = body.parallax > _PARALLAX_OVER_ERROR * errors[2] and not body.parallax_cut
     kpc = 1 / body.parallax if has_distance else np.nan
-    internal2 = body.dispersion**2 - SYSTEMATIC_FLOOR[0] ** 2
+    internal2 = body.dispersion**2 - floors.motion**2
     measured = body.errors[5] < _DISPERSION_ERROR and internal2 > 0 and not found.stars["errors_guessed"].any()
     velocity, velocity_error, velocities, outlier = _radial_velocity(found)
     compact = 1 if body.kind == "compact" else np.nan
@@ -80,8 +82,9 @@ def _row(found: Candidate) -> dict[str, object]:
     }
 
 
-def describe_objects(objects: Sequence[Candidate]) -> Table:
-    rows = [tuple(row[name] for name, _ in _COLUMNS) for row in map(_row, objects)]
+def describe_objects(objects: Sequence[Candidate], floors: Floors = DEFAULT.floors) -> Table:
+    described = [_row(found, floors) for found in objects]
+    rows = [tuple(row[name] for name, _ in _COLUMNS) for row in described]
     table = Table(np.array(rows, _COLUMNS))
     table.add_column(np.arange(len(table)), 0, "object_id")
     return table

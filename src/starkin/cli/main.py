@@ -43,7 +43,7 @@ def search(
     known: o.Known = None,
     target: Annotated[str | None, Option(help="Fit one object, however weak: NAME or RA,DEC[,PMRA,PMDEC].")] = None,
     streams: Annotated[bool, Option(help="Look for streams too.")] = True,
-    region: o.Region = None,
+    region: o.Region = None, release: o.Release = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to run on.")] = None,
     work: o.Work = None,
     device: Annotated[str, Option(help="cpu, or cuda for a GPU.")] = "cpu",
@@ -112,7 +112,7 @@ def inject(
     shape: Annotated[str, Option(help="plummer, king, elongated, tails, or stream.")] = "plummer",
     photometry: Annotated[bool, Option(help="Give members a sequence in colour and magnitude.")] = True,
     trials: Annotated[int | None, Option(help="Objects of each kind.", show_default="5; 20 in a survey")] = None,
-    region: o.Region = None, work: o.Work = None,
+    region: o.Region = None, release: o.Release = None, work: o.Work = None,
     elements: o.Elements = None, calibrators: o.Calibrators = None, all_stars: o.AllStars = False,
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
@@ -130,6 +130,7 @@ def fetch(
     output: Annotated[Path | None, Option("--output", "-o", help="A file for a region; otherwise a folder.")] = None,
     radius: Annotated[float, Option(help="Of a cone, in degrees.")] = 0.5,
     url: Annotated[str | None, Option(help="A mirror: a TAP service, or a folder of the files.")] = None,
+    release: Annotated[str | None, Option(help="Of Gaia: dr2, dr3 or dr4.", show_default="dr3")] = None,
     overwrite: o.Overwrite = False, quiet: o.Quiet = False,
 ) -> None:
     """Download a region of Gaia, a survey's table, or the catalogues of known objects."""

@@ -28,6 +28,10 @@ Known = Annotated[
     list[Path] | None, Option(help="A catalogue of known objects. Repeatable.", show_default="those fetched")
 ]
 Region = Annotated[str | None, Option(help="Limit the sky: RA,DEC,RADIUS or RA1,RA2,DEC1,DEC2 or a polygon's corners.")]
+Release = Annotated[
+    str | None,
+    Option(help="Of Gaia: dr2, dr3, dr4, or corrected if it already is.", show_default="the file's"),
+]
 Elements = Annotated[str | None, Option(help="The elements to fit, as in mg,si,fe.", show_default="all")]
 Calibrators = Annotated[Path | None, Option(help="Members of known clusters, to measure errors on.")]
 AllStars = Annotated[bool, Option("--all-stars", help="Keep every evolutionary phase and signal-to-noise.")]

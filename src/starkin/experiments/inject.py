@@ -18,10 +18,10 @@ from starkin.experiments.inject_sky import Plant, known_members, plant, recover
 from starkin.experiments.inject_survey import recovered_in_survey
 from starkin.io.bulk import BULK_NAME
 from starkin.io.columns import Columns
+from starkin.io.element_columns import element_columns
 from starkin.io.glossary import annotated
 from starkin.io.read import Source, as_list, is_folder, label
 from starkin.io.spectra import Spectra
-from starkin.io.spellings import ELEMENTS, ratio_spellings
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads, with_progress
 
@@ -129,8 +129,8 @@ def _is_survey(sources: list[Source], settings: dict[str, Any]) -> bool:
     if settings["method"]:
         return settings["method"] not in ("likelihood", "kmeans")
     columns = Columns.read(sources[0], settings["column"], glance=True)
-    flux, elements = columns.find("flux"), sum(bool(columns.find(*dict(ratio_spellings(name)))) for name in ELEMENTS)
-    return elements > 1 or bool(flux and columns.table[flux].ndim == 2)
+    flux = columns.find("flux")
+    return len(element_columns(columns)) > 1 or bool(flux and columns.table[flux].ndim == 2)
 
 
 def inject(
@@ -147,6 +147,7 @@ def inject(
     calibrators: Source | None = None,
     all_stars: bool = False,
     region: str | Sequence[float] | None = None,
+    release: str | None = None,
     fdr: float = 0.05,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
@@ -172,6 +173,7 @@ def inject(
         "distances": distances,
         "radii": radii,
         "shape": shape,
+        "release": release,
         "photometry": photometry,
         "trials": trials,
     }
@@ -188,7 +190,7 @@ def inject(
     )
     if _is_survey(sources, record.settings):
         for_sky = {"shape": shape != "plummer", "no_photometry": not photometry, "region": region is not None}
-        refuse_unused("astrometry", distances=distances, radii=radii, work=work, **for_sky)
+        refuse_unused("astrometry", distances=distances, radii=radii, work=work, release=release, **for_sky)
         table = _in_survey(read_survey(sources[0], record), record, workers)
     else:
         refuse_unused("abundances", elements=elements, calibrators=calibrators is not None, all_stars=all_stars)

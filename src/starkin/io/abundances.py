@@ -6,43 +6,34 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from starkin.core.arrays import Array
-from starkin.core.errors import InputError, require
+from starkin.core.errors import require
 from starkin.io.columns import Columns
+from starkin.io.element_columns import ElementColumns, element_columns
+from starkin.io.elements import BARE, ELEMENTS, LOG_EPSILON, SUN
 from starkin.io.ledger import Ledger
-from starkin.io.spellings import ELEMENTS, plain, ratio_spellings
+from starkin.io.spellings import plain
+from starkin.io.surveys import SURVEYS
+from starkin.io.surveys.flags import NotZero
 from starkin.io.visits import best_visits
 from starkin.io.where import passes
 
-_STAR_BAD, _REPEAT = 1 << 23, 1 << 4  # bits of APOGEE's ASPCAPFLAG and EXTRATARG
 _DEX = (-9.0, 9.0)
+_ERRORS = (1e-6, 9.0)  # dex
 _MOST_TYPICAL_DEX = 2.5  # no sample's median [X/H] is higher, while log ε is for every light element but lithium
+_BANDS = ("k", "v", "y")  # a bare one of these may be a magnitude
 _MOST_SNR = 1e6
-# log ε in the Sun's photosphere (Asplund et al. 2009)
-_SUN = {
-    "li": 1.05, "c": 8.43, "n": 7.83, "cn": 8.53, "o": 8.69, "na": 6.24, "mg": 7.60, "al": 6.45, "si": 7.51, "p": 5.41,
-    "s": 7.12, "k": 5.03, "ca": 6.34, "sc": 3.15, "ti": 4.95, "v": 3.93, "cr": 5.64, "mn": 5.43, "fe": 7.50, "co": 4.99,
-    "ni": 6.22, "cu": 4.19, "zn": 4.56, "ge": 3.65, "rb": 2.52, "sr": 2.87, "y": 2.21, "zr": 2.58, "mo": 1.88,
-    "ru": 1.75, "ba": 2.18, "la": 1.10, "ce": 1.58, "pr": 0.72, "nd": 1.42, "sm": 0.96, "eu": 0.52, "yb": 0.84,
-}  # fmt: skip
 
-
-def _flag_names(name: str) -> tuple[str, ...]:
-    return f"flag_{name}", f"{name}_flag", f"{name}_flags", f"f_{name}"
-
-
-def _error_names(name: str) -> tuple[str, ...]:
-    return f"{name}_err", f"{name}_error", f"e_{name}", f"cov_e_{name}"
-
-
-_RATIOS = [name for element in ELEMENTS for name, _ in ratio_spellings(element)]
-_OF_A_STAR = (
-    "teff logg snr star_id source_id ra dec l b pmra pmdec parallax telescope fibre plate m_h aspcapflag aspcapflags "
-    "extratarg flag_sp flag_sp_fit flag_bad flux flux_err ivar mask"
-)
-# Every column that is looked for.
+_STAR_FLAGS = list(dict.fromkeys(flag for survey in SURVEYS for flag in survey.star_flags))
+_REPEAT_FLAGS = list(dict.fromkeys(survey.repeat_flag for survey in SURVEYS if survey.repeat_flag))
+_RATIOS = [name for element in ELEMENTS for name in (f"{element}_h", f"{element}_fe", f"logeps_{element}")]
+_OF_A_STAR = "teff logg snr star_id source_id ra dec l b pmra pmdec parallax telescope fibre plate m_h"
+_OF_A_SPECTRUM = "flux flux_err ivar mask"
+# Every column that --column may name.
 SURVEY_COLUMNS = (
     *_OF_A_STAR.split(),
-    *(name for ratio in _RATIOS for name in (ratio, *_flag_names(ratio), *_error_names(ratio))),
+    *_OF_A_SPECTRUM.split(),
+    *(plain(name) for flag in _STAR_FLAGS + _REPEAT_FLAGS for name in flag.names.split()),
+    *(form.format(ratio) for ratio in _RATIOS for form in ("{}", "{}_err", "{}_error", "e_{}", "{}_flag", "flag_{}")),
 )
 
 
@@ -69,62 +60,77 @@ class Abundances:
         return replace(self, elements=tuple(elements), values=self.values[:, at], errors=self.errors[:, at])
 
 
-def _bit(columns: Columns, name: str, bit: int) -> Array:
-    found = columns.find(name)
-    if found and columns.table[found].dtype.kind in "iu":  # as a float, a 64-bit mask would lose its low bits
-        return np.ma.filled(columns.table[found], 0).view(np.ndarray).astype(np.int64) & bit != 0
-    return np.nan_to_num(columns.numbers(name)).astype(np.int64) & bit != 0
-
-
-def _flagged(columns: Columns) -> Array:
-    flagged = _bit(columns, "aspcapflag", _STAR_BAD) | (columns.numbers("flag_sp", "flag_sp_fit") > 0)
-    flagged |= np.strings.find(columns.text("aspcapflags"), "STAR_BAD") >= 0
-    return flagged | np.isin(np.strings.lower(columns.text("flag_bad")), ("true", "1"))
-
-
-def _element(columns: Columns, element: str) -> tuple[Array, Array, str] | None:
-    """An element's values, errors and denominator. Flagged values are missing."""
-    found = [pair for pair in ratio_spellings(element) if columns.find(pair[0])]
-    if not found:
-        return None
-    name, base = min(found, key=lambda pair: pair[0] not in columns.renamed)
-    values = columns.numbers(name) - (_SUN[element] if base == "logeps" else 0)
-    values[(values < _DEX[0]) | (values > _DEX[1])] = np.nan
+def _values(columns: Columns, element: str, own: ElementColumns) -> Array | None:
+    """An element's values over its own base, without the flagged ones. None if the column is a magnitude."""
+    values = columns.numbers(own.values) - (SUN[element] if own.base == LOG_EPSILON else 0)
+    values[values < _DEX[0]] = np.nan
     sample = values[np.isfinite(values)][:: len(values) // 1000 + 1]
     if element != "li" and len(sample) and np.median(sample) > _MOST_TYPICAL_DEX:
-        theirs = columns.need(name)
-        raise InputError(
-            f"{columns.label}: column {theirs} is about {np.median(sample):.1f}, so it cannot be relative to the Sun. "
-            f"If it is log ε, say so with --column logeps_{element}={theirs}, and likewise for each element."
+        if own.base == BARE and element in _BANDS:
+            return None
+        raise columns.refusal(
+            f"column {own.values} is about {np.median(sample):.1f}, so it cannot be relative to the Sun. "
+            f"If it is log ε, say so with --column logeps_{element}={own.values}, and likewise for each element."
         )
-    galah_dr4 = columns.find("flag_sp_fit", "snr_px_ccd3")  # which says to ignore the flag on iron
-    if not (element == "fe" and galah_dr4):
-        values[columns.numbers(*_flag_names(name)) > 0] = np.nan
-    errors = columns.numbers(*_error_names(name), *_error_names(plain(columns.need(name))), valid=(1e-6, 9))
-    return values, errors, base
+    values[values > _DEX[1]] = np.nan
+    if own.limit:
+        are_limits = NotZero().is_bad(columns, own.limit) & np.isfinite(values)
+        values[are_limits] = np.nan
+        columns.notes.append(f"Column {own.limit} marks {are_limits.sum():,} limits, which count as missing.")
+    if element not in columns.survey.unflagged:
+        values[columns.survey.element_flag.is_bad_value(columns, element, own.flag)] = np.nan
+    return values
+
+
+def _errors(columns: Columns, own: ElementColumns) -> Array:
+    if own.low and own.high and not own.error:
+        halves = (columns.numbers(own.high) - columns.numbers(own.low)) / 2
+        return np.where(halves > _ERRORS[0], halves, np.nan)
+    return columns.numbers(own.error, valid=_ERRORS) if own.error else np.full(len(columns), np.nan)
+
+
+def _base_of_bare(values: dict[str, Array], bases: dict[str, str]) -> str:
+    """Whether bare names are [X/H] or [X/Fe]. Elements rise with iron, so [X/H] - [Fe/H] scatters less than [X/H]."""
+    if bases.get("fe", BARE) == BARE:
+        return "h"
+    bare = np.ma.masked_invalid([own for element, own in values.items() if bases[element] == BARE])
+    over_iron = np.ma.masked_invalid(bare - values["fe"])
+    return "h" if np.ma.median(over_iron.std(axis=1) - bare.std(axis=1)) < 0 else "fe"
+
+
+def _over_hydrogen(columns: Columns, values: dict[str, Array], bases: dict[str, str], ledger: Ledger) -> Array:
+    """(stars, elements)."""
+    if BARE in bases.values():
+        meant = _base_of_bare(values, bases)
+        bases = {element: base or meant for element, base in bases.items()}
+        ledger.note(f"Columns that name only an element were read as [X/{meant.title()}].")
+    if LOG_EPSILON in bases.values():
+        ledger.note("log ε was converted to [X/H] with the Sun of Asplund et al. (2009).")
+    offsets = {"m": columns.numbers(columns.need("m_h"))} if "m" in bases.values() else {}
+    if "fe" in bases.values():
+        require("fe" in values, f"{columns.label} has [X/Fe] but no [Fe/H]. Name it with --column fe_h=NAME.")
+        offsets["fe"] = values["fe"] + offsets.get(bases["fe"], 0)
+        ledger.note("[X/Fe] was converted to [X/H].")
+    return np.column_stack([own + offsets.get(bases[element], 0) for element, own in values.items()])
 
 
 def read_abundances(columns: Columns, ledger: Ledger, *, where: str | None = None) -> Abundances:
     """Every element that the table has, as [X/H], for its unflagged stars, each once."""
-    found = {element: triple for element in ELEMENTS if (triple := _element(columns, element))}
+    found = element_columns(columns)
+    values = {element: own for element in found if (own := _values(columns, element, found[element])) is not None}
     require(
-        found,
+        values,
         f"{columns.label} has no abundances. Columns should be named like mg_h or mg_fe; "
         "name others with --column mg_fe=NAME.",
     )
-    iron = np.zeros(len(columns))
-    if any(base == "fe" for _, _, base in found.values()):
-        require("fe" in found, f"{columns.label} has [X/Fe] but no [Fe/H]. Name it with --column fe_h=NAME.")
-        iron = found["fe"][0]
-        ledger.note("[X/Fe] was converted to [X/H].")
-    if any(base == "logeps" for _, _, base in found.values()):
-        ledger.note("log ε was converted to [X/H] with the Sun of Asplund et al. (2009).")
-    if unquoted := [element.title() for element, (_, errors, _) in found.items() if np.isnan(errors).all()]:
+    if columns.survey.title:
+        ledger.note(f"The table was read by the rules of {columns.survey.title}.")
+    ledger.note(f"Abundances used: {', '.join(f'{found[element].values} as {element.title()}' for element in values)}.")
+    over_hydrogen = _over_hydrogen(columns, values, {element: found[element].base for element in values}, ledger)
+    errors = {element: _errors(columns, found[element]) for element in values}
+    if unquoted := [element.title() for element, own in errors.items() if np.isnan(own).all()]:
         ledger.note(f"No errors were found for {', '.join(unquoted)}.")
-    values = np.column_stack([values + iron if base == "fe" else values for values, _, base in found.values()])
-    return _select(
-        columns, tuple(found), values, np.column_stack([errors for _, errors, _ in found.values()]), where, ledger
-    )
+    return _select(columns, tuple(values), over_hydrogen, np.column_stack(list(errors.values())), where, ledger)
 
 
 def read_photospheres(columns: Columns, ledger: Ledger, *, where: str | None = None) -> Abundances:
@@ -143,7 +149,7 @@ def _select(
     )
     ledger.rows_read += len(stars)
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
-    kept = ledger.keep(kept, ~_flagged(columns), "flagged by the survey")
+    kept = ledger.keep(kept, ~np.any([flag.is_bad(columns) for flag in _STAR_FLAGS], axis=0), "flagged by the survey")
     if elements:
         kept = ledger.keep(kept, np.isfinite(values).any(axis=1), "without abundances")
     else:
@@ -151,8 +157,9 @@ def _select(
     rows = np.flatnonzero(kept)
     keys = np.nan_to_num(np.c_[values, teff, logg][rows], nan=99)
     stars = stars.take(rows[np.argsort(np.ascontiguousarray(keys).view(f"S{8 * keys.shape[1]}")[:, 0], kind="stable")])
-    # APOGEE marks all but its own choice among a star's rows, but a table may hold only a marked one.
-    merit = np.nan_to_num(stars.snr) - _MOST_SNR * _bit(columns, "extratarg", _REPEAT)[stars.row]
+    # A survey may mark all but its own choice among a star's rows, but a table may hold only a marked one.
+    are_marked = np.any([flag.is_bad(columns) for flag in _REPEAT_FLAGS], axis=0)
+    merit = np.nan_to_num(stars.snr) - _MOST_SNR * are_marked[stars.row]
     are_best = best_visits(columns, stars.row, stars.values, np.c_[stars.teff, stars.logg], merit)
     if lacking := [name for name in ("teff", "logg", "snr") if not columns.find(name)]:
         ledger.note(f"Columns not found: {', '.join(lacking)}. If the table has one, name it with --column.")

@@ -14,7 +14,8 @@ _PIXELS = np.r_[DETECTORS]
 WAVELENGTH = 10 ** (4.179 + 6e-6 * _PIXELS)  # Angstrom, in vacuum
 # Bits 0 to 7 of APOGEE_PIXMASK mark bad pixels; 12 and 13 strong sky and telluric lines; 14 too little of the PSF.
 _BAD = 0b111_0000_1111_1111
-_NAME = re.compile(r"(?:ap|as|aspcap)Star-.*?-((?:2M|AP)\d.*|[^-]+)\.fits(?:\.gz)?")
+# The star's name may be followed by a date, as -MJD.
+_NAME = re.compile(r"(?:ap|as|aspcap)Star-.*?-((?:2M|AP)\d.*?|(?!\d{5}\.)[^-]+)(?:-\d{5})?\.fits(?:\.gz)?")
 _EDGES = np.cumsum([0, *(part.stop - part.start for part in DETECTORS)])
 _BASES = [np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, size), 4) for size in np.diff(_EDGES)]
 

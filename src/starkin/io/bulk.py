@@ -18,7 +18,7 @@ from starkin.io.arrow import declared_columns, from_arrow
 from starkin.io.columns import Columns, check_named
 from starkin.io.read import read_table, reading
 from starkin.io.region import Region
-from starkin.io.spellings import count_known
+from starkin.io.spellings import known_columns
 from starkin.io.text import MISSING
 
 SUMS = "_MD5SUM.txt"
@@ -69,9 +69,7 @@ def _read_archive_csv(data: bytes, named: list[str]) -> pa.Table:
         while (line := text.readline()).startswith(b"#"):
             header.append(line[2:].decode().rstrip("\r\n"))
         names = line.decode().strip().split(",")
-        wanted = [
-            name for name in names if count_known([name], named) and name.lower() not in ("designation", "l", "b")
-        ]
+        wanted = [name for name in known_columns(names, named) if name.lower() not in ("designation", "l", "b")]
         declared = declared_columns(header[1:]) if header else {}
         kinds = {
             name: declared.get(name, {}).get("datatype", "float64").replace("string", "float64") for name in wanted
@@ -91,7 +89,7 @@ def read_piece(piece: Piece, renamed: Mapping[str, str], also: list[str]) -> tup
     with reading(piece.path):
         if piece.groups:
             file = pyarrow.parquet.ParquetFile(piece.path)
-            wanted = [name for name in file.schema_arrow.names if count_known([name], named)]
+            wanted = known_columns(file.schema_arrow.names, named)
             table = from_arrow(file.read_row_groups(piece.groups, wanted, use_threads=False))
         else:
             data = piece.path.read_bytes()

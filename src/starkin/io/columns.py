@@ -1,7 +1,9 @@
 """A user's table seen under our column names and units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 
 import erfa
 import numpy as np
@@ -12,17 +14,23 @@ from astropy.table import Table
 
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
+from starkin.io import sexagesimal
 from starkin.io.fills import are_codes, piled_up
 from starkin.io.read import NOTES, Source, label, read_table
 from starkin.io.renames import renames_for
-from starkin.io.spellings import is_measurement, plain, spellings, split_unit, unit_of
+from starkin.io.spellings import is_measurement, match_suffixes, plain, spellings, split_unit, unit_of
+from starkin.io.surveys import SURVEYS
+from starkin.io.surveys.declaration import Survey
 from starkin.io.text import MISSING
 
 LONGEST_TEXT = 1000  # characters of a cell; NumPy would widen every cell of a column to the longest
 _FEWEST_ROUNDED = 3  # one Gaia identifier in 125 ends in 000 by chance
 _SPREADSHEET_DIGITS = 15
 _SAMPLE = 1000  # rows
+_SAME_PLACE_DEG = 10 / 3600  # wider than any cross-match
+_ANY_SURVEY = Survey("", marks="")
 _UNIT_WORDS = {"degrees": "deg", "radians": "rad", "hours": "hourangle", "h": "hourangle"}
+_LIMIT = r"^[<>≤≥]=?\s*[+-]?[\d.]+$"
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf)$"
 
 
@@ -61,16 +69,60 @@ class Columns:
     def __len__(self) -> int:
         return len(self.table)
 
+    def every(self, step: int) -> "Columns":
+        """A sample of the rows."""
+        return replace(self, table=self.table[::step], notes=[])
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.table.colnames:
+            names.setdefault(plain(name), []).append(name)
+        return names
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        """The columns that a cross-match gave a suffix, from the side that has more known ones, or else from both."""
+        best: dict[str, tuple[int, list[str]]] = {}
+        for suffix, known in sorted(match_suffixes(self.table.colnames).items(), key=lambda pair: -pair[1]):
+            for name in (name for name in self.table.colnames if plain(name).endswith(suffix)):
+                most, names = best.setdefault(plain(name).removesuffix(suffix), (known, []))
+                names += [name] * (known == most)
+        return {stem: names for stem, (_, names) in best.items()}
+
+    @cached_property
+    def names(self) -> list[tuple[str, str]]:
+        """What each column may be taken to be called, and its real name."""
+        stems = [(stem, names[0]) for stem, names in self._by_stem.items() if stem not in self._by_plain_name]
+        return [(name, name) for name in self.table.colnames] + stems
+
+    def count(self, names: str) -> int:
+        """How many of these columns, which have spaces between them, the table has."""
+        return sum(plain(name) in self._by_plain_name or plain(name) in self._by_stem for name in names.split())
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The spectroscopic survey with the most marks here. Of equals, the one that lacks fewest."""
+        best = max(SURVEYS, key=lambda survey: (self.count(survey.marks), -len(survey.marks.split())))
+        return best if self.count(best.marks) else _ANY_SURVEY
+
+    def is_misleading(self, name: str) -> bool:
+        return plain(name) in map(plain, self.survey.misleading.split())
+
+    def _meant_by(self, ours: str) -> list[str]:
+        if ours in self.renamed:
+            return [self.renamed[ours]]
+        others = [*self.survey.spellings.get(ours, "").split(), *spellings(ours)]
+        return [ours, *(name for name in others if not self.is_misleading(name))]
+
     def find(self, *ours: str) -> str | None:
         """The table's name for the first of our columns that it has."""
-        meant = [[self.renamed[name]] if name in self.renamed else spellings(name) for name in ours]
-        names = [(plain(name), name) for name in self.table.colnames]
-        for spelling in (spelling for options in meant for spelling in options):
-            key = plain(spelling)
-            found = [name for simple, name in names if simple == key]
+        meant = [spelling for name in ours for spelling in self._meant_by(name)]
+        for index, spelling in product((self._by_plain_name, self._by_stem), meant):
+            found = index.get(plain(spelling), [])
             if spelling in found:
                 return spelling
-            if len(found) > 1:
+            if found[1:] and not (index is self._by_stem and self._agree(found)):
                 raise InputError(
                     f"{self.label}: {' or '.join(found)} could be {ours[0]}. "
                     f"Choose with --column {self._as_option(ours[0])}=NAME."
@@ -78,6 +130,16 @@ class Columns:
             if found:
                 return found[0]
         return None
+
+    def _agree(self, names: list[str]) -> bool:
+        """Are these the same position, from the two sides of a cross-match?"""
+        if any(self.table[name].dtype.kind != "f" for name in names):
+            return False
+        values = np.ma.masked_invalid(np.ma.array([self.table[name][:_SAMPLE] for name in names]))
+        return bool(np.ma.median(np.ma.ptp(values, axis=0)) < _SAME_PLACE_DEG)
+
+    def refusal(self, cause: str) -> InputError:
+        return InputError(f"{self.label}: {cause}")
 
     def need(self, ours: str) -> str:
         if name := self.find(ours):
@@ -107,6 +169,8 @@ class Columns:
             return np.full(len(self), np.nan)
         column = self.table[name]
         require(column.ndim == 1, f"{self.label}: column {name} holds arrays. Name another with --column.")
+        if column.dtype.kind not in "biuf" and ours[0] in ("ra", "dec") and (angles := self._angles(name)) is not None:
+            return angles * (sexagesimal.DEGREES_IN_HOUR if ours[0] == "ra" else 1)
         values = np.array(column, float) if column.dtype.kind in "biuf" else self._parse(name)
         values[np.ma.getmaskarray(column)] = np.nan
         values[are_codes(values)] = np.nan
@@ -186,16 +250,32 @@ class Columns:
         strings = pa.array(data, mask=np.ma.getmaskarray(column), from_pandas=True).cast(pa.string())
         return pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(strings.fill_null("")), 0, LONGEST_TEXT)
 
+    def _require_all(self, name: str, text: pa.Array, are_good: pa.Array, what: str) -> None:
+        bad = pc.indices_nonzero(pc.invert(pc.or_(are_good, pc.is_in(text, pa.array(MISSING)))))
+        if len(bad):
+            raise self.refusal(
+                f"{text[bad[0].as_py()].as_py()[:40]!r} in column {name}, row {bad[0]}, is not {what}. "
+                "Correct it, or leave the cell empty."
+            )
+
+    def _angles(self, name: str) -> Array | None:
+        """A column of text in hours or degrees, minutes and seconds, if it is one."""
+        text = pc.replace_substring(self._strings(name), "\N{MINUS SIGN}", "-")
+        if not pc.any(sexagesimal.are_sexagesimal(text)).as_py():
+            return None
+        angles = sexagesimal.from_text(text)
+        self._require_all(name, text, pa.array(np.isfinite(angles)), "an angle with minutes and seconds")
+        return angles
+
     def _parse(self, name: str) -> Array:
         text = self._strings(name)
         tidy = pc.replace_substring(pc.replace_substring(text, "\N{MINUS SIGN}", "-"), ",", ".")
+        tidy = pc.utf8_ltrim(tidy, "'")  # which keeps a spreadsheet from taking a minus for a formula
         number = pc.match_substring_regex(tidy, _NUMBER)
-        bad = pc.indices_nonzero(pc.invert(pc.or_(number, pc.is_in(text, pa.array(MISSING)))))
-        if len(bad):
-            raise InputError(
-                f"{self.label}: {text[bad[0].as_py()].as_py()[:40]!r} in column {name}, row {bad[0]}, is not a number. "
-                "Correct it, or leave the cell empty."
-            )
+        limit = pc.match_substring_regex(tidy, _LIMIT)
+        self._require_all(name, text, pc.or_(number, limit), "a number")
+        if limits := pc.sum(limit).as_py():
+            self.notes.append(f"Column {name} has {limits:,} upper or lower limits, which count as missing.")
         comma = pc.match_substring(text, ",")
         # 4,850 is a decimal comma only if some cell of the column could not be a thousands separator.
         grouped = pc.match_substring_regex(text, r"^[+-]?[1-9]\d{0,2},\d{3}$")

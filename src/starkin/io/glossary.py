@@ -1,8 +1,8 @@
 """The unit and meaning of every column that we write."""
 
-from astropy.table import Table
+from astropy.table import Column, Table
 
-from starkin.io.spellings import ELEMENTS
+from starkin.io.elements import ELEMENTS
 
 GLOSSARY = {
     "object_id": ("", "The object's row in the objects table"),
@@ -81,6 +81,44 @@ GLOSSARY = {
     "true_group": ("", "The planted cluster; -1 for the field"),
     **{f"{element}_h": ("", f"[{element.title()}/H] in dex") for element in ELEMENTS},
 }
+
+# The IVOA's Unified Content Descriptors (UCD1+), by which tools such as TOPCAT recognise a column.
+_UCDS = {
+    "object_id": "meta.id",
+    "group_id": "meta.id",
+    "source_id": "meta.id",
+    "parent_id": "meta.id.parent",
+    "known_name": "meta.id.cross",
+    "name": "meta.id",
+    "kind": "src.class",
+    "ra": "pos.eq.ra;meta.main",
+    "dec": "pos.eq.dec;meta.main",
+    "pmra": "pos.pm;pos.eq.ra",
+    "pmdec": "pos.pm;pos.eq.dec",
+    "parallax": "pos.parallax.trig",
+    "distance_pc": "pos.distance",
+    "radial_velocity": "spect.dopplerVeloc",
+    "dispersion_km_s": "phys.veloc.dispersion",
+    "radius_pc": "phys.size.radius",
+    "offset_deg": "pos.angDistance",
+    "significance": "stat.snr",
+    "file": "meta.id;meta.file",
+    "row": "meta.record",
+    **dict.fromkeys(["radius_deg", "length_deg", "width_deg"], "phys.angSize"),
+    **dict.fromkeys(["probability", "motion_probability", "chance", "chance_share"], "stat.probability"),
+    **dict.fromkeys(["astrometric_evidence", "photometric_evidence", "evidence"], "stat.likelihood"),
+    **dict.fromkeys([name for name in GLOSSARY if name.startswith("n_")], "meta.number"),
+    **dict.fromkeys([f"{element}_h" for element in ELEMENTS], "phys.abund"),
+}
+
+
+def ucd_of(column: Column) -> str | None:
+    """The one that it came with, or else ours for a column of its name."""
+    measured = column.name.replace("_error", "")
+    ours = _UCDS.get(measured)
+    if ours and measured != column.name:
+        ours = f"stat.error;{ours.removesuffix(';meta.main')}"
+    return column.meta.get("ucd") or ours
 
 
 def annotated(table: Table) -> Table:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from starkin.core.arrays import Array
+from starkin.io.surveys.declaration import Floors
+
+_NO_FLOORS = Floors(0.0, 0.0)
 
 
 @dataclass
@@ -13,6 +16,8 @@ class Ledger:
     rows_read: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    releases: set[str] = field(default_factory=set)  # of Gaia
+    floors: Floors = _NO_FLOORS  # the highest of any input
 
     def keep(self, kept: Array, good: Array, reason: str) -> Array:
         """Narrow a mask. Each row is counted under the first reason that drops it."""
@@ -23,10 +28,16 @@ class Ledger:
     def note(self, *texts: str) -> None:
         self.notes += [text for text in dict.fromkeys(texts) if text not in self.notes]
 
+    def add_release(self, key: str, floors: Floors) -> None:
+        self.releases.add(key)
+        self.floors = Floors(*map(max, self.floors, floors))
+
     def add(self, other: "Ledger") -> None:
         self.rows_read += other.rows_read
         self.dropped.update(other.dropped)
         self.note(*other.notes)
+        for key in other.releases:
+            self.add_release(key, other.floors)
 
     def summary(self) -> str:
         reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())

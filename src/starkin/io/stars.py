@@ -2,7 +2,6 @@
 
 from typing import TypeAlias
 
-import erfa
 import numpy as np
 
 from starkin.core.arrays import Array
@@ -10,21 +9,24 @@ from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
 from starkin.io.plausible import check_kinematics
 from starkin.io.region import Region
+from starkin.io.releases import DEFAULT, release_of
+from starkin.io.surveys.declaration import Floors, Release, no_zero_point
 from starkin.io.where import passes
 
 KINEMATICS = ("pmra", "pmdec", "parallax")
 ERRORS = tuple(f"{name}_error" for name in KINEMATICS)
+BIASES = tuple(f"{name}_bias" for name in KINEMATICS)  # that have been subtracted
 CORRELATIONS = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 _OPTIONAL = ("mag", "color", "radial_velocity", "radial_velocity_error")
 # One record a star, so that a patch of sky is one slice, in memory or on disk. Position, motion, errors and
 # correlations are always finite; the rest is NaN where missing.
 STAR = np.dtype(
     [("ra", "f8"), ("dec", "f8"), ("source_id", "i8"), ("row", "i8"), ("file", "i2"), ("errors_guessed", "i2")]
-    + [(name, "f4") for name in (*KINEMATICS, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
+    + [(name, "f4") for name in (*KINEMATICS, *BIASES, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
 )
 Stars: TypeAlias = Array
 _QUALITY = ("ruwe", "fidelity", "visibility_periods_used", "ipd_frac_multi_peak")
-_FOR_ZERO_POINT = ("astrometric_params_solved", "nu_eff_used_in_astrometry", "pseudocolour")
+_FOR_ZERO_POINT = ("nu_eff_used_in_astrometry", "pseudocolour", "tentative_parallax_bias")
 _BANDS = ("phot_bp_mean_mag", "phot_rp_mean_mag")
 # Every column that is looked for, and what is lost without the useful ones.
 STAR_COLUMNS = (
@@ -42,24 +44,24 @@ _GOOD_FOR = {
     "ruwe": "doubting bad astrometry",
 }
 
-_ERROR_RATIOS = np.array([1.03, 0.89, 1.0])  # Gaia DR3's errors, in units of the parallax error
 _USABLE_ERRORS = (1e-6, 90.0)  # mas or mas/yr; beyond them lie fill values
 _TYPICAL_ERROR = 0.1  # DR3 at G = 17.7
 
 
-def errors_at(mag: Array) -> Array:
-    """Gaia DR3's errors (n, 3) in motion and parallax at magnitude G, from ESA's model of its performance."""
+def errors_at(mag: Array, release: Release = DEFAULT) -> Array:
+    """A release's errors (n, 3) in motion and parallax at magnitude G, from ESA's model of Gaia's performance."""
     z = 10 ** (0.4 * (np.clip(mag, 13, 21.5) - 15))
-    return np.sqrt(40 + 800 * z + 30 * z * z)[:, None] / 1000 * _ERROR_RATIOS
+    return np.sqrt(40 + 800 * z + 30 * z * z)[:, None] / 1000 * release.errors
 
 
-def _filled(errors: Array, mag: Array, kept: Array, ledger: Ledger) -> Array:
+def _filled(errors: Array, mag: Array, kept: Array, release: Release, ledger: Ledger) -> Array:
     if not np.isnan(errors).any():
         return errors
+    ratios = np.array(release.errors)
     guesses = {
-        "from the star's other errors": np.fmax.reduce(errors / _ERROR_RATIOS, axis=1)[:, None] * _ERROR_RATIOS,
-        "from magnitudes, as in Gaia DR3": errors_at(mag),
-        f"as {_TYPICAL_ERROR} mas/yr": _TYPICAL_ERROR * _ERROR_RATIOS,
+        "from the star's other errors": np.fmax.reduce(errors / ratios, axis=1)[:, None] * ratios,
+        "from magnitudes": errors_at(mag, release),
+        f"as {_TYPICAL_ERROR * ratios[0]:.1g} mas/yr": _TYPICAL_ERROR * ratios,
     }
     for how, guess in guesses.items():
         fill = np.isnan(errors) & np.isfinite(guess)
@@ -82,25 +84,23 @@ def _distrust(columns: Columns, ledger: Ledger) -> Array:
     return factor
 
 
-def _zero_point(columns: Columns, stars: Stars, ledger: Ledger) -> Array:
-    """The parallax bias of Lindegren et al. 2021, and 0 for stars without the columns that it needs."""
-    bias = np.zeros(len(stars))
-    if not columns.find("nu_eff_used_in_astrometry"):
-        return bias
-    solved, wavenumber, pseudocolour = (columns.numbers(name) for name in _FOR_ZERO_POINT)
-    able = ((solved == 31) & np.isfinite(wavenumber)) | ((solved == 95) & np.isfinite(pseudocolour))
-    able &= np.isfinite(stars["mag"] + stars["ra"] + stars["dec"])
-    if able.any():
-        from zero_point import zpt
+def _correct(stars: Stars, columns: Columns, release: Release, ledger: Ledger) -> None:
+    """Take the release's biases out, and put what remains of them on record."""
+    zero_point = release.zero_point(columns, stars) if columns.find("parallax") else no_zero_point(columns, stars)
+    spin = release.spin(stars)
+    for name, bias in zip(KINEMATICS, (*spin, zero_point.bias)):
+        stars[f"{name}_bias"] = bias
+        stars[name] -= stars[f"{name}_bias"]
+    ledger.note(*filter(None, [zero_point.note]))
+    if spin.any():
+        ledger.note("Motions of stars brighter than G = 13 were corrected for the spin of their frame.")
+    floors = Floors(release.floors.motion, float(np.hypot(release.floors.parallax, zero_point.doubt)))
+    ledger.add_release(release.key, floors)
 
-        zpt.load_tables()
-        x, y, z = erfa.s2c(np.radians(stars["ra"][able]), np.radians(stars["dec"][able])).T
-        latitude = np.degrees(np.arcsin(np.clip(np.c_[x, y, z] @ erfa.ecm06(2451545.0, 0.0)[2], -1, 1)))
-        mag = np.clip(stars["mag"][able].astype(float), 6.001, 20.999)
-        wavenumber, pseudocolour = np.clip(wavenumber[able], 1.101, 1.899), np.clip(pseudocolour[able], 1.241, 1.719)
-        bias[able] = zpt.get_zpt(mag, wavenumber, pseudocolour, latitude, solved[able].astype(int))
-        ledger.note("Parallaxes were corrected for Gaia's zero point (Lindegren et al. 2021).")
-    return np.nan_to_num(bias)
+
+def as_given(stars: Stars, name: str) -> Array:
+    """A motion or the parallax as the table had it, which is how any cut or rounding was made."""
+    return stars[name] + stars[f"{name}_bias"]
 
 
 def _note_columns(columns: Columns, ledger: Ledger) -> None:
@@ -120,9 +120,10 @@ def _note_columns(columns: Columns, ledger: Ledger) -> None:
 
 
 def read_stars(
-    columns: Columns, ledger: Ledger, *, where: str | None = None, region: Region | None = None, file: int = 0
-) -> Stars:
-    """The table's usable stars, in its own order."""
+    columns: Columns, ledger: Ledger, *, where: str | None = None, region: Region | None = None,
+    release: str | None = None, file: int = 0,
+) -> Stars:  # fmt: skip
+    """The table's usable stars, in its own order, by the rules of the `release` or of the one that the table shows."""
     columns.need_position()
     columns.need("pmra")
     columns.need("pmdec")
@@ -148,14 +149,16 @@ def read_stars(
         kept = ledger.keep(kept, region.contains(stars["ra"], stars["dec"]), "outside --region")
     kept = ledger.keep(kept, np.isfinite(stars["pmra"] + stars["pmdec"]), "without a proper motion")
 
+    rules, how_chosen = release_of(columns, release)
+    ledger.note(how_chosen)
     errors = np.column_stack(list(quoted.values()))
     errors[(errors < _USABLE_ERRORS[0]) | (errors > _USABLE_ERRORS[1])] = np.nan
     stars["errors_guessed"] = np.isnan(errors[:, 0])
-    errors = _filled(errors, stars["mag"], kept, ledger) * _distrust(columns, ledger)[:, None]
+    errors = _filled(errors, stars["mag"], kept, rules, ledger) * _distrust(columns, ledger)[:, None]
     a, b, c = (np.nan_to_num(columns.numbers(name, valid=(-1, 1))) for name in CORRELATIONS)
     possible = 1 + 2 * a * b * c - a * a - b * b - c * c > 1e-3  # rounding can make a set of correlations impossible
     for name, values in zip(ERRORS + CORRELATIONS, (*errors.T, a * possible, b * possible, c * possible)):
         stars[name] = values
-    stars["parallax"] -= _zero_point(columns, stars, ledger)
+    _correct(stars, columns, rules, ledger)
     _note_columns(columns, ledger)
     return stars if kept.all() else stars.compress(kept)

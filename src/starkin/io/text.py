@@ -18,6 +18,9 @@ MISSING = ("", "nan", "NaN", "NAN", "null", "NULL", "NA", "N/A", "n/a", "#N/A", 
 _SEPARATORS = ",;\t| "
 _FILLER = b',;\t| "-+='  # a line of nothing else is an empty row, or a rule under the header
 _FOOTER = re.compile(rb"(?i)\W*(totals?|sum|mean|average|median)\b|```")  # a spreadsheet's last rows, which are no star
+_VIZIER_TABLE = re.compile(rb"(?m)^#Table(.*)$")
+_VIZIER_ROW = re.compile(rb"(?m)^-{2,}[-;|\t, ]*\r?\n[^#\r\n]")  # the first, under the header's rule
+_LONG_CHAIN = re.compile(r"\d{21,}")  # of flags, which would lose digits as a number
 _TITLE_LINES = 100
 _BLOCK_BYTES = 1 << 20  # Arrow's default; a row must fit in one block
 
@@ -41,35 +44,48 @@ def find_header(lines: Sequence[bytes], named: Iterable[str] = ()) -> tuple[int,
     return max(((i, s) for i in candidates for s in _SEPARATORS), key=lambda pair: merit(*pair))
 
 
+def decoded(data: bytes) -> bytes:
+    """As UTF-8."""
+    text = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None:
+        raise ValueError("it is neither text nor a format of tables that starkin knows")
+    return str(text).encode()
+
+
+def vizier_sections(data: bytes) -> list[tuple[str, bytes]]:
+    """The name and text of each table that has rows, if VizieR wrote several; or else the whole, with no name."""
+    pieces = _VIZIER_TABLE.split(data) if data.count(b"#Table") > 1 else []
+    sections = [(name.decode().strip(" \t\r:"), text) for name, text in zip(pieces[1::2], pieces[2::2])]
+    return [(name, text) for name, text in sections if _VIZIER_ROW.search(text)] or [("", data)]
+
+
 def read_text(data: bytes, named: Iterable[str] = ()) -> Table:
-    decoded = from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None:
-        raise ValueError("it is not Parquet, FITS, VOTable or text")
-    lines = [line for line in decoded.output().splitlines() if line.strip(_FILLER)]
+    """From UTF-8."""
+    lines = [line for line in data.splitlines() if line.strip(_FILLER)]
     if not lines:
         raise ValueError("it is empty")
-    if any(line.startswith(b"Byte-by-byte Description") for line in lines[:_TITLE_LINES]):
-        return Table.read(str(decoded), format="ascii.mrt")
     declared = {}
     if lines[0].startswith(b"# %ECSV"):
         declared = declared_columns(line[2:].decode() for line in takewhile(lambda x: x[:1] == b"#", lines[1:]))
     index, separator = find_header(lines, named)
     names = _fields(lines[index], separator)
     rows = [line for line in lines[index + 1 :] if (line != lines[index] and line[:1] != b"#") or line[:4] == b"#N/A"]
-    if rows and re.search(rb"\b(deg|mas|dex|K)\b", rows[0]) and not re.search(rb"\d\.\d|\d\d", rows[0]):
+    if rows and re.search(rb"\b(deg|mas|dex|K|h:m:s)\b", rows[0]) and not re.search(rb"\d\.\d|\d\d", rows[0]):
         declared = {name: {"unit": unit.strip(" []()")} for name, unit in zip(names, _fields(rows.pop(0), separator))}
     while rows and _FOOTER.match(rows[-1]):
         rows.pop()
     if not rows:
         raise ValueError("it has no rows of data")
     body = b"\n".join(b" ".join(row.split()) for row in rows) if separator == " " else b"\n".join(rows)
+    texts = [name for name, about in declared.items() if about.get("datatype") == "string"]
+    texts += [name for name, cell in zip(names, _fields(rows[0], separator)) if _LONG_CHAIN.fullmatch(cell.strip())]
     arrow = pyarrow.csv.read_csv(
         io.BytesIO(body + b"\n"),
         pyarrow.csv.ReadOptions(column_names=names, block_size=max(_BLOCK_BYTES, 4 * max(map(len, rows)))),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
             null_values=MISSING,
-            column_types={name: pa.string() for name, about in declared.items() if about.get("datatype") == "string"},
+            column_types=dict.fromkeys(texts, pa.string()),
         ),
     )
     return from_arrow(arrow, declared)

@@ -16,6 +16,7 @@ from starkin.core.arrays import Array
 from starkin.core.errors import require
 from starkin.io.arrow import to_arrow
 from starkin.io.columns import LONGEST_TEXT
+from starkin.io.glossary import ucd_of
 
 SUFFIXES = {"parquet": ".parquet", "fits": ".fits", "ecsv": ".ecsv", "csv": ".csv", "votable": ".vot", "mrt": ".mrt"}
 # Line breaks in text are written as \n or \r where readers would lose them: before what looks like an empty line or a
@@ -50,7 +51,9 @@ def _retext(table: Table, format: str) -> Table:
     table = table.copy(copy_data=False)
     for name in table.colnames:
         if table[name].dtype.kind == "U" and len(table):
-            table[name] = Column(fitted(np.ma.filled(table[name], "")), description=table[name].description)
+            table[name] = Column(
+                fitted(np.ma.filled(table[name], "")), description=table[name].description, meta=table[name].meta
+            )
     table.rename_columns(table.colnames, fitted(np.array(table.colnames)).tolist())
     return table
 
@@ -72,6 +75,25 @@ def _as_mrt(table: Table) -> str:
     return text.getvalue().rstrip("\n").rpartition("\n")[0] + "\n"
 
 
+def _with_ucds(table: Table) -> Table:
+    table = table.copy(copy_data=False)
+    for column in table.itercols():
+        if ucd := ucd_of(column):
+            column.meta = {**column.meta, "ucd": ucd}
+    return table
+
+
+def _write_fits(table: Table, path: Path) -> None:
+    """Astropy keeps descriptions in comments of its own. TOPCAT and its like look in TCOMMn and TUCDn."""
+    table = table.copy(copy_data=False)
+    table.meta = dict(table.meta)
+    for number, column in enumerate(table.itercols(), 1):
+        for key, text in ("TCOMM", column.description), ("TUCD", ucd_of(column)):
+            if text:
+                table.meta[f"{key}{number}"] = " ".join(text.split()).encode("ascii", "replace").decode()
+    table.write(path, format="fits", overwrite=True)
+
+
 def _without_wide_gaps(table: Table) -> Table:
     """Pandas and Astropy read integers with gaps as floats, which lose a Gaia identifier's last digits."""
     table = table.copy(copy_data=False)
@@ -88,8 +110,10 @@ def write_table(table: Table, path: Path, format: str) -> None:
         return
     with warnings.catch_warnings(action="ignore"):  # about names and units that the format only frowns on
         table = _retext(table, format)
-        if format in ("fits", "votable"):
-            table.write(path, format=format, overwrite=True)
+        if format == "fits":
+            _write_fits(table, path)
+        elif format == "votable":
+            _with_ucds(table).write(path, format=format, overwrite=True)
         elif format == "mrt":
             path.write_text(_as_mrt(table), encoding="utf-8", newline="")
         else:
@@ -118,7 +142,8 @@ def input_rows(tables: Sequence[Table], file: Array, row: Array, taken: Sequence
                 data = data.astype(data.dtype.newbyteorder("="))
                 while name.lower() in [*taken, *map(str.lower, part.colnames)]:
                     name = f"input_{name}"
-                part[name] = kind(data, unit=column.unit, description=column.description, **about)
+                ucd = {"ucd": column.meta["ucd"]} if column.meta.get("ucd") else {}
+                part[name] = kind(data, unit=column.unit, description=column.description, meta=ucd, **about)
         parts.append(part)
     for name in {name for part in parts for name in part.colnames}:
         holders = [part for part in parts if name in part.colnames]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from starkin.core.arrays import Array
+from starkin.core.errors import require
 from starkin.kernels.anchor_scan import scan
 from starkin.kernels.lloyd import lloyd
 
@@ -28,6 +29,11 @@ class Device:
             return "" if cuda.is_available() else "found no NVIDIA GPU with a driver and starkin's extra 'cuda'"
         except (ImportError, AttributeError) as error:
             return f"cannot load its compiler ({error}); install starkin's extra 'cuda'"
+
+    def check(self, problems: list[str]) -> None:
+        """Refuse, if any of the processes that would use it has a problem."""
+        problem = next(filter(None, problems), "")
+        require(not problem, f"--device cuda {problem}. Leave it out to use the CPU.")
 
     def _gpu(self) -> Any:
         from starkin.kernels import gpu

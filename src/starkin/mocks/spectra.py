@@ -13,8 +13,8 @@ from astropy.table import Table
 from starkin.core.arrays import Array
 from starkin.core.errors import require
 from starkin.io.apogee import WAVELENGTH
+from starkin.io.elements import ELEMENTS
 from starkin.io.read import reading
-from starkin.io.spellings import ELEMENTS
 from starkin.mocks.survey import Population, truth_table
 
 ALPHA = ("o", "mg", "si", "s", "ca", "ti")

@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 from starkin.runs.folder import publishing_file
 
 log = logging.getLogger("starkin")
+_PACKAGE = Path(__file__).parents[1]
 
 
 def cache_folder() -> Path:
@@ -29,9 +30,10 @@ def key_of(*things: Any) -> str:
 
 
 @cache
-def code_key() -> str:
-    """Kept work belongs to the code that made it."""
-    return key_of([path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+def code_key(*patterns: str) -> str:
+    """Kept work belongs to the code that made it: these files of the package, or else all."""
+    paths = sorted(path for pattern in patterns or ["**/*.py"] for path in _PACKAGE.glob(pattern))
+    return key_of([path.read_bytes() for path in paths])
 
 
 def keep(path: Path, thing: Any) -> None:

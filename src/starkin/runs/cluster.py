@@ -65,6 +65,11 @@ class Cluster(ExitStack):
             )  # fmt: skip
             return self.enter_context(Client(self.enter_context(local), set_as_default=False))
 
+    def ask_workers(self, question: Callable[[], Any]) -> list[Any]:
+        """Each worker's answer. One that joins later is not asked."""
+        self._client = self._client or self._connect()
+        return list(self._client.run(question).values())
+
     def _results(self, function: Callable[[Any], Any], jobs: list[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
         if not jobs or not (self.scheduler or (self.workers > 1 and len(jobs) > 1)):
             yield from (_work(function, *job) for job in jobs)

@@ -32,7 +32,8 @@ def _parallax_cut(patch: Patch, parallax: float, variances: Array, weights: Arra
         return None
     low, high = patch.parallax_range
     scatter = np.average(1 / variances, weights=weights) ** -0.5
-    is_left_out = not low - scatter < parallax < high + scatter
+    as_in_table = parallax + patch.stars["parallax_bias"].mean()
+    is_left_out = not low - scatter < as_in_table < high + scatter
     return (low, high) if is_left_out or high - low < _NARROWEST_CUT * scatter else None
 
 

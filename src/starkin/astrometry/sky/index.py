@@ -11,7 +11,7 @@ from starkin.core.arrays import Array
 from starkin.io.healpix import ORDER, order_for, pixel_size_deg, pixels_at, pixels_near
 from starkin.io.ledger import Ledger
 from starkin.io.rounding import blurred, rounding_steps
-from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
+from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars, as_given
 
 WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _FINEST = 29
@@ -28,7 +28,7 @@ _COARSE_IF_GUESSED = 0.3  # since a fit may shrink guessed errors
 def _unround(stars: Stars, ledger: Ledger) -> None:
     """Spread the motions and parallaxes that were rounded more coarsely than their errors."""
     for name, error in zip(KINEMATICS, ERRORS):
-        steps = rounding_steps(stars[name], _FINEST_STEP)
+        steps = rounding_steps(as_given(stars, name), _FINEST_STEP)
         if not steps.any():
             continue
         steps *= steps > np.where(stars["errors_guessed"], _COARSE_IF_GUESSED, _COARSE) * stars[error]

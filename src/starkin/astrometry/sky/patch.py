@@ -8,7 +8,7 @@ import numpy as np
 from starkin.astrometry.sky.window import OPEN, motion_window, window_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.stars import Stars
+from starkin.io.stars import Stars, as_given
 from starkin.kernels import star_matrix as m
 from starkin.kernels.hilbert import hilbert_order
 from starkin.kernels.lanes import SINGLES
@@ -68,18 +68,18 @@ class Patch:
         place = np.concatenate([first + np.arange(width) for first, width in zip(ends - sizes, widths)])
         last = np.repeat(ends - 1, widths)
         source = order[np.minimum(place, last)]
-        windows = [window_of(own) for own in np.split(stars["parallax"][order], ends[:-1])]
+        windows = [window_of(own) for own in np.split(as_given(stars, "parallax")[order], ends[:-1])]
 
         data = np.ones((m.ROWS, len(source)), np.float32)
         m.fill(data, stars, source, frame)
         data[m.FAINTNESS] = np.repeat((2 * ends - sizes) / len(stars) - 1, widths)
         edges = data[m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(2, 3, -1)
         edges[:, :2] = np.array(OPEN)[:, None, None]
-        motions = np.array([stars["pmra"], stars["pmdec"]])
+        motions = np.array([as_given(stars, "pmra"), as_given(stars, "pmdec")])
         if (window := motion_window(motions)) is not None:
             # Cuts are made in pmra and pmdec, from which the map's axes turn a little at each star.
             edges[:, :2] = window[..., None] + data[m.U : m.P] - motions[:, source]
-        edges[:, 2] = np.repeat(np.transpose(windows), widths, axis=1)
+        edges[:, 2] = np.repeat(np.transpose(windows), widths, axis=1) - stars["parallax_bias"][source]
         data[m.WEIGHT] = place <= last
         return cls(stars, frame, data, source, np.repeat(np.arange(len(sizes)), widths // SINGLES), place <= last)
 
@@ -93,7 +93,9 @@ class Patch:
 
     @cached_property
     def parallax_range(self) -> tuple[float, float]:
-        return float(np.nanmin(self.stars["parallax"])), float(np.nanmax(self.stars["parallax"]))
+        """As the table had them."""
+        parallaxes = as_given(self.stars, "parallax")
+        return float(np.nanmin(parallaxes)), float(np.nanmax(parallaxes))
 
     @cached_property
     def has_colours(self) -> bool:

@@ -29,6 +29,13 @@ from starkin.runs.folder import publishing_file
 
 log = logging.getLogger("starkin")
 _COARSE, _PARTITION_STARS = 7, 1_500_000
+# The code that decides what partitions hold. Nothing else that it calls changes them.
+_READER = (
+    "io/arrow.py io/bulk.py io/columns.py io/fills.py io/formats.py io/healpix.py io/ledger.py io/plausible.py "
+    "io/read.py io/region.py io/releases.py io/rounding.py io/sexagesimal.py io/spellings.py io/stars.py io/text.py "
+    "io/where.py io/surveys/declaration.py io/surveys/gaia_*.py core/pairs.py core/sphere.py astrometry/sky/index.py "
+    "astrometry/sky/repeats.py astrometry/sky/store.py astrometry/sky/tiers.py"
+).split()
 _BYTES_A_STAR = 2.5 * STAR.itemsize  # its piece, its partition, and its share of the tiers
 
 
@@ -37,6 +44,7 @@ class Selection:
     renamed: Mapping[str, str]
     where: str | None
     region: Region | None
+    release: str | None
 
 
 def _save(path: Path, array: Array) -> None:
@@ -79,7 +87,7 @@ def _read(selection: Selection, job: tuple[Piece, Path]) -> Any:
     (piece, path), ledger = job, Ledger()
     try:
         columns, digest = read_piece(piece, selection.renamed, re.findall(r"[A-Za-z_]\w*", selection.where or ""))
-        stars = read_stars(columns, ledger, where=selection.where, region=selection.region)
+        stars = read_stars(columns, ledger, where=selection.where, region=selection.region, release=selection.release)
     except InputError as error:
         return error
     stars["row"] += piece.first_row
@@ -126,7 +134,7 @@ def _list_pieces(paths: Sequence[Path], ledger: Ledger) -> tuple[list[Piece], li
 def _partition(
     slot: Path, folder: Path, pieces: list[Piece], errors: list[InputError], selection: Selection, cluster: Cluster
 ) -> None:
-    names = [key_of(piece.path, piece.stamp, piece.groups, piece.md5, code_key()) for piece in pieces]
+    names = [key_of(piece.path, piece.stamp, piece.groups, piece.md5, code_key(*_READER)) for piece in pieces]
     stems, current = [slot / "pieces" / name for name in names], set(names)
     for stale in (path for path in slot.glob("pieces/*") if path.name.partition(".")[0] not in current):
         shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
@@ -198,7 +206,7 @@ class OnDisk:
     """The executor of a large search. Its calls are numbered, and each result is kept under its call's number."""
 
     folder: Path
-    settings: str
+    results: Path  # which belong to all of the code, and to the settings
     cluster: Cluster
     inputs: list[dict[str, Any]]
     calls: int = 0
@@ -209,7 +217,7 @@ class OnDisk:
     ) -> "OnDisk":
         """Partition the files in `slot`, unless that was done for these same files. What is out of date is deleted."""
         pieces, errors = _list_pieces(paths, ledger)
-        folder = slot / f"sky-{key_of(pieces, list(map(str, errors)), code_key())}"
+        folder = slot / f"sky-{key_of(pieces, list(map(str, errors)), code_key(*_READER))}"
         for stale in set(slot.glob("sky-*")) - {folder}:
             shutil.rmtree(stale)
         _discard_damaged(folder)
@@ -223,7 +231,10 @@ class OnDisk:
             {"path": str(path), "bytes": path.stat().st_size, "md5": digests.get(file) or None}
             for file, path in enumerate(paths)
         ]
-        return cls(folder, key_of(settings), cluster, inputs)
+        by_this_code = f"by-{code_key()}-"
+        for stale in set(folder.glob("by-*")) - set(folder.glob(f"{by_this_code}*")):
+            shutil.rmtree(stale)
+        return cls(folder, folder / f"{by_this_code}{key_of(settings)}", cluster, inputs)
 
     @property
     def skies(self) -> list[Sky]:
@@ -231,5 +242,5 @@ class OnDisk:
 
     def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]:
         self.calls += 1
-        places = [self.folder / self.settings / f"{self.calls}.{index}" for index in range(len(parts))]
+        places = [self.results / f"{self.calls}.{index}" for index in range(len(parts))]
         return self.cluster.map(partial(_on_store, self.folder, function), parts, places, doing)

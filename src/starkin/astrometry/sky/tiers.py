@@ -2,7 +2,7 @@
 
 from starkin.astrometry.candidate import FAR_PARALLAX
 from starkin.core.arrays import Array
-from starkin.io.stars import Stars
+from starkin.io.stars import Stars, as_given
 
 # A nearby cluster spans many chunks and has few stars in each. Tiers 1 and 2 hold the stars beyond these parallaxes.
 NEARBY_PARALLAXES = (1.0, 3.0)  # mas
@@ -21,5 +21,5 @@ def are_far(stars: Stars) -> Array:
 def tiers(stars: Stars) -> list[Array]:
     """Which stars are in each tier after the first, which has them all."""
     is_sure = stars["parallax"] > _SURE_PARALLAX * stars["parallax_error"]
-    nearby = [is_sure & (stars["parallax"] > least) for least in NEARBY_PARALLAXES]
+    nearby = [is_sure & (as_given(stars, "parallax") > least) for least in NEARBY_PARALLAXES]
     return [*nearby, are_far(stars) & (stars["pmra_error"] < _STREAM_PRECISION)]
