@@ -112,7 +112,7 @@ def test_a_spectrum_file_may_end_in_a_date(tmp_path):
 
 
 def test_every_real_survey_is_read(data):
-    elements = {"apogee_dr12": 15, "apogee_dr16": 22, "apogee_dr17": 21, "bedell": 28, "galah": 30, "harps": 15}
+    elements = {"apogee_dr12": 15, "apogee_dr16": 24, "apogee_dr17": 21, "bedell": 30, "galah": 31, "harps": 15}
     elements |= {"hypatia": 8, "kirby": 8}
     for path in (data / "chemistry/surveys").iterdir():
         values, errors = read(path)

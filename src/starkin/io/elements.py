@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 # Our order; cn is (C + N).
 ELEMENTS = tuple(re.findall(r"\w+", "li c n cn o na mg al si p s k ca sc ti v cr mn fe co ni cu zn ge rb sr y zr mo ru "
-                                    "ba la ce pr nd sm eu yb"))  # fmt: skip
+                                    "ba la ce pr nd sm eu gd dy yb"))  # fmt: skip
 # log ε in the Sun's photosphere (Asplund et al. 2009)
 SUN = {
     "li": 1.05, "c": 8.43, "n": 7.83, "cn": 8.53, "o": 8.69, "na": 6.24, "mg": 7.60, "al": 6.45, "si": 7.51, "p": 5.41,
     "s": 7.12, "k": 5.03, "ca": 6.34, "sc": 3.15, "ti": 4.95, "v": 3.93, "cr": 5.64, "mn": 5.43, "fe": 7.50, "co": 4.99,
     "ni": 6.22, "cu": 4.19, "zn": 4.56, "ge": 3.65, "rb": 2.52, "sr": 2.87, "y": 2.21, "zr": 2.58, "mo": 1.88,
-    "ru": 1.75, "ba": 2.18, "la": 1.10, "ce": 1.58, "pr": 0.72, "nd": 1.42, "sm": 0.96, "eu": 0.52, "yb": 0.84,
+    "ru": 1.75, "ba": 2.18, "la": 1.10, "ce": 1.58, "pr": 0.72, "nd": 1.42, "sm": 0.96, "eu": 0.52,
+    "gd": 1.07, "dy": 1.10, "yb": 0.84,
 }  # fmt: skip
 BARE = ""  # the base of a name that gives none
 LOG_EPSILON = "logeps"
