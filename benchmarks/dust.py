@@ -43,7 +43,7 @@ def behind_dust(stars, rng):
 
 def chance_in(index):
     table = behind_dust(without_objects(DISC[index % len(DISC)]), np.random.default_rng([SEED, index]))
-    return np.array(starkin.search(table, fdr=1, workers=1).objects["expected_false"])
+    return np.array(starkin.search(table, release="corrected", fdr=1, workers=1).objects["expected_false"])
 
 
 def dust():
