@@ -36,6 +36,7 @@ SAVED = {
     "a row of units": CLEAN.replace("parallax\n", "parallax\n,deg,deg,mas/yr,mas/yr,mas\n---,---,---,---,---,---\n"),
     "a missing-value code": CLEAN.replace(",\n", ",-9999\n"),
     "a row of totals": CLEAN + "Total,22.25,1.25,-5.5625,2.375,0.5\n",
+    "identifiers with a point": CLEAN.replace("7,", "7.0,").replace("6,", "6.0,"),
     "no last line end": CLEAN.rstrip(),
 }
 

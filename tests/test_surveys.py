@@ -62,6 +62,12 @@ def test_sulphur_is_not_silicon():
     assert_read({"CI_H": [0.1], "TIII_H": [0.3], "SI_H": [0.2]}, c=[0.1], ti=[0.3], si=[0.2])
 
 
+@pytest.mark.parametrize("names", [("Mg Fe", "err Mg"), ("MG.FE", "MG.FE.ERR"), ("[Mg / Fe] (dex)", "e_[Mg/Fe] (dex)")])
+def test_punctuation_does_not_matter(names):
+    values, errors = read({"Fe H": [0.1], names[0]: [0.2], names[1]: [0.03]})
+    assert (values["mg"][0], errors["mg"][0]) == pytest.approx((0.3, 0.03))
+
+
 def test_photometry_and_positions_are_not_elements():
     others = {"K": [9.1], "K_ERR": [0.02], "V": [11.0], "X": [0.1], "Y": [0.2], "Z": [0.3], "nFe": [40]}
     assert_read({"Fe": [0.1], "Mg": [0.2], "Ca": [0.3], **others}, fe=[0.1], mg=[0.2], ca=[0.3])

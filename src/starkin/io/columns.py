@@ -207,7 +207,7 @@ class Columns:
         name = self.find(ours)
         if name is None or self.table[name].dtype.kind == "f":
             return np.full(len(self), "")
-        text = pc.replace_substring_regex(self._strings(name), r"^(b')?(Gaia E?DR\d |2M)?|'$", "")
+        text = pc.replace_substring_regex(self._strings(name), r"^(b')?(Gaia E?DR\d |2M)?|('|\.0+)$", "")
         rounded = pc.sum(pc.match_substring_regex(text, rf"^\d{{{_SPREADSHEET_DIGITS},}}000$"), min_count=0).as_py()
         if rounded >= max(_FEWEST_ROUNDED, len(self) / 2):
             return np.full(len(self), "")

@@ -72,9 +72,10 @@ def _companions(columns: Columns, own: dict[str, Ratio]) -> Iterator[_Companion]
     named = [(_BY_USER, ours, columns.need(ours)) for ours in columns.renamed]
     named += [(_BY_NAME, seen, name) for seen, name in columns.names if not columns.is_misleading(seen)]
     for trust, seen, name in named:
+        words = re.sub(r"[\s.-]+", "_", split_unit(seen)[0].strip())
         for kind, affixes in _AFFIXES.items():
             for place, affix in enumerate(affixes.split()):
-                if match := re.fullmatch(affix, split_unit(seen)[0], re.I):
+                if match := re.fullmatch(affix, words, re.I):
                     ratio = abundance_in(match[1])
                     ratio = as_in_table(ratio, own.values()) if ratio and trust == _BY_NAME else ratio
                     yield _Companion(kind, trust, place, match[1], ratio, name)

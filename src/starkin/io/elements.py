@@ -23,7 +23,7 @@ _SPECIES = rf"(?P<symbol>{'|'.join(sorted(ELEMENTS, key=len, reverse=True))})(?P
 _FORMS = [
     re.compile(form, re.I)
     for form in (
-        rf"[\W_]*{_SPECIES}[ _/-]?(?P<base>fe|h)[\W_]*",  # [Mg/Fe], MG_FE, MgFe, and VizieR's __Mg_Fe_
+        rf"[\W_]*{_SPECIES}[ _/.-]*(?P<base>fe|h)[\W_]*",  # [Mg/Fe], MG_FE, MgFe, and VizieR's __Mg_Fe_
         r"[\W_]*(?P<symbol>fe)(?P<stage>)[_/](?P<base>m)[\W_]*",
         rf"(?P<base>log[ _]?(?:eps(?:ilon)?|ε))[ _(]*{_SPECIES}\)?",
         rf"(?-i:(?P<base>A)\((?!V\)|K\))){_SPECIES}\)",  # A(V) and A(K) are extinctions

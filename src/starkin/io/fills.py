@@ -4,8 +4,11 @@ import numpy as np
 
 from starkin.core.arrays import Array
 from starkin.io.rounding import STEPS
+from starkin.io.surveys import SURVEYS
 
-_CODES = (-9999, -9999.99, -9999.9, -999.99, -999.999, -999, 9999, 9999.99, -99999)  # never data, in any column
+# Never data, in any column. A survey's own are looked for in every table, since an excerpt may not show its survey.
+_COMMON_CODES = (-9999, -9999.9, -999.999, -999, 9999, 9999.99, -99999)
+_CODES = (*_COMMON_CODES, *(code for survey in SURVEYS for code in survey.missing))
 _SUSPECTS = np.float32([0, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99])  # of either sign; may be data
 _FEWEST = 3  # cells that make a pile-up
 _EXCESS = 3.0  # over the commonest round value beside it

@@ -60,8 +60,8 @@ def _rows_in(unit: fits.BinTableHDU) -> int:
     return unit.header["NAXIS2"]
 
 
-def _fits(path: Path) -> Iterator[Part]:
-    units = fits.open(path)
+def _fits(file: IO[bytes]) -> Iterator[Part]:
+    units = fits.open(file)
     for unit in units:
         if isinstance(unit, fits.BinTableHDU | fits.TableHDU):
             header = f"{units[0].header}\n{unit.header}"
@@ -104,9 +104,12 @@ def _hdf5(file: IO[bytes]) -> list[Part]:
 
 def _workbook(file: IO[bytes], named: Iterable[str]) -> Iterator[Part]:
     """A sheet goes through the reader of text, which knows titles, rows of units and totals."""
-    from python_calamine import load_workbook
+    from python_calamine import CalamineError, load_workbook
 
-    book = load_workbook(file)
+    try:
+        book = load_workbook(file)
+    except CalamineError as error:
+        raise ValueError(f"it does not open as a workbook ({error}); if it is a zip archive, unpack it") from error
     for name in book.sheet_names:
         sheet = book.get_sheet_by_name(name)
         if sheet.height * sheet.width > _MOST_CELLS:
@@ -183,7 +186,7 @@ def parts_of(file: IO[bytes], path: Path, named: Iterable[str], glance: bool) ->
     if start.startswith(b"PAR1"):
         return [_parquet(file, glance)]
     if start.startswith(b"SIMPLE"):
-        return list(_fits(path))
+        return list(_fits(file))
     if start.startswith(b"\x93NUMPY"):
         return [Part.of(Table(np.load(file)))]
     if start.startswith(b"\x89HDF"):

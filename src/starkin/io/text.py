@@ -20,7 +20,7 @@ _FILLER = b',;\t| "-+='  # a line of nothing else is an empty row, or a rule und
 _FOOTER = re.compile(rb"(?i)\W*(totals?|sum|mean|average|median)\b|```")  # a spreadsheet's last rows, which are no star
 _VIZIER_TABLE = re.compile(rb"(?m)^#Table(.*)$")
 _VIZIER_ROW = re.compile(rb"(?m)^-{2,}[-;|\t, ]*\r?\n[^#\r\n]")  # the first, under the header's rule
-_LONG_CHAIN = re.compile(r"\d{21,}")  # of flags, which would lose digits as a number
+_LONG_CHAIN = re.compile(r"\d{21,}|\d{16,}\.0+")  # flags, or an identifier, that would lose digits as a float
 _TITLE_LINES = 100
 _BLOCK_BYTES = 1 << 20  # Arrow's default; a row must fit in one block
 

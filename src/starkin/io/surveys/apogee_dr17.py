@@ -22,6 +22,7 @@ SURVEY = Survey(
         "fibre": "MEANFIB",
         "plate": "FIELD LOCATION_ID",
     },
+    missing=(-9999, -9999.99, -999.99),
     star_flags=(Flag("ASPCAPFLAG AFlag", Bits((STAR_BAD,))), Flag("ASPCAPFLAGS", Says("STAR_BAD"))),
     repeat_flag=Flag("EXTRATARG EFlag", Bits((DUPLICATE,))),
     fetch_as="apogee",

@@ -22,6 +22,7 @@ class Survey:
     marks: str  # columns that show a table to be this survey's; the survey with the most wins
     spellings: Mapping[str, str] = field(default_factory=dict)  # our name: its columns, the best first
     misleading: str = ""  # columns that have one of our names and mean something else
+    missing: tuple[float, ...] = ()  # its codes for an empty cell, which must be far from any real value
     star_flags: tuple[Flag, ...] = ()  # each drops a star
     repeat_flag: Flag | None = None  # marks all but the survey's own choice among a star's rows
     element_flag: ElementFlag = field(default_factory=NotZero)  # makes one value missing

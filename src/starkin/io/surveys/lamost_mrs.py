@@ -13,5 +13,6 @@ SURVEY = Survey(
         "fibre": "fiberid",
         "plate": "planid",
     },
+    missing=(-9999,),
     misleading="designation",  # LAMOST's own name for the star
 )
