@@ -40,7 +40,6 @@ WITHOUT = {
     "The far disc is field": {"candidate._DISC_RISING": 0.0},
     "Five members at least": {"inference.objects.FEWEST_MEMBERS": 0.0},
     "A parallax can rule a star out": {"inference.objects.CONTRADICTION": np.inf},
-    "A crowded core stays with its cluster": {"match.sameness.SHARED_IN_CORE": np.inf},
     "A doubtful piece stays with its cluster": {"inference.objects.HOSTED": np.inf},
     "A cluster is not its association": {"match.sameness.SIZE_TOLERANCE": np.inf},
     "Parallax counts less in sameness": {"match.sameness.PARALLAX_WEIGHT": 1.0},

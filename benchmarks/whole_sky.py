@@ -18,13 +18,11 @@ from common import command, run_sections, timed, verdict
 from distributed import LocalCluster
 
 import starkin
-from starkin.astrometry.seeds.kmeans import Cells
 from starkin.io.arrow import to_arrow
 from starkin.io.bulk import pieces_of, read_piece
 from starkin.io.ledger import Ledger
 from starkin.io.read import read_table
 from starkin.io.stars import read_stars
-from starkin.kernels.device import Device
 
 SEED, GAIA = 41, 1.468e9  # stars with a motion
 BULGE = "274,-31"  # six degrees from the Galactic centre
@@ -179,15 +177,5 @@ def same_tables():
     verdict(f"One worker, two, a cluster of three, and {kills} kills", figure, "the same", same and kills == 10)
 
 
-def gpu():
-    device, rng = Device("cuda"), np.random.default_rng(SEED)
-    if problem := device.problem():
-        return verdict("k-means on a GPU", f"not timed: --device cuda {problem}")
-    chunks = list(rng.standard_t(4, (64, 4, 45_000)).astype("f4"))
-    # Each star is in two chunks, and each chunk has two passes.
-    rate = 32 * 45_000 / timed(lambda: Cells.of(chunks, [rng] * 64, device), 3)[0] / 1e6
-    return verdict("k-means on a GPU, million stars a second through four passes", f"{rate:.0f}", "50", rate >= 50)
-
-
 if __name__ == "__main__":
-    run_sections(rates=rates, scaling=scaling, bulk=bulk, sphere=sphere, same_tables=same_tables, gpu=gpu)
+    run_sections(rates=rates, scaling=scaling, bulk=bulk, sphere=sphere, same_tables=same_tables)

@@ -165,14 +165,14 @@ def test_report_in_a_browser(sky, found, tmp_path):
         (tmp_path / "run/report.html").as_uri(),
     ]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert page.count("<canvas") == 2 + 3 * 4 and page.count('<tr class="new link">') == 2
+    assert page.count("<canvas") == 2 + 3 * 5 and page.count('<tr class="new link">') == 2
     assert (
         "<title>starkin: Search</title>" in page and "<td>&lt;/script&gt;" in page and not re.search("https?://", page)
     )
 
 
 def test_plots_and_notebooks(found, tagged):
-    assert len(found.plot().axes) >= 2 and len(found.plot(0).axes) == 4 and len(tagged.plot(0).axes) == 3
+    assert len(found.plot().axes) >= 2 and len(found.plot(0).axes) == 5 and len(tagged.plot(0).axes) == 3
     assert "<table" in found._repr_html_() and "<table" in tagged._repr_html_()
 
 

@@ -81,7 +81,7 @@ def body(ra=100, pmra=1.0, radius_deg=0.1, members=100, **others):
     ],
 )
 def test_sameness(bodies, groups):
-    assert sorted(same_groups(bodies, np.zeros((len(bodies), len(bodies))))) == sorted(groups)
+    assert sorted(same_groups(bodies)) == sorted(groups)
 
 
 def test_a_near_find_is_a_repeat_only_if_its_stars_are_kept(found):

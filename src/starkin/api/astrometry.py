@@ -42,7 +42,7 @@ class Astrometry:
         """The input's own columns; or, from partitions, the values that the search used."""
         if self.tables:
             return input_rows([columns.table for columns in self.tables], stars["file"], stars["row"], taken)
-        hidden = ("row", "file", "errors_guessed", *BIASES)
+        hidden = ("row", "file", "errors_guessed", "gaia_bands", *BIASES)
         return Table(stars)[[name for name in STAR.names or () if name not in hidden]]
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from astropy.table import Table
 
-from starkin.astrometry.target import resolve
 from starkin.core.errors import InputError, refuse_unused, require
 from starkin.io import archive, tap
 from starkin.io.bulk import BULK_NAME, SUMS, may_hold, read_sums
@@ -17,6 +16,7 @@ from starkin.io.region import Region
 from starkin.io.releases import DEFAULT, release_named
 from starkin.io.surveys import SURVEYS
 from starkin.io.surveys.declaration import Release
+from starkin.io.targets import resolve
 from starkin.io.write import format_of, write_table
 from starkin.runs.cache import cache_folder, fetched_catalogues, key_of
 from starkin.runs.folder import check_file, publishing_file
@@ -35,7 +35,7 @@ CATALOGUES = {
 
 def _centre(name: str) -> list[float]:
     try:
-        return list(resolve(name, read_catalogues(fetched_catalogues())).values())[:2]
+        return list(resolve(name, read_catalogues(fetched_catalogues()))[1:3])
     except InputError:
         from astropy.coordinates import SkyCoord, name_resolve
 

@@ -10,8 +10,9 @@ from astropy.table import MaskedColumn, Table
 
 from starkin.core.errors import InputError
 from starkin.io.columns import Columns
+from starkin.io.journal import as_latex, rounded
 from starkin.io.read import Source, as_list, read_table
-from starkin.io.write import SUFFIXES, check_format, write_table
+from starkin.io.write import SUFFIXES, check_format, data_format, write_table
 from starkin.runs.cache import fetched_catalogues
 from starkin.runs.folder import publishing, read_record
 from starkin.runs.record import Record
@@ -38,6 +39,15 @@ class Result:
         """The report's content, with its figures not yet drawn."""
         raise NotImplementedError
 
+    def journal(self) -> tuple[Table, list[str]]:
+        """The table that a paper would print, and which of its columns."""
+        table = self.overview()
+        return table, table.colnames
+
+    def _tables(self) -> dict[str, Table]:
+        values = {field.name: getattr(self, field.name) for field in fields(self) if not field.name.startswith("_")}
+        return {name: value for name, value in values.items() if isinstance(value, Table)}
+
     def plot(self, which: int | None = None) -> Any:
         """A Matplotlib figure: the overview, or the panels of one object or group."""
         return self.page().figure(which)
@@ -50,11 +60,16 @@ class Result:
         record: dict[str, Any] = {"command": self.record.command, "rows": {}}
         with publishing(Path(output).expanduser(), record, overwrite, self.record.reads) as folder:
             with self.record.stage("write"):
-                for field in fields(self):
-                    table = getattr(self, field.name)
-                    if isinstance(table, Table) and not field.name.startswith("_"):
-                        write_table(table, folder / (field.name + SUFFIXES[format]), format)
-                        record["rows"][field.name] = len(table)
+                tables = self._tables()
+                record["rows"] = {name: len(table) for name, table in tables.items()}
+                main = next(iter(tables))
+                if format == "latex":
+                    (folder / f"{main}.tex").write_text(as_latex(*self.journal()), encoding="utf-8")
+                format = data_format(format)
+                if format == "mrt":
+                    tables[main] = rounded(tables[main])
+                for name, table in tables.items():
+                    write_table(table, folder / (name + SUFFIXES[format]), format)
             if report:
                 with self.record.stage("report"):
                     (folder / "report.html").write_text(self.page().html(self.record), encoding="utf-8")
@@ -107,7 +122,7 @@ def table_of(run: Run, name: str) -> Table | None:
     if isinstance(run, Result):
         return getattr(run, name, None)
     record = record_of(run)
-    files = [file for file in record["files"] if file.startswith(f"{name}.")]
+    files = [file for file in record["files"] if file.startswith(f"{name}.") and not file.endswith(".tex")]
     if not files:
         return None
     return read_table(Path(run).expanduser() / files[0]) if record.get("rows", {}).get(name) else Table()

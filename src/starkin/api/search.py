@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,9 @@ from starkin.api.results import Result, about, catalogues_for, plural, shown
 from starkin.astrometry.candidate import LISTED, Candidate
 from starkin.astrometry.describe import (
     describe_chunks,
+    describe_isochrones,
     describe_objects,
+    describe_profiles,
     describe_seeds,
     describe_stars,
     describe_tracks,
@@ -22,17 +25,20 @@ from starkin.astrometry.describe import (
 from starkin.astrometry.inference.lone import FEWEST_IN_LIST
 from starkin.astrometry.match.family import parents_of, with_stars_shared
 from starkin.astrometry.match.names import identify
+from starkin.astrometry.physics.study import by_astrometry, study_all
 from starkin.astrometry.pipeline import search_sky
 from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.index import Sky
-from starkin.astrometry.target import fit_target, resolve
+from starkin.astrometry.targets.fit import fit_targets
 from starkin.core.discovery import significance_columns
 from starkin.core.errors import refuse_unused, require
 from starkin.io.catalogues import read_catalogues
 from starkin.io.columns import Columns
 from starkin.io.glossary import annotated
+from starkin.io.isochrones import read_isochrones
 from starkin.io.read import Source, as_list
 from starkin.io.stars import Stars
+from starkin.io.targets import as_sources, read_targets
 from starkin.kernels.device import Device
 from starkin.runs.record import Record
 
@@ -41,8 +47,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("starkin")
 _LEADING = (
-    "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name".split()
-)
+    "object_id kind ra dec pmra pmdec parallax radius_deg n_members significance expected_false known_name nature"
+).split()
+_JOURNAL = (
+    "object_id target known_name nature ra dec pmra pmdec parallax n_members significance distance_pc log_age "
+    "extinction_v mass_msun"
+).split()
 
 
 @dataclass(repr=False, eq=False)
@@ -53,6 +63,8 @@ class Found(Result):
     members: Table
     comoving: Table
     tracks: Table
+    isochrones: Table
+    profiles: Table
     seeds: Table
     matches: Table
     chunks: Table
@@ -64,14 +76,7 @@ class Found(Result):
     def summary(self) -> str:
         settings, objects = self.record.settings, self.objects
         if settings["target"]:
-            verdict = "A blind search would not list it: the data do not show that it is real."
-            if np.isnan(objects["expected_false"][0]):
-                verdict = "There is no field to test it against."
-            elif self.record.findings["found_blind"]:
-                verdict = "It is also found blind."
-            elif objects["expected_false"][0] <= settings["fdr"]:
-                verdict = "A blind search does not list it as an object of its own, though the fit is significant."
-            return f"The target has {plural(objects['n_members'][0], 'member')}. {verdict}"
+            return self._of_targets()
         if not len(objects):
             return f"No object among {len(self._sky):,} stars, at a false discovery rate of {settings['fdr']}."
         new = objects[objects["known_name"] == ""]
@@ -83,23 +88,51 @@ class Found(Result):
         false = about(min(sum(by_field), len(new)))
         if not settings["known"]:
             return f"{text}, of which {false} would be chance. Give --known to name those already catalogued."
-        text += f": {len(objects) - len(new):,} catalogued, {len(new):,} new."
+        text += f": {len(objects) - len(new):,} catalogued, {len(new):,} new{_by_nature(new)}."
         if len(new):
             text += f" Of the new ones, {false} would be chance."
         if within := np.count_nonzero(objects["known_name"][np.ma.compressed(new["parent_id"])] != ""):
             text += f" Of them, {within:,} may be part of a catalogued object: see parent_id."
         return text
 
+    def _of_targets(self) -> str:
+        objects = self.objects
+        if len(objects) > 1:
+            return f"The data support {objects['supported'].sum():,} of {len(objects):,} targets."
+        verdict = "The data do not show that it is real."
+        if np.isnan(objects["expected_false"][0]):
+            verdict = "There is no field to test it against."
+        elif self.record.findings["found_blind"]:
+            verdict = "It is also found blind."
+        elif objects["supported"][0]:
+            verdict = "The data support it at this place, though a blind search does not list it."
+        return f"The target has {plural(objects['n_members'][0], 'member')}. {verdict}"
+
     def overview(self) -> Table:
+        formats = {
+            "object_id": "", "target": "", "known_name": "", "nature": "", "ra": ".3f", "dec": ".3f", "pmra": ".2f",
+            "pmdec": ".2f", "parallax": ".2f", "distance_pc": ".0f", "log_age": ".2f", "n_members": "",
+            "significance": ".1f", "supported": "", "parent_id": "",
+        }  # fmt: skip
         return shown(
-            self.objects, object_id="", kind="", ra=".3f", dec=".3f", pmra=".2f", pmdec=".2f", parallax=".2f",
-            radius_deg=".3f", n_members="", significance=".1f", known_name="", parent_id="",
-        )  # fmt: skip
+            self.objects, **{name: format for name, format in formats.items() if name in self.objects.colnames}
+        )
+
+    def journal(self) -> tuple[Table, list[str]]:
+        return self.objects, [name for name in _JOURNAL if name in self.objects.colnames]
 
     def page(self) -> "Page":
         from starkin.report.objects import objects_page
 
         return objects_page(self, self._sky, self._member_stars)
+
+
+def _by_nature(objects: Table) -> str:
+    """As in " (2 open clusters, 1 moving group, 3 unclear)"."""
+    natures = Counter(objects["nature"].tolist())
+    unclear = natures.pop("unclear", 0)
+    parts = [plural(count, nature).replace("galaxys", "galaxies") for nature, count in natures.most_common()]
+    return f" ({', '.join(parts + [f'{unclear:,} unclear'] * bool(unclear))})" if parts else ""
 
 
 def _caveats(listed: list[Candidate], fields: int) -> Iterator[str]:
@@ -127,7 +160,9 @@ def search(
     *,
     method: str = "likelihood",
     known: Source | Sequence[Source] = (),
-    target: str | Sequence[float] | None = None,
+    target: Any = None,
+    physics: bool = True,
+    isochrones: Source | Sequence[Source] = (),
     streams: bool = True,
     region: str | Sequence[float] | None = None,
     release: str | None = None,
@@ -143,9 +178,13 @@ def search(
     """Search files, folders or tables of Gaia-like astrometry, blind. Writes no results.
 
     `method` is "likelihood" or "kmeans" (Gökçen et al. 2024). `known` are catalogues that name the objects. `target`
-    is one object to fit however weak: a name in `known`, or (ra, dec[, pmra, pmdec]). The list is cut at the false
+    gives objects to fit however weak: a name in `known`, (ra, dec[, pmra, pmdec]), a SkyCoord, a table or its file, or
+    a list of any of these. The list is cut at the false
     discovery rate `fdr`. `column` maps our column names to the table's, and `where` filters its rows. `seed` starts
     k-means; the default method draws no random numbers. Time and memory are linear in the number of stars.
+
+    `physics` gives each object its age, distance, mass, shape and nature. `isochrones` are PARSEC or MIST tables to use
+    in place of the built-in ones.
 
     `release` ("dr2", "dr3", "dr4" or "corrected") says whose floors, errors and zero point apply, if the file does not.
 
@@ -160,39 +199,49 @@ def search(
     if not scheduler:  # whose workers are asked instead
         Device(device).check([Device(device).problem()])
     known = catalogues_for(known)
-    target = target if target is None or isinstance(target, str) else ",".join(map(str, target))
+    target, isochrones = as_sources(target), [] if isochrones is None else as_list(isochrones)
+    if not physics:
+        refuse_unused("ages, which --no-physics leaves out", isochrones=bool(isochrones))
     settings: dict[str, Any]
-    settings = {"method": method, "known": known, "target": target, "streams": streams, "region": region, "fdr": fdr}
-    settings |= {"column": dict(column or {}), "where": where, "release": release, "device": device, "seed": seed}
+    settings = {"method": method, "known": known, "target": target or None, "streams": streams, "region": region}
+    settings |= {"physics": physics, "isochrones": isochrones, "fdr": fdr, "column": dict(column or {}), "where": where}
+    settings |= {"release": release, "device": device, "seed": seed}
     record = Record("search", settings)
     with record.stage("catalogues"):
         catalogue = read_catalogues(known, column)
-        wanted = resolve(target, catalogue) if target else None
+        targets = read_targets(target, catalogue, column)
+        grid = read_isochrones(isochrones) if isochrones else None
     plan = Plan(method, streams, seed, Device(device))
     with open_astrometry(as_list(inputs), record, plan, workers, scheduler, work, FEWEST_IN_LIST) as astrometry:
         log.info(record.ledger.summary())
-        sky = astrometry.executor.skies[0]
+        executor = astrometry.executor
         with record.stage("search"):
-            outcome = fit_target(sky, wanted) if wanted else search_sky(astrometry.executor, plan)
+            outcome = fit_targets(executor, targets, record.ledger) if targets else search_sky(executor, plan)
         if all(found.has_field for found in outcome.candidates):
-            require_stars(astrometry.executor, as_list(inputs), record.ledger)
+            require_stars(executor, as_list(inputs), record.ledger)
+        placed = outcome.placed if targets else outcome.listed(fdr)
+        parents = parents_of([one.found for one in placed])
+        listed = with_stars_shared([one.found for one in placed])
+        floors, sky = record.ledger.floors, executor.skies[0]
+        with record.stage("physics"):
+            studied = (
+                study_all(executor, listed, floors, grid) if physics else [by_astrometry(one, floors) for one in listed]
+            )
     with record.stage("describe"):
-        placed = outcome.placed if wanted else outcome.listed(fdr)
-        listed = [one.found for one in placed]
-        parents = parents_of(listed)
-        listed = with_stars_shared(listed)
-        objects, tracks = describe_objects(listed, record.ledger.floors), describe_tracks(listed)
+        objects, tracks = describe_objects(listed, studied, floors), describe_tracks(listed)
         objects["parent_id"] = MaskedColumn(parents, mask=parents < 0)
         objects.update(significance_columns(np.array([one.log_expected_false for one in placed])))
         if outcome.fields > 1:
             objects["field_id"] = np.array([one.field for one in placed], int)
         record.ledger.note(*_caveats(listed, outcome.fields))
-        if wanted:
-            record.findings["found_blind"] = not outcome.is_forced and bool(outcome.listed(fdr))
+        if targets:
+            objects["target"] = [one.target for one in placed]
+            objects["supported"] = [not one.is_unsupported for one in listed]
+            record.findings["found_blind"] = all(one.log_blind_false <= np.log(fdr) for one in placed)
         names, matches = identify(objects, tracks, catalogue, sky)
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
-        ours, stars = describe_stars(listed)
+        ours, stars = describe_stars(listed, studied)
         theirs = astrometry.rows_of(stars, ours.colnames)
         ours["file"] = np.array(astrometry.labels)[stars["file"]]
         if len(astrometry.labels) == 1:
@@ -206,6 +255,8 @@ def search(
         rows[member],
         rows[~member],
         annotated(tracks),
+        annotated(describe_isochrones(studied)),
+        annotated(describe_profiles(studied)),
         annotated(seeds),
         annotated(matches),
         annotated(chunks),

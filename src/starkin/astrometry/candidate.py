@@ -7,13 +7,16 @@ import numpy as np
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
+from starkin.kernels.parameters import PARALLAX_SCATTER
 
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
+MEMBER = 0.5  # the least probability of a star that counts as a member
 LISTED = 0.1  # the least probability of a listed member
 COMOVING = 0.5  # the least motion_probability of any other listed star
 
 LEAST_PARALLAX = 0.1  # mas; a parallax cannot place an object beyond about 10 kpc
 FAR_PARALLAX = 0.3  # mas; beyond about 3 kpc, sizes are judged in degrees
+_DEEPEST = 0.3  # of its distance, even for an association
 _ASSOCIATION_PC = 25.0  # no bound cluster is this wide
 _GALAXY_DEG = 1.0  # only a few diffuse galaxies are wider
 _STREAM_DEG = 0.1  # no stretch of a stream is as small
@@ -59,6 +62,21 @@ class Body:
     def space_velocity(self) -> Array:
         """In mas/yr at the body's distance."""
         return self.velocity + self.recession * self.centre
+
+    def offsets(self, stars: Stars) -> tuple[Array, Array]:
+        """Each star's motion less that of the body at its place, in mas/yr: along the latter, and across it."""
+        axes = sphere.axes(stars["ra"], stars["dec"])
+        east, north = (axes[:, :2] @ self.space_velocity).T
+        angle = np.arctan2(north, east)
+        in_east, in_north = stars["pmra"] - east, stars["pmdec"] - north
+        cos, sin = np.cos(angle), np.sin(angle)
+        return cos * in_east + sin * in_north, cos * in_north - sin * in_east
+
+    @property
+    def relative_depth(self) -> float:
+        """The members' spread in distance, over the distance; without the part of `depth` that is Gaia's own."""
+        own = np.sqrt(max(self.depth**2 - PARALLAX_SCATTER**2, 0))
+        return float(min(own / self.parallax, _DEEPEST)) if self.parallax > LEAST_PARALLAX else 0.0
 
     @property
     def is_far(self) -> bool:
@@ -107,6 +125,8 @@ class Candidate:
     localised_evidence: float = np.inf
     stars_per_deg2: float = 0.0  # around it
     has_field: bool = True  # a member list has none, and so no evidence
+    is_unsupported: bool = False  # a target that the data do not bear out
+    colour_odds: Array | None = None  # by which each star's colour favours membership, if the search has found that
     parent: "Candidate | None" = None  # the object that it lies within, or the cluster whose tails a stream is
 
     @property

@@ -42,7 +42,8 @@ class Cone:
     neighbours: list[Body]  # those that could disturb their fits
 
 
-def _tier_for(skies: Sequence[Sky], body: Body) -> int:
+def tier_for(skies: Sequence[Sky], body: Body) -> int:
+    """The set of stars on which a body is judged: all, or the nearby ones if all are too many."""
     tier = 0
     for nearer, least in enumerate(NEARBY_PARALLAXES[: len(skies) - 1], 1):
         is_inside = body.parallax > _INSIDE_TIER * least
@@ -73,7 +74,7 @@ def plan_cones(skies: Sequence[Sky], bodies: Sequence[Body]) -> Iterator[Cone]:
     for at, body in enumerate(bodies):
         if not waiting[at]:
             continue
-        tier = _tier_for(skies, body)
+        tier = tier_for(skies, body)
         wanted = CONE_RADII * body.radius_deg
         radius = skies[tier].radius_holding(body.centre, wanted, CONE_STARS)
         apart = sphere.separation(every.centres, body.centre)

@@ -5,106 +5,129 @@ from collections.abc import Sequence
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.candidate import TRACK, Candidate, Seed
+from starkin.astrometry.candidate import MEMBER, TRACK, Body, Candidate, Seed
+from starkin.astrometry.physics.measured import UNKNOWN, Measured
+from starkin.astrometry.physics.structure import PROFILE
+from starkin.astrometry.physics.study import ISOCHRONE, Physics, parallax_of
+from starkin.astrometry.physics.velocities import dispersion, in_space, radial_velocity
 from starkin.astrometry.seeds.record import seed_owners
 from starkin.astrometry.sky.chunks import Chunk
 from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.io.glossary import companion
 from starkin.io.releases import DEFAULT
 from starkin.io.stars import STAR
 from starkin.io.surveys.declaration import Floors
 
-_NUMBERS = (
-    "ra dec pmra pmdec parallax radius_deg ra_error dec_error pmra_error pmdec_error parallax_error distance_pc "
-    "distance_error_pc radius_pc dispersion_km_s radial_velocity radial_velocity_error astrometric_evidence "
-    "photometric_evidence length_deg width_deg"
-)
-_COLUMNS = [("kind", "U8"), *((name, "f8") for name in _NUMBERS.split())]
-_COLUMNS += [(name, "i8") for name in ("n_members", "n_radial_velocities", "n_velocity_outliers")]
-_PARALLAX_OVER_ERROR = 5  # for a distance to be its inverse
-_DISPERSION_ERROR = 0.3  # a dispersion known less well than this mostly repeats its prior
+_COUNTS = ("n_members", "n_radial_velocities", "n_velocity_outliers")
+_IN_SPACE = ("x_pc", "y_pc", "z_pc", "u_km_s", "v_km_s", "w_km_s")
+_RADIUS_ERROR = 1.0  # of a half-number radius, over the root of the number of members; as for a Plummer sphere
+_LIMITED = ("dispersion_km_s", "mass_msun", "core_radius_pc", "tidal_radius_pc", "ellipticity")
+_NOWHERE = Body(np.array([1.0, 0, 0]), np.zeros(3), 1.0, 1.0, 1.0, 1.0, np.ones(6), 0.0, 1.0, 1.0)
+_NOTHING = Candidate(_NOWHERE, np.empty(0, STAR), np.empty(0), np.empty(0), 0.0)  # gives an empty table its columns
 
 
-def _radial_velocity(found: Candidate) -> tuple[float, float, int, Array]:
-    """The members' robust mean and its error, how many have one, and which listed stars disagree with it."""
-    values, errors = found.stars["radial_velocity"], np.nan_to_num(found.stars["radial_velocity_error"], nan=2.0)
-    used = np.isfinite(values) & (found.probability >= 0.5)
-    if not used.any():
-        return np.nan, np.nan, 0, used
-    offsets = values - np.median(values[used])
-    spread2 = max((1.48 * np.median(np.abs(offsets[used]))) ** 2 - np.median(errors[used]) ** 2, 1)
-    outlier = offsets**2 > 9 * (errors**2 + spread2)
-    weights = 1 / (errors**2 + spread2)[used & ~outlier]
-    return np.average(values[used & ~outlier], weights=weights), weights.sum() ** -0.5, int(used.sum()), outlier
+def _radius_deg(found: Candidate) -> Measured:
+    if not found.probability.sum():
+        return Measured(found.body.radius_deg, found.body.radius_deg)
+    apart = sphere.separation(directions(found.stars), found.body.centre)
+    radius = float(np.quantile(apart, 0.5, weights=found.probability, method="inverted_cdf"))
+    return Measured(radius, radius * _RADIUS_ERROR / np.sqrt(max(found.probability.sum(), 1)))
 
 
-def _row(found: Candidate, floors: Floors) -> dict[str, object]:
-    body, (ra, dec), (pmra, pmdec) = found.body, sphere.ra_dec(found.body.centre), found.body.motion
-    errors = np.hypot(body.errors[2:5], [floors.motion, floors.motion, floors.parallax])
-    radius = body.radius_deg
-    if found.probability.sum():
-        apart = sphere.separation(directions(found.stars), body.centre)
-        radius = np.quantile(apart, 0.5, weights=found.probability, method="inverted_cdf")
-    has_distance = body.parallax > _PARALLAX_OVER_ERROR * errors[2] and not body.parallax_cut
-    kpc = 1 / body.parallax if has_distance else np.nan
-    internal2 = body.dispersion**2 - floors.motion**2
-    measured = body.errors[5] < _DISPERSION_ERROR and internal2 > 0 and not found.stars["errors_guessed"].any()
-    velocity, velocity_error, velocities, outlier = _radial_velocity(found)
-    compact = 1 if body.kind == "compact" else np.nan
-    length, width = (np.nan, np.nan) if body.track is None else (body.track["along_deg"][-1], body.radius_deg)
+def _measurements(found: Candidate, physics: Physics, recession: Measured, floors: Floors) -> dict[str, Measured]:
+    body, fit, king, distance = found.body, physics.fit, physics.king, physics.distance
+    motion = [Measured(*pair).with_floor(floors.motion) for pair in zip(body.motion, body.errors[2:4])]
+    pc_per_deg = distance.scaled(np.radians(1))
+    radius_deg = _radius_deg(found)
+    by_motion = dispersion(found, floors.motion) if distance.is_known else UNKNOWN
     return {
-        "kind": body.kind,
-        "ra": ra,
-        "dec": dec,
-        "pmra": pmra,
-        "pmdec": pmdec,
-        "parallax": body.parallax,
-        "length_deg": length,
-        "width_deg": width,
-        "radius_deg": radius,
-        "ra_error": body.errors[0],
-        "dec_error": body.errors[1],
-        "pmra_error": errors[0],
-        "pmdec_error": errors[1],
-        "parallax_error": errors[2] + 0 * body.parallax,
-        "distance_pc": 1000 * kpc,
-        "distance_error_pc": 1000 * errors[2] * kpc**2,
-        "radius_pc": 1000 * kpc * np.radians(radius) * compact,
-        "dispersion_km_s": sphere.KM_S * kpc * np.sqrt(internal2) if measured else np.nan,
-        "radial_velocity": velocity,
-        "radial_velocity_error": velocity_error,
-        "astrometric_evidence": found.astrometric_evidence,
-        "photometric_evidence": found.photometric_evidence,
-        "n_members": (found.probability >= 0.5).sum(),
-        "n_radial_velocities": velocities,
-        "n_velocity_outliers": (outlier & (found.probability >= 0.5)).sum(),
+        **dict(zip(("ra", "dec"), map(Measured, sphere.ra_dec(body.centre), body.errors[:2]))),
+        **dict(zip(("pmra", "pmdec"), motion)),
+        "parallax": parallax_of(found, floors),
+        "radius_deg": radius_deg,
+        "distance_pc": distance,
+        "log_age": fit.log_age if fit else UNKNOWN,
+        "extinction_v": fit.extinction if fit else UNKNOWN,
+        "metallicity": fit.metallicity if fit else UNKNOWN,
+        "mass_msun": physics.weight.mass,
+        "jacobi_radius_pc": physics.weight.jacobi_pc,
+        "radius_pc": radius_deg.times(pc_per_deg) if body.kind == "compact" else UNKNOWN,
+        "core_radius_pc": king.core_deg.times(pc_per_deg) if king else UNKNOWN,
+        "tidal_radius_pc": king.tidal_deg.times(pc_per_deg) if king else UNKNOWN,
+        "ellipticity": physics.ellipticity,
+        "position_angle_deg": physics.position_angle,
+        "dispersion_km_s": by_motion.times(distance.scaled(sphere.KM_S / 1000)),
+        "radial_velocity": recession,
+        **dict(zip(_IN_SPACE, in_space(body.centre, distance, motion, recession))),
     }
 
 
-def describe_objects(objects: Sequence[Candidate], floors: Floors = DEFAULT.floors) -> Table:
-    described = [_row(found, floors) for found in objects]
-    rows = [tuple(row[name] for name, _ in _COLUMNS) for row in described]
-    table = Table(np.array(rows, _COLUMNS))
+def _row(found: Candidate, physics: Physics, floors: Floors) -> dict[str, object]:
+    body, velocity = found.body, radial_velocity(found)
+    is_member = found.probability >= MEMBER
+    row: dict[str, object] = {"kind": body.kind, "nature": physics.nature}
+    for name, measured in _measurements(found, physics, velocity.mean, floors).items():
+        row[name] = measured.value
+        row[companion(name, "error")] = measured.error
+        if name in _LIMITED:
+            row[companion(name, "limit")] = measured.limit
+    return row | {
+        "bound_probability": physics.weight.bound_probability,
+        "astrometric_evidence": found.astrometric_evidence,
+        "photometric_evidence": found.photometric_evidence,
+        "length_deg": np.nan if body.track is None else body.track["along_deg"][-1],
+        "width_deg": np.nan if body.track is None else body.radius_deg,
+        "expected_interlopers": (1 - found.probability[is_member]).sum() if found.has_field else np.nan,
+        **dict(zip(_COUNTS, (is_member.sum(), velocity.stars, (velocity.are_outliers & is_member).sum()))),
+    }
+
+
+def describe_objects(
+    objects: Sequence[Candidate], physics: Sequence[Physics] | None = None, floors: Floors = DEFAULT.floors
+) -> Table:
+    """Without `physics`, only what identifies each object is filled in."""
+    pairs = zip(objects, [Physics()] * len(objects) if physics is None else physics)
+    rows = [_row(found, own, floors) for found, own in pairs] or [_row(_NOTHING, Physics(), floors)]
+    kinds = {"kind": "U8", "nature": "U12", **dict.fromkeys(_COUNTS, "i8")}
+    array = np.array([tuple(row.values()) for row in rows], [(name, kinds.get(name, "f8")) for name in rows[0]])
+    table = Table(array[: len(objects)])
     table.add_column(np.arange(len(table)), 0, "object_id")
     return table
 
 
-def describe_tracks(objects: Sequence[Candidate]) -> Table:
-    tracks = [np.empty(0, TRACK) if found.body.track is None else found.body.track for found in objects]
-    table = Table(np.concatenate([np.empty(0, TRACK), *tracks]))
-    table.add_column(np.repeat(np.arange(len(objects)), [len(track) for track in tracks]), 0, "object_id")
+def _stacked(parts: Sequence[Array], kind: np.dtype) -> Table:
+    """Each object's records, under its identifier."""
+    table = Table(np.concatenate([np.empty(0, kind), *parts]))
+    table.add_column(np.repeat(np.arange(len(parts)), [len(part) for part in parts]), 0, "object_id")
     return table
 
 
-def describe_stars(objects: Sequence[Candidate]) -> tuple[Table, Array]:
+def describe_isochrones(physics: Sequence[Physics]) -> Table:
+    return _stacked([own.isochrone for own in physics], ISOCHRONE)
+
+
+def describe_profiles(physics: Sequence[Physics]) -> Table:
+    return _stacked([own.king.profile if own.king else np.empty(0, PROFILE) for own in physics], PROFILE)
+
+
+def describe_tracks(objects: Sequence[Candidate]) -> Table:
+    return _stacked([np.empty(0, TRACK) if one.body.track is None else one.body.track for one in objects], TRACK)
+
+
+def describe_stars(objects: Sequence[Candidate], physics: Sequence[Physics]) -> tuple[Table, Array]:
     """A row for each star of each object, most probable first; and those stars."""
     stars = np.concatenate([np.empty(0, STAR), *(found.stars for found in objects)])
     table = Table({"object_id": np.repeat(np.arange(len(objects)), [len(found.stars) for found in objects])})
     table["file"], table["row"] = stars["file"].astype(int), stars["row"]
     for name in "probability", "motion_probability":
         table[name] = np.concatenate([[], *(getattr(found, name) for found in objects)])
-    table["velocity_outlier"] = np.concatenate([np.empty(0, bool), *(_radial_velocity(found)[3] for found in objects)])
+    for name in "photometric_probability", "mass_msun", "mass_error_msun":
+        values = (np.broadcast_to(getattr(own, name), len(found.stars)) for found, own in zip(objects, physics))
+        table[name] = np.concatenate([[], *values])
+    outliers = (radial_velocity(found).are_outliers for found in objects)
+    table["velocity_outlier"] = np.concatenate([np.empty(0, bool), *outliers])
     order = np.lexsort([-table["probability"], table["object_id"]])
     return table[order], stars[order]
 

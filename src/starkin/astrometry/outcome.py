@@ -14,6 +14,8 @@ class Placed(NamedTuple):
     found: Candidate
     field: int  # which of the input's separate fields it is in
     log_expected_false: float  # in that field; NaN if the field is a member list
+    target: str = ""  # its name as given; then the chance is that at a place named in advance
+    log_blind_false: float = np.inf  # a target's, if a blind search finds it
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,6 @@ class Outcome:
     fields: int = 1
     seeds: list[Seed] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
-    is_forced: bool = False  # a target that no blind search found
 
     @property
     def candidates(self) -> list[Candidate]:

@@ -37,7 +37,10 @@ class Executor(Protocol):
     def skies(self) -> list[Sky]:
         """All stars, then the tiers."""
 
-    def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]: ...
+    def map(
+        self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str, kept: bool = True
+    ) -> list[Any]:
+        """Results are `kept` for a run that resumes, which is right only if the plan alone decides them."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ class InMemory:
     def of(cls, sky: Sky, plan: Plan, workers: int | None) -> "InMemory":
         return cls([sky, *map(sky.subset, tiers(sky.stars) if plan.method == "likelihood" else [])], workers)
 
-    def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]:
+    def map(
+        self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str, kept: bool = True
+    ) -> list[Any]:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)
 
 

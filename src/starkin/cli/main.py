@@ -41,7 +41,11 @@ def search(
     output: o.Output,
     method: Annotated[str, Option(help="likelihood, or kmeans (Gökçen et al. 2024).")] = "likelihood",
     known: o.Known = None,
-    target: Annotated[str | None, Option(help="Fit one object, however weak: NAME or RA,DEC[,PMRA,PMDEC].")] = None,
+    target: Annotated[list[str] | None, Option(help="Fit an object however weak: NAME, RA,DEC[,PMRA,PMDEC], or a table "
+                                                    "of candidates. Repeatable.")] = None,
+    physics: Annotated[bool, Option(help="Give ages, masses and shapes too.")] = True,
+    isochrones: Annotated[list[Path] | None, Option(help="A PARSEC or MIST table in Gaia's bands. Repeatable.",
+                                                    show_default="built in")] = None,
     streams: Annotated[bool, Option(help="Look for streams too.")] = True,
     region: o.Region = None, release: o.Release = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to run on.")] = None,

@@ -18,7 +18,9 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results,
 Seed = Annotated[int, Option(help="For the random numbers.")]
 Work = Annotated[Path | None, Option(help="Where to keep partitions.", show_default="the cache")]
 Workers = Annotated[int | None, Option(help="Cores to use.", show_default="all")]
-Format = Annotated[str, Option(help="Of the tables: parquet, fits, ecsv, csv, votable or mrt.")]
+Format = Annotated[
+    str, Option(help="Of the tables: parquet, fits, ecsv, csv, votable; or for a journal, mrt or latex.")
+]
 Column = Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column that is not recognised.")]
 Where = Annotated[str | None, Option(help='Keep only these rows, as in "ruwe < 1.4 and parallax > 1".')]
 Fdr = Annotated[float, Option(help="The false discovery rate at which the list is cut.")]

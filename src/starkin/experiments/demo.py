@@ -13,7 +13,7 @@ from starkin.api.search import Found, search
 from starkin.api.simulate import simulate
 from starkin.api.tag import Tagged, tag
 from starkin.core.errors import require
-from starkin.io.write import SUFFIXES, check_format, write_table
+from starkin.io.write import SUFFIXES, check_format, data_format, write_table
 from starkin.runs.folder import RECORD, check_folder, publishing_file, read_record
 
 
@@ -60,8 +60,8 @@ class Demo:
         for name, result in ("search", self.found), ("tag", self.tagged):
             result.write(folder / name, format=format, overwrite=overwrite, report=report)
         for name, table in ("mock_sky", self.sky), ("mock_survey", self.survey):
-            with publishing_file(folder / (name + SUFFIXES[format]), overwrite) as path:
-                write_table(table, path, format)
+            with publishing_file(folder / (name + SUFFIXES[data_format(format)]), overwrite) as path:
+                write_table(table, path, data_format(format))
 
 
 def demo(*, seed: int = 0, workers: int | None = None) -> Demo:

@@ -32,10 +32,8 @@ def _track_points(columns: Columns, name: str) -> Columns:
     return Columns(table, columns.label)
 
 
-def _entries(columns: Columns) -> Table:
-    if track := _TRACK_FILE.fullmatch(Path(columns.label).name):
-        columns = _track_points(columns, track[1])
-    columns.need("name")
+def entries_of(columns: Columns) -> Table:
+    """A row for each of a table's rows, with the columns that `read_catalogues` gives."""
     columns.need_position()
     ra, dec = columns.position()
     parallax, from_modulus = columns.numbers("parallax"), 10 ** (2 - columns.numbers("distance_modulus") / 5)
@@ -52,12 +50,21 @@ def _entries(columns: Columns) -> Table:
             "pmdec": columns.numbers("pmdec"),
             "parallax": np.where(np.isfinite(parallax), parallax, from_modulus),
             "radius_deg": np.fmax(columns.numbers("radius_deg"), columns.numbers("radius_arcmin") / 60),
-            "is_track": np.full(len(columns), bool(track)),
+            "is_track": np.zeros(len(columns), bool),
             "doubtful": (columns.text("bad_oc") == "y") | (columns.numbers("p_dup") > 0.5),
         }
     )
     table["name"] = np.strings.replace(table["name"], "_", " ")
-    return table[np.isfinite(ra + dec)]
+    return table
+
+
+def _entries(columns: Columns) -> Table:
+    if track := _TRACK_FILE.fullmatch(Path(columns.label).name):
+        columns = _track_points(columns, track[1])
+    columns.need("name")
+    table = entries_of(columns)
+    table["is_track"] = bool(track)
+    return table[np.isfinite(table["ra"] + table["dec"])]
 
 
 def read_catalogues(sources: Sequence[Source], column: Mapping[str, str] | None = None) -> Table:

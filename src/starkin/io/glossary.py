@@ -1,5 +1,7 @@
 """The unit and meaning of every column that we write."""
 
+import re
+
 from astropy.table import Column, Table
 
 from starkin.io.elements import ELEMENTS
@@ -23,8 +25,36 @@ GLOSSARY = {
     "pmra_error": ("mas/yr", "Error of pmra, with Gaia's systematic floor"),
     "pmdec_error": ("mas/yr", "Error of pmdec, with Gaia's systematic floor"),
     "parallax_error": ("mas", "Error of the parallax, with Gaia's systematic floor"),
-    "distance_pc": ("pc", "Inverse of the parallax, where that is five times its error"),
-    "distance_error_pc": ("pc", "Error of the distance"),
+    "distance_pc": ("pc", "Distance from the parallax and the isochrone; without one, from a parallax of 5 sigma"),
+    "nature": ("", "open cluster, globular, galaxy, moving group, stream or unclear"),
+    "bound_probability": ("", "Probability that a Jacobi radius exists, with 40 solar masses or more within it"),
+    "log_age": ("", "Decimal logarithm of the age in years"),
+    "extinction_v": ("mag", "Extinction A_V of a typical member"),
+    "metallicity": ("", "[M/H] in dex from the isochrone, where the data narrow it"),
+    "mass_msun": ("solMass", "Mass: an object's with its unseen stars, or a star's if it is a single member"),
+    "mass_limit_msun": ("solMass", "Lower limit (95%), if the data cover under half of the members"),
+    "jacobi_radius_pc": ("pc", "Radius at which the Galaxy's tide equals the object's gravity"),
+    "core_radius_pc": ("pc", "Core radius of a King profile"),
+    "core_radius_limit_pc": ("pc", "Upper limit (95%), if the core radius is not measured"),
+    "tidal_radius_pc": ("pc", "Tidal radius of a King profile"),
+    "tidal_radius_limit_pc": ("pc", "Lower limit (95%), if the tidal radius is not measured"),
+    "ellipticity": ("", "1 less the ratio of the axes on the sky"),
+    "ellipticity_limit": ("", "Upper limit (95%), if the object may be round"),
+    "position_angle_deg": ("deg", "Direction of the long axis, from north through east"),
+    "dispersion_limit_km_s": ("km/s", "Upper limit (95%), if the dispersion is not measured"),
+    "x_pc": ("pc", "Position from the Sun, towards the Galactic centre"),
+    "y_pc": ("pc", "Position from the Sun, along the Galaxy's rotation"),
+    "z_pc": ("pc", "Position from the Sun, towards the north Galactic pole"),
+    "u_km_s": ("km/s", "Velocity relative to the Sun, along x"),
+    "v_km_s": ("km/s", "Velocity relative to the Sun, along y"),
+    "w_km_s": ("km/s", "Velocity relative to the Sun, along z"),
+    "expected_interlopers": ("", "Field stars that are expected among the n_members"),
+    "target": ("", "The target as it was given"),
+    "supported": ("", "The data bear the target out, at 3 sigma for a place named in advance"),
+    "photometric_probability": ("", "Probability of membership that also uses colour and magnitude"),
+    "initial_mass_msun": ("solMass", "Mass at birth"),
+    "density": ("1/deg2", "Stars that move like the object, for each square degree"),
+    "model_density": ("1/deg2", "The same from the King profile and its background"),
     "radius_pc": ("pc", "radius_deg at that distance"),
     "dispersion_km_s": ("km/s", "Internal dispersion along one axis, where the data measures it"),
     "radial_velocity": ("km/s", "Mean radial velocity of the members, outliers aside"),
@@ -56,7 +86,7 @@ GLOSSARY = {
     "catalogue": ("", "The catalogue's file"),
     "name": ("", "Name in the catalogue"),
     "matched": ("", "The nearest object agrees in position, motion, parallax and size"),
-    "offset_deg": ("deg", "Distance to the nearest object"),
+    "offset_deg": ("deg", "Distance to the nearest object; in a profile, from the centre"),
     "motion_offset": ("mas/yr", "Difference in proper motion from the nearest object"),
     "parallax_offset": ("mas", "The nearest object's parallax less the catalogue's"),
     "silhouette": ("", "Silhouette coefficient against the 20 nearest groups"),
@@ -82,6 +112,20 @@ GLOSSARY = {
     **{f"{element}_h": ("", f"[{element.title()}/H] in dex") for element in ELEMENTS},
 }
 
+_UNIT_ENDING = re.compile(r"^(.*?)(_pc|_deg|_km_s|_msun|)$")
+_WITH_ERRORS = (
+    "radius_deg distance_pc log_age extinction_v metallicity mass_msun jacobi_radius_pc radius_pc core_radius_pc "
+    "tidal_radius_pc ellipticity position_angle_deg dispersion_km_s x_pc y_pc z_pc u_km_s v_km_s w_km_s density"
+)
+
+
+def companion(name: str, kind: str) -> str:
+    """The column that has another's "error" or "limit". That word goes before a unit, as in distance_error_pc."""
+    return _UNIT_ENDING.sub(rf"\1_{kind}\2", name, count=1)
+
+
+GLOSSARY |= {companion(name, "error"): (GLOSSARY[name][0], f"Error of {name}") for name in _WITH_ERRORS.split()}
+
 # The IVOA's Unified Content Descriptors (UCD1+), by which tools such as TOPCAT recognise a column.
 _UCDS = {
     "object_id": "meta.id",
@@ -99,7 +143,15 @@ _UCDS = {
     "distance_pc": "pos.distance",
     "radial_velocity": "spect.dopplerVeloc",
     "dispersion_km_s": "phys.veloc.dispersion",
-    "radius_pc": "phys.size.radius",
+    "nature": "src.class",
+    "log_age": "time.age",
+    "extinction_v": "phys.absorption",
+    "metallicity": "phys.abund.Z",
+    "mass_msun": "phys.mass",
+    "ellipticity": "src.ellipticity",
+    "position_angle_deg": "pos.posAng",
+    **dict.fromkeys(["radius_pc", "jacobi_radius_pc", "core_radius_pc", "tidal_radius_pc"], "phys.size.radius"),
+    **dict.fromkeys(["bound_probability", "photometric_probability"], "stat.probability"),
     "offset_deg": "pos.angDistance",
     "significance": "stat.snr",
     "file": "meta.id;meta.file",

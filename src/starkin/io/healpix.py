@@ -10,6 +10,7 @@ from starkin.core import sphere
 from starkin.core.arrays import Array
 
 ORDER = 10  # of a sky's index: 3.4 arcminutes, which holds a few thousand stars in the bulge
+_LEVELS_AT_ONCE = 2  # in the descent to a cone, since each call costs as much as a few hundred pixels
 
 
 def pixel_size_deg(order: int) -> float:
@@ -31,9 +32,10 @@ def pixel_directions(pixels: Array, order: int = ORDER, dx: Any = 0.5, dy: Any =
 
 def pixels_near(centre: Array, radius_deg: float, order: int) -> Array:
     """Sorted pixels that cover a cone, and a few more."""
-    pixels = np.arange(12)
-    for level in range(order + 1):
-        pixels = (4 * pixels[:, None] + np.arange(4)).ravel() if level else pixels
+    pixels, above = np.arange(12), 0
+    for level in [*range(_LEVELS_AT_ONCE, order, _LEVELS_AT_ONCE), order]:
+        children = 4 ** (level - above)
+        pixels, above = (children * pixels[:, None] + np.arange(children)).ravel(), level
         reach = radius_deg + 1.05 * pixel_size_deg(level)
         pixels = pixels[sphere.separation(pixel_directions(pixels, level), centre) < reach]
     return pixels

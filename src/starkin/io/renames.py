@@ -9,6 +9,7 @@ from starkin.io.spellings import plain
 # Without a prefix these names mean a column of the given side table, since the main input has no use for them.
 _OWN_TO = {
     "known": ("name", "radius_deg", "radius_arcmin", "distance_modulus"),
+    "target": ("name", "radius_deg", "radius_arcmin", "distance_modulus"),  # which need the prefix, as known is first
     "calibrators": (),
     "of": (),
 }

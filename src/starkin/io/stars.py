@@ -10,6 +10,7 @@ from starkin.io.ledger import Ledger
 from starkin.io.plausible import check_kinematics
 from starkin.io.region import Region
 from starkin.io.releases import DEFAULT, release_of
+from starkin.io.spellings import plain, spellings
 from starkin.io.surveys.declaration import Floors, Release, no_zero_point
 from starkin.io.where import passes
 
@@ -21,17 +22,20 @@ _OPTIONAL = ("mag", "color", "radial_velocity", "radial_velocity_error")
 # One record a star, so that a patch of sky is one slice, in memory or on disk. Position, motion, errors and
 # correlations are always finite; the rest is NaN where missing.
 STAR = np.dtype(
-    [("ra", "f8"), ("dec", "f8"), ("source_id", "i8"), ("row", "i8"), ("file", "i2"), ("errors_guessed", "i2")]
+    [("ra", "f8"), ("dec", "f8"), ("source_id", "i8"), ("row", "i8"), ("file", "i2")]
+    + [("errors_guessed", "i1"), ("gaia_bands", "i1")]  # 1 or 0; the second says that mag and color are G and BP - RP
     + [(name, "f4") for name in (*KINEMATICS, *BIASES, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
 )
 Stars: TypeAlias = Array
 _QUALITY = ("ruwe", "fidelity", "visibility_periods_used", "ipd_frac_multi_peak")
 _FOR_ZERO_POINT = ("nu_eff_used_in_astrometry", "pseudocolour", "tentative_parallax_bias")
 _BANDS = ("phot_bp_mean_mag", "phot_rp_mean_mag")
+_ANY_BAND = ("mag", "color", "colour")
+_GAIA_NAMES = {"mag": "phot_g_mean_mag", "color": "bp_rp"}  # for --column, to say that the bands are Gaia's
 # Every column that is looked for, and what is lost without the useful ones.
 STAR_COLUMNS = (
     "ra", "dec", "l", "b", "source_id", *KINEMATICS, *ERRORS, *CORRELATIONS, *_OPTIONAL, *_BANDS, *_QUALITY,
-    *_FOR_ZERO_POINT,
+    *_FOR_ZERO_POINT, *_GAIA_NAMES.values(),
 )  # fmt: skip
 _GOOD_FOR = {
     "parallax": "distances and sensitivity",
@@ -103,9 +107,39 @@ def as_given(stars: Stars, name: str) -> Array:
     return stars[name] + stars[f"{name}_bias"]
 
 
+def _read_photometry(stars: Stars, columns: Columns, ledger: Ledger) -> None:
+    """Any bands serve the search. They are Gaia's if the columns have Gaia's names, or if --column gives them those."""
+    mag, color = (gaia if gaia in columns.renamed else ours for ours, gaia in _GAIA_NAMES.items())
+    stars["mag"] = columns.numbers(mag, valid=(-5, 40))
+    if columns.find(color):
+        stars["color"] = columns.numbers(color, valid=(-9, 15))
+    else:
+        blue, red = (columns.numbers(band, valid=(-5, 40)) for band in _BANDS)
+        stars["color"] = blue - red
+    unknown = [
+        theirs
+        for ours in (mag, color)
+        if ours in _GAIA_NAMES and (theirs := columns.find(ours)) and not _is_gaia_band(ours, theirs)
+    ]
+    stars["gaia_bands"] = not unknown
+    if unknown:
+        ledger.note(
+            f"The bands of {' and '.join(unknown)} are not known, so there are no ages or masses. If they are Gaia's, "
+            "say so with --column phot_g_mean_mag=NAME or --column bp_rp=NAME."
+        )
+
+
+def _is_gaia_band(ours: str, theirs: str) -> bool:
+    names = [plain(name) for name in spellings(ours) if name not in _ANY_BAND]
+    return plain(theirs) in names or plain(theirs).startswith(tuple(f"{name}_" for name in names))
+
+
 def _note_columns(columns: Columns, ledger: Ledger) -> None:
     found = {ours: columns.find(ours) for ours in STAR_COLUMNS}
     unused = ("l", "b") if found["ra"] and found["dec"] else ("ra", "dec")
+    for ours, gaia in _GAIA_NAMES.items():
+        theirs = found.pop(gaia)
+        found[ours] = theirs if gaia in columns.renamed else found[ours]
     unused += _BANDS if found["color"] else ()
     used = [
         ours if theirs == ours else f"{theirs} as {ours}"
@@ -133,12 +167,7 @@ def read_stars(
     stars["source_id"] = columns.source_ids()
     for name in (*KINEMATICS, "radial_velocity", "radial_velocity_error"):
         stars[name] = columns.numbers(name, valid=(-2e4, 2e4))
-    stars["mag"] = columns.numbers("mag", valid=(-5, 40))
-    if columns.find("color"):
-        stars["color"] = columns.numbers("color", valid=(-9, 15))
-    else:
-        blue, red = (columns.numbers(band, valid=(-5, 40)) for band in _BANDS)
-        stars["color"] = blue - red
+    _read_photometry(stars, columns, ledger)
     quoted = {name: columns.numbers(name, valid=(1e-9, np.inf)) for name in ERRORS}
     check_kinematics(columns, {name: stars[name] for name in KINEMATICS} | quoted)
 

@@ -25,8 +25,13 @@ _FRAGILE_BREAK = re.compile(r"\r|\n(?=\s*#|[^\w\n]*(\n|$))")
 _ESCAPED_BREAKS = {"csv": _FRAGILE_BREAK, "ecsv": _FRAGILE_BREAK, "mrt": re.compile(r"[\r\n]")}
 
 
-def check_format(format: str) -> None:
-    require(format in SUFFIXES, f"There is no format {format!r}. Choose one of {', '.join(SUFFIXES)}.")
+def check_format(format: str, choices: Sequence[str] = (*SUFFIXES, "latex")) -> None:
+    require(format in choices, f"There is no format {format!r}. Choose one of {', '.join(choices)}.")
+
+
+def data_format(format: str) -> str:
+    """LaTeX is for reading, and a journal takes the data beside it as MRT."""
+    return "mrt" if format == "latex" else format
 
 
 def format_of(path: Path, format: str | None) -> str:
@@ -34,7 +39,7 @@ def format_of(path: Path, format: str | None) -> str:
     implied = {suffix: name for name, suffix in SUFFIXES.items()} | {".fit": "fits", ".xml": "votable", "": "parquet"}
     format = format or implied.get(path.suffix.lower(), "")
     require(format, f"{path}: the name does not say the format. End it in {', '.join(SUFFIXES.values())}.")
-    check_format(format)
+    check_format(format, list(SUFFIXES))
     return format
 
 

@@ -1,6 +1,7 @@
 """k-means and the anchor scan on a CUDA GPU. The per-star arithmetic is the CPU's own, compiled for the device."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,12 @@ from starkin.core.arrays import Array
 from starkin.kernels import anchor_scan
 from starkin.kernels import star_matrix as m
 
+# A small field cannot fill a GPU, and Numba would say so at every launch.
+warnings.filterwarnings("ignore", ".*Grid size .* low occupancy")
+
 THREADS = 128
 _MOST_CENTRES = 600
+_MOST_TRIALS = 16
 _OWN = 4  # stars to a thread, which share the cost of loading each centre
 _plus, _mismatch, _student, _spread_of, _odds = (
     cuda.jit(device=True)(function.py_func)
@@ -93,25 +98,37 @@ def lloyd_many(chunks: list[Array], problems: list[tuple[int, Array]], iteration
 
 @cuda.jit
 def _scan(data: Any, anchors: Any, forms: Any, peaks: Any, spreads: Any, scores: Any) -> None:
-    """One thread an anchor. All threads read the same star at once, which the cache broadcasts."""
-    j = cuda.grid(1)
-    if j < len(anchors):
-        anchor = data[:, anchors[j]]
-        own = _spread_of(anchor, spreads[j])
-        for i in range(data.shape[1]):
-            star = data[:, i]
-            errors = star[_C], star[_C + 1], star[_C + 2], star[_C + 3], star[_C + 4], star[_C + 5]
-            offset = star[_U] - anchor[_U], star[_V] - anchor[_V], (star[_P] - anchor[_P]) * anchor[_HAS]
-            chi2, height, _, _ = _mismatch(offset, _plus(errors, own))
-            if chi2 < _FARTHEST:
-                ratio = height * _student(chi2)[0] * star[_WEIGHT] / star[_DENSITY]
-                for trial in range(peaks.shape[1]):
-                    odds = _odds(ratio, star[_X] - anchor[_X], star[_Y] - anchor[_Y], forms, peaks, j, trial)
-                    scores[j, trial] += math.log1p(odds)
+    """One block an anchor. Its threads share out the stars, and their sums are then added in a fixed order."""
+    j, thread, threads = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x
+    trials = peaks.shape[1]
+    sums = cuda.shared.array((_MOST_TRIALS, THREADS), np.float32)
+    for trial in range(trials):
+        sums[trial, thread] = 0
+    anchor = data[:, anchors[j]]
+    own = _spread_of(anchor, spreads[j])
+    for i in range(thread, data.shape[1], threads):
+        star = data[:, i]
+        errors = star[_C], star[_C + 1], star[_C + 2], star[_C + 3], star[_C + 4], star[_C + 5]
+        offset = star[_U] - anchor[_U], star[_V] - anchor[_V], (star[_P] - anchor[_P]) * anchor[_HAS]
+        chi2, height, _, _ = _mismatch(offset, _plus(errors, own))
+        if chi2 < _FARTHEST:
+            ratio = height * _student(chi2)[0] * star[_WEIGHT] / star[_DENSITY]
+            for trial in range(trials):
+                odds = _odds(ratio, star[_X] - anchor[_X], star[_Y] - anchor[_Y], forms, peaks, j, trial)
+                sums[trial, thread] += math.log1p(odds)
+    cuda.syncthreads()
+    for trial in range(thread, trials, threads):
+        score = 0.0
+        for other in range(threads):
+            score += sums[trial, other]
+        scores[j, trial] = score
 
 
 def scan(data: Array, anchors: Array, forms: Array, peaks: Array, spreads: Array) -> Array:
-    """As `anchor_scan.scan`."""
-    scores = cuda.to_device(np.zeros(peaks.shape, np.float32))
-    _scan[len(anchors) // THREADS + 1, THREADS](*map(cuda.to_device, (data, anchors, forms, peaks, spreads)), scores)
+    """As `anchor_scan.scan`, for at most 16 trials an anchor."""
+    assert peaks.shape[1] <= _MOST_TRIALS
+    if not len(anchors):
+        return np.empty(peaks.shape, np.float32)
+    scores = cuda.device_array(peaks.shape, np.float32)
+    _scan[len(anchors), THREADS](*map(cuda.to_device, (data, anchors, forms, peaks, spreads)), scores)
     return scores.copy_to_host()

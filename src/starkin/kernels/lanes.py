@@ -161,3 +161,13 @@ def log(vector: Vector) -> Vector:
     t = (mantissa - 1) / (mantissa + 1)
     square = t * t
     return power * 0.6931471805599453 + t * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+
+
+@inline
+def exp(vector: Vector) -> Vector:
+    """e to the power of float32 lanes between -20 and 20, to one part in a thousand: (e ** (x / 64)) ** 64."""
+    t = vector * (1 / 64)
+    power = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120)))))
+    for _ in range(6):
+        power = power * power
+    return power

@@ -7,10 +7,12 @@ from astropy.table import Table
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.io.isochrones import STAGE_POINTS
 from starkin.io.stars import Stars
 from starkin.report.page import Layer, Page, Panel, Section, histogram, padded, thinned
 
 PM_LABELS = "pmra (mas/yr)", "pmdec (mas/yr)"
+PROFILE_COLUMNS = "offset_deg", "density", "density_error", "model_density"
 _MAP_STARS = 12_000
 
 
@@ -48,7 +50,30 @@ def places(table: Any) -> Array:
     return sphere.direction(np.asarray(table["ra"], float), np.asarray(table["dec"], float))
 
 
-def object_panels(row: Any, members: Stars, probability: Array, field: Stars, points: int) -> list[Panel]:
+def isochrone_layer(isochrone: Table, limits: tuple[Array, Array]) -> Layer:
+    """The part within the limits, with a break where stars leap from the tip of the red giants to burning helium."""
+    x, y = (np.insert(np.array(isochrone[name], float), sum(STAGE_POINTS[:2]), np.nan) for name in ("color", "mag"))
+    is_inside = (x > limits[0].min()) & (x < limits[0].max()) & (y > limits[1].min()) & (y < limits[1].max())
+    kept = is_inside | np.r_[False, is_inside[:-1]]
+    return Layer("line", np.where(is_inside, x, np.nan)[kept], y[kept], "red", "isochrone")
+
+
+def profile_panel(profile: Table) -> Panel:
+    """The stars that move like the object, with their errors, and the King profile on its background."""
+    x, y, error, model = (np.array(profile[name]) for name in PROFILE_COLUMNS)
+    low = min(model.min(), y[y > 0].min()) / 3
+    layers = [
+        Layer("spans", x.repeat(2), np.maximum(np.column_stack([y - error, y + error]).ravel(), low), "sky"),
+        Layer("points", x, y, "blue", "comoving stars"),
+        Layer("line", x, model, "red", "King profile"),
+    ]
+    limits = (x[0] / 1.3, x[-1] * 1.3), (low, 4 * (y + error).max())
+    return Panel("degrees from the centre", "stars per square degree", layers, "", *limits, log="xy")
+
+
+def object_panels(
+    row: Any, members: Stars, probability: Array, field: Stars, isochrone: Table, points: int
+) -> list[Panel]:
     """Sky, motion, parallax and colour against magnitude."""
     frame, weight = sphere.axes(row["ra"], row["dec"]), len(field) / max(min(len(field), 3000), 1)
     shown = thinned(len(members), points // 2)[::-1]  # the surest are drawn last
@@ -84,7 +109,10 @@ def object_panels(row: Any, members: Stars, probability: Array, field: Stars, po
             np.r_[members["color"], padded(field["color"], 0, 0.02)],
             np.r_[members["mag"], padded(field["mag"], 0, 0.01)],
         )
-        panels.append(Panel("colour", "magnitude", layers, "", padded(colours, 0.08, 0.002), padded(mags, 0.05)[::-1]))
+        limits = padded(colours, 0.08, 0.002), padded(mags, 0.05)[::-1]
+        layers += [isochrone_layer(isochrone, limits)] if len(isochrone) else []
+        labels = ("BP − RP", "G") if members["gaia_bands"].all() else ("colour", "magnitude")
+        panels.append(Panel(*labels, layers, "", *limits))
     return panels
 
 
@@ -140,11 +168,16 @@ def _catalogued(matches: Table) -> list[Section]:
     return [section for section in sections if section.table]
 
 
+def _rows_of(table: Table, object_id: int) -> Table:
+    return table[slice(*np.searchsorted(table["object_id"], [object_id, object_id + 1]))]
+
+
 def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
     objects, table = found.objects, found.overview()
     new, named = objects["known_name"] == "", bool(found.record.settings["known"])
-    table.add_columns([objects["expected_false"], objects["distance_pc"]], [-1, -1])
-    table["expected_false"].format, table["distance_pc"].format = ".2g", ".0f"
+    table.add_column(objects["kind"], 1)
+    table.add_columns([objects["extinction_v"], objects["mass_msun"], objects["expected_false"]], [-1, -1, -1])
+    table["extinction_v"].format, table["mass_msun"].format, table["expected_false"].format = ".2f", ".0f", ".2g"
     if named:
         table["status"] = np.where(new, "new", "known")
     edges, probability = (
@@ -160,7 +193,9 @@ def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
             )
         field = sky.sample(places(row), 6 * row["radius_deg"], 20 * points)
         field = field[~np.isin(field["ra"], member_stars["ra"][own][probability[own] >= 0.5])]
-        return object_panels(row, member_stars[own], probability[own], field, points)
+        isochrone, profile = (_rows_of(part, index) for part in (found.isochrones, found.profiles))
+        panels = object_panels(row, member_stars[own], probability[own], field, isochrone, points)
+        return panels + ([profile_panel(profile)] if len(profile) else [])
 
     sample = sky.sample(None, 180, _MAP_STARS)
     sample = sample[thinned(len(sample), _MAP_STARS)]

@@ -97,8 +97,8 @@ function showTable(parent, { names, rows, more, details, styles }) {
       row.forEach((cell) => add(line, "td", cell));
       if (!details || !details[index]) continue;
       const box = add(figures, "div", "", { className: "detail" });
-      const told = names.map(([name], i) => row[i] && `${name} ${row[i]}`).filter((text, i) => text && (!i || /^(known_name|kind|n_members|significance) /.test(text)));
-      add(box, "h3", told.join(" · ").replace(/known_name |kind /g, "").replace(/_id /, " ").replace("n_members", "members"));
+      const told = names.map(([name], i) => row[i] && `${name} ${row[i]}`).filter((text, i) => text && (!i || /^(known_name|target|nature|n_members|significance) /.test(text)));
+      add(box, "h3", told.join(" · ").replace(/known_name |nature /g, "").replace(/_id /, " ").replace("n_members", "members"));
       details[index].forEach((panel) => drawPanel(box, panel, styles));
       line.classList.add("link");
       line.onclick = () => box.scrollIntoView();

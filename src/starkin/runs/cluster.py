@@ -83,17 +83,17 @@ class Cluster(ExitStack):
         yield from (future.result() for future in futures)
 
     def map(
-        self, function: Callable[[Any], Any], parts: Sequence[Any], places: Sequence[Path], doing: str
+        self, function: Callable[[Any], Any], parts: Sequence[Any], places: Sequence[Path] | None, doing: str
     ) -> list[Any]:
-        """Each part's result is kept at its place, and one that is there is not made again. An InputError that the
+        """Each part's result is kept at its place, if it has one, and is then not made again. An InputError that the
         function returns is passed on without being kept."""
         # Each is kept in a list of one, since a result may itself be None.
-        results = {index: found[0] for index, place in enumerate(places) if (found := kept(place))}
+        results = {index: found[0] for index, place in enumerate(places or ()) if (found := kept(place))}
         jobs = [(index, part) for index, part in enumerate(parts) if index not in results]
         if len(jobs) < len(parts):
             log.info(f"{doing}: {len(parts) - len(jobs):,} of {len(parts):,} were already done.")
         for index, result in with_progress(self._results(function, jobs), len(jobs), doing):
             results[index] = result
-            if not isinstance(result, InputError):
+            if places and not isinstance(result, InputError):
                 keep(places[index], [result])
         return [results[index] for index in range(len(parts))]

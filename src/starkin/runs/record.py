@@ -19,7 +19,7 @@ from starkin.io.read import Source, as_list, is_path, label
 
 FORMAT_VERSION = 1
 # The keywords, of any command, that name something to read.
-_READ = "input inputs survey known run truth of calibrators catalogue giants model gaia occam".split()
+_READ = "input inputs survey known target isochrones run truth of calibrators catalogue giants model gaia occam".split()
 
 
 @cache

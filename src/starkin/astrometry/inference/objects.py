@@ -105,8 +105,7 @@ def _strong_candidates(scene: Scene, is_wanted: Callable[[Body], bool]) -> Itera
     """
     cold = [component for component in scene.components if not component.is_warm]
     parts = [body_of(scene, [component]) for component in cold]
-    taken = np.array([moves.taken_by(scene, component, cold) for component in cold])
-    groups = [[cold[at] for at in places] for places in same_groups(parts, taken)]
+    groups = [[cold[at] for at in places] for places in same_groups(parts)]
     groups.sort(key=lambda group: scene.members(*group))
     for rank, group in enumerate(groups):
         body = body_of(scene, group) if group[1:] else parts[cold.index(group[0])]

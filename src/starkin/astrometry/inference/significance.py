@@ -49,9 +49,17 @@ class Chance(NamedTuple):
 CHANCE = Chance(base=-9.49, by_plane=1.26, by_density=0.02, base_tail=1.2, tail_by_plane=3.53)
 
 
-def log_expected_false(found: Candidate, stars: int) -> float:
+def log_expected_false(found: Candidate, stars: float) -> float:
     """The finds at least as unlikely as this one that chance would give in a search of so many stars."""
     if not found.has_field:
         return np.nan
     density = found.stars_per_deg2 or _REFERENCE_DENSITY
     return float(np.log(stars) + CHANCE.log_rate(found.evidence, latitude_deg(found.body.centre), density))
+
+
+def log_chance_at_named_place(found: Candidate) -> float:
+    """For a Bayes factor B at a place that was named in advance.
+
+    Under an exact model, chance exceeds B less than one time in B. Real fields have the same long tail as blind finds.
+    """
+    return float(-found.evidence / CHANCE.tail(latitude_deg(found.body.centre)))

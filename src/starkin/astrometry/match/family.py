@@ -48,5 +48,7 @@ def with_stars_shared(objects: Sequence[Candidate]) -> list[Candidate]:
     for found, own in zip(objects, np.split(probability, ends[:-1])):
         listed = (own >= LISTED) | (found.motion_probability >= COMOVING)
         by_motion = found.motion_probability[listed]
-        results.append(replace(found, stars=found.stars[listed], probability=own[listed], motion_probability=by_motion))
+        odds = None if found.colour_odds is None else found.colour_odds[listed]
+        shared = replace(found, stars=found.stars[listed], probability=own[listed])
+        results.append(replace(shared, motion_probability=by_motion, colour_odds=odds))
     return results

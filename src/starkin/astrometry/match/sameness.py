@@ -16,7 +16,6 @@ WITHIN = 3.6  # the same, in units of the wider one's scatter
 _SHARED = 0.5  # of a find's members; a stronger find that holds more is the same,
 _SHARED_BY_PARENT = 1 / 6  # unless they are under this share of its own, when it is only a parent
 _SHARED_IF_NEAR = 0.3  # enough for two that are also near; neighbours in one scene share less
-SHARED_IN_CORE = 0.7  # of a core's members, that its cluster would hold without it
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
 PARALLAX_WEIGHT = 0.4  # young clusters are drawn out along the line of sight, and a fit cuts them into slices
 IN_LINE = 1 / _CORE  # one radius, in scatters; slices lie behind one another, so further apart the weight rises to 1
@@ -92,12 +91,10 @@ def lies_within(inner: Body, outers: Sequence[Body]) -> Array:
     return Bodies.of(outers).distances_within(Bodies.of([inner])) < WITHIN
 
 
-def same_groups(bodies: Sequence[Body], taken: Array) -> list[list[int]]:
+def same_groups(bodies: Sequence[Body]) -> list[list[int]]:
     """Which bodies of one scene are one object, the richest of each group first.
 
-    Each body joins the nearest denser one that is the same, so a halo joins one cluster and never links two. A body
-    in the core of a richer cluster is the same too, if the richer would otherwise hold its stars: crowding there
-    shifts the astrometry. `taken[i, j]` is the share of i's stars that j would hold without i.
+    Each body joins the nearest denser one that is the same, so a halo joins one cluster and never links two.
     """
     every = Bodies.of(bodies)
     members = np.array([body.members for body in bodies])
@@ -106,9 +103,6 @@ def same_groups(bodies: Sequence[Body], taken: Array) -> list[list[int]]:
     for rank, at in enumerate(order[1:], 1):
         distances = every[order[:rank]].distances(every[[at]])
         links[at, order[distances.argmin()]] = distances.min() < SAME
-    for at, body in enumerate(bodies):
-        in_core = sphere.separation(every.centres, body.centre) < every.scatters[:, 0]
-        links[at] |= in_core & ~every.are_wide & (members > body.members) & (taken[at] > SHARED_IN_CORE)
     count, labels = connected_components(links, directed=False)
     richest_first = np.argsort(-members, kind="stable")
     return [richest_first[labels[richest_first] == label].tolist() for label in range(count)]

@@ -97,17 +97,18 @@ class Sky:
         order = order_for(radius_deg / 6)
         return self.spans(pixels_near(centre, radius_deg, order), order)
 
-    def _narrowed(self, centre: Array, radius_deg: float) -> float:
-        while (
-            stars := count(self.spans_near(centre, radius_deg))
-        ) > _RAGGED**2 * _MOST_STARS and radius_deg > _PIXEL_DEG:
-            radius_deg *= np.sqrt(_MOST_STARS / stars)
-        return radius_deg
+    def _narrowed(self, centre: Array, radius_deg: float) -> tuple[float, Array]:
+        """A radius that holds not too many stars, and its spans."""
+        spans = self.spans_near(centre, radius_deg)
+        while count(spans) > _RAGGED**2 * _MOST_STARS and radius_deg > _PIXEL_DEG:
+            radius_deg *= np.sqrt(_MOST_STARS / count(spans))
+            spans = self.spans_near(centre, radius_deg)
+        return radius_deg, spans
 
     def cone(self, centre: Array, radius_deg: float) -> Stars:
         """The stars of a cone, which is narrowed if it has too many to hold."""
-        radius_deg = self._narrowed(centre, radius_deg)
-        stars = self.read(self.spans_near(centre, radius_deg))
+        radius_deg, spans = self._narrowed(centre, radius_deg)
+        stars = self.read(spans)
         return stars.compress(directions(stars) @ centre > np.cos(np.radians(radius_deg)))
 
     def sample(self, centre: Array | None, radius_deg: float, most: int) -> Stars:
@@ -122,7 +123,7 @@ class Sky:
         wanted = min(fewest, len(self))
         while (stars := count(self.spans_near(centre, radius / _RAGGED))) < wanted and radius < WIDEST_DEG:
             radius = min(radius * np.clip(np.sqrt(wanted / (stars + 1)), *_WIDENING), WIDEST_DEG)
-        return self._narrowed(centre, radius) if stars > _MOST_STARS else radius
+        return self._narrowed(centre, radius)[0] if stars > _MOST_STARS else radius
 
     def surroundings(self, centre: Array, radius_deg: float, fewest: int) -> Stars:
         """A cone, widened until it has about `fewest` stars."""

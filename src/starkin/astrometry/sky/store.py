@@ -240,7 +240,11 @@ class OnDisk:
     def skies(self) -> list[Sky]:
         return _open(self.folder)
 
-    def map(self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str) -> list[Any]:
+    def map(
+        self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str, kept: bool = True
+    ) -> list[Any]:
+        work = partial(_on_store, self.folder, function)
+        if not kept:
+            return self.cluster.map(work, parts, None, doing)
         self.calls += 1
-        places = [self.results / f"{self.calls}.{index}" for index in range(len(parts))]
-        return self.cluster.map(partial(_on_store, self.folder, function), parts, places, doing)
+        return self.cluster.map(work, parts, [self.results / f"{self.calls}.{at}" for at in range(len(parts))], doing)

@@ -1,0 +1,47 @@
+"""ASteCA's fit with pyABC, as its tutorial has it, on one core. It needs an environment of its own; physics.py runs it.
+
+    asteca_fit.py ISOCHRONE_FOLDER MEMBERS.csv MODULUS
+
+It stops once it is as precise as starkin claims to be. The last line printed has its seconds, age, A_V and modulus.
+"""
+
+import json
+import sys
+import tempfile
+import time
+
+import asteca
+import numpy as np
+import pandas as pd
+import pyabc
+
+WIDTHS = {"loga": 0.15, "Av": 0.15, "dm": 0.1}  # standard deviations at which it stops,
+MOST_SECONDS = 90  # or else after this long
+POPULATION = 100
+
+folder, members, modulus = sys.argv[1], pd.read_csv(sys.argv[2]), float(sys.argv[3])
+isochrones = asteca.isochrones(
+    model="PARSEC", isochs_path=folder, magnitude="Gmag", color=("G_BPmag", "G_RPmag"), magnitude_effl=6390.7,
+    color_effl=(5182.58, 7825.08),
+)  # fmt: skip
+synthetic = asteca.synthetic(isochrones, seed=1)
+cluster = asteca.cluster(obs_df=members, magnitude="mag", e_mag="mag_error", color="color", e_color="color_error")
+
+start = time.perf_counter()
+synthetic.calibrate(cluster, {"alpha": 0.09, "beta": 0.94, "Rv": 3.1, "DR": 0.0})
+likelihood = asteca.likelihood(cluster)
+ranges = {"met": (0.006, 0.027), "loga": (6.6, 10.0), "Av": (0, 4), "dm": (modulus - 0.3, modulus + 0.3)}
+fit = pyabc.ABCSMC(
+    lambda parameters: {"stars": synthetic.generate(parameters)},
+    pyabc.Distribution({name: pyabc.RV("uniform", low, high - low) for name, (low, high) in ranges.items()}),
+    lambda made, _: 1 - likelihood.get(made["stars"]) / likelihood.max_lkl if made["stars"].size else 1e9,
+    population_size=POPULATION,
+    sampler=pyabc.SingleCoreSampler(),
+)
+with tempfile.TemporaryDirectory() as scratch:
+    fit.new(f"sqlite:///{scratch}/fit.db")
+    while time.perf_counter() - start < MOST_SECONDS:
+        draws, weights = fit.run(max_nr_populations=1).get_distribution()
+        if all(np.sqrt(np.cov(draws[name], aweights=weights)) < width for name, width in WIDTHS.items()):
+            break
+print(json.dumps([time.perf_counter() - start, *(np.average(draws[name], weights=weights) for name in WIDTHS)]))

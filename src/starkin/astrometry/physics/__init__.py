@@ -1,0 +1,1 @@
+"""What an object is: its age, distance, mass, shape and nature."""

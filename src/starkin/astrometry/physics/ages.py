@@ -1,0 +1,167 @@
+"""Age, extinction, metallicity and distance, from the members' colours and magnitudes and the object's parallax."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from starkin.astrometry.candidate import MEMBER, Candidate
+from starkin.astrometry.physics.measured import UNKNOWN, Measured
+from starkin.astrometry.physics.population import Population, curve, pieces_of, places_in
+from starkin.astrometry.physics.priors import Prior, priors_for
+from starkin.astrometry.physics.sampling import draw_posterior
+from starkin.core.arrays import Array
+from starkin.io.isochrones import TURN_OFF, Isochrones
+from starkin.kernels import isochrone_likelihood as k
+from starkin.kernels.lanes import SINGLES
+
+FEWEST_STARS = 10  # members with a colour
+_FAINTEST_MAG = 19.5  # beyond it, Gaia's BP is biased (Riello et al. 2021)
+_USED_SHARE = 0.9  # of the members, the brightest; membership grows incomplete towards the data's limit
+_BRIGHTEST = 48  # members that are all used,
+_MOST_STARS = 112  # among this many; the rest are an even sample
+_EFFECTIVE_STARS = 50.0  # the models' faults are common to all stars, so that more than this add little
+_FADINGS = np.linspace(0, 0.2, 5)  # for each mag
+_OUTLIERS = 0.05  # of the true members lie anywhere, by bad photometry or odd evolution
+_OUTLIER_COLOURS = 1.5  # mag, over which they and the interlopers are spread
+_THINNING = 7  # of the draws, where each costs time
+_HOPELESS = 15.0  # a prior is dropped if all of its first draws fall this far short of another's posterior
+_LEAST_ON_SEQUENCE = 0.5  # an isochrone that accounts for a smaller share of the members gives no age
+
+# What the models may be wrong by, in common to all stars.
+AGE_FLOOR = 0.1  # dex
+EXTINCTION_FLOOR = (0.08, 0.06)  # mag, and a share of A_V since the law varies (Schlafly et al. 2016)
+METALLICITY_FLOOR = 0.15  # dex
+_METALLICITY_SHRINKAGE = 0.5  # a metallicity is given if the data shrink the prior's width this far
+_EVEN = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class Photometry:
+    """The members that are fitted."""
+
+    stars: Array  # (2, stars): G and colour, padded to whole vectors
+    on: Array  # a star's likelihood is on · p(G, c) + off,
+    off: Array
+    weights: Array  # to this power
+    limit: float  # the faintest G
+    depth: float  # their remaining scatter in distance modulus, mag
+    fading: float  # the stars' weights fall by exp(-fading) for each magnitude, as if so many fewer were seen
+
+
+@dataclass(frozen=True)
+class IsochroneFit:
+    curve: Array  # the best isochrone as it is seen: rows of initial mass, G and colour
+    is_like_a_globular: bool  # in age and metallicity
+    limit: float  # the G down to which the members are taken to be complete
+    log_age: Measured
+    extinction: Measured
+    metallicity: Measured
+    modulus: Measured
+
+
+def at_one_distance(found: Candidate) -> tuple[Array, float]:
+    """Each star's G if it were at the object's centre, and the members' scatter in distance modulus that is left."""
+    body, stars = found.body, found.stars
+    depth = body.relative_depth
+    if not depth:
+        return stars["mag"], 0.0
+    variance = (depth * body.parallax) ** 2
+    trust = np.isfinite(stars["parallax"]) * variance / (body.depth**2 + stars["parallax_error"] ** 2)
+    nearer = trust * np.nan_to_num(stars["parallax"] / body.parallax - 1)
+    left = depth * np.sqrt(1 - np.average(trust, weights=found.probability))
+    return stars["mag"] + 5 * np.log10(np.maximum(1 + nearer, 0.5)), float(5 / np.log(10) * left)
+
+
+def _weights(magnitude: Array, counts: Array) -> tuple[Array, float]:
+    """Weights for stars that each stand for so many, and their fading. The brightest counts once, and N of them count
+    N · E / (N + E) times, where E = _EFFECTIVE_STARS. The faint ones give way, since the models are worst for them.
+    """
+    effective = counts.sum() * _EFFECTIVE_STARS / (counts.sum() + _EFFECTIVE_STARS)
+    fainter = magnitude - magnitude[0]
+    totals = np.exp(-_FADINGS[:, None] * fainter) @ counts
+    fading = float(np.interp(-effective, -totals, _FADINGS))
+    weights = counts * np.exp(-fading * fainter)
+    return weights * effective / weights.sum(), fading
+
+
+def _photometry(found: Candidate) -> Photometry | None:
+    magnitude, depth = at_one_distance(found)
+    usable = (found.probability >= MEMBER) & (found.stars["gaia_bands"] > 0) & np.isfinite(found.stars["color"])
+    order = np.flatnonzero(usable & (magnitude < _FAINTEST_MAG))
+    order = order[np.argsort(magnitude[order], kind="stable")]
+    order = order[: max(int(_USED_SHARE * len(order)), FEWEST_STARS)]
+    if len(order) < FEWEST_STARS:
+        return None
+    # Beyond the brightest, the steps in rank lengthen evenly in the logarithm. Each star stands for its step.
+    edges = np.arange(len(order) + 1)
+    if len(order) > _MOST_STARS:
+        faint = np.geomspace(_BRIGHTEST, len(order), _MOST_STARS - _BRIGHTEST + 1).round().astype(int)
+        edges = np.unique(np.r_[edges[:_BRIGHTEST], faint])
+    chosen = order[(edges[:-1] + edges[1:]) // 2]
+    limit = float(magnitude[order[-1]])
+    weights, fading = _weights(magnitude[chosen], np.diff(edges))
+    padding = 0, -len(chosen) % SINGLES
+    chosen = np.pad(chosen, padding, "edge")
+    on = (1 - _OUTLIERS) * found.probability[chosen]
+    off = (1 - on) / (_OUTLIER_COLOURS * (limit - magnitude[order[0]] + 1))
+    rows = [magnitude[chosen], found.stars["color"][chosen]], on, off, np.pad(weights, padding)
+    stars, on, off, weights = (np.array(values, np.float32) for values in rows)
+    return Photometry(stars, on, off, weights, limit, depth, fading)
+
+
+def _on_sequence(grid: Isochrones, populations: Array, photometry: Photometry) -> Array:
+    """(populations, stars): the part of each star's likelihood that comes from the isochrone."""
+    places = places_in(grid, populations)
+    at_stars = k.densities(pieces_of(grid), places, populations, photometry.stars, photometry.limit, photometry.depth)
+    return photometry.on * at_stars
+
+
+def _draws(grid: Isochrones, photometry: Photometry, priors: list[Prior]) -> tuple[Array, Population, Prior]:
+    """Populations from the posterior, among which each prior has its share; and the best one of the likeliest prior."""
+
+    def log_likelihood(prior: Prior, cube: Array) -> Array:
+        return np.log(_on_sequence(grid, prior.populations(cube), photometry) + photometry.off) @ photometry.weights
+
+    results = []
+    needed = -np.inf
+    for prior in priors:
+        if posterior := draw_posterior(partial(log_likelihood, prior), len(Population._fields), needed):
+            results.append((prior, posterior))
+            needed = max(needed, np.median(posterior.log_likelihoods) - _HOPELESS)
+    shares = softmax([np.log(prior.share) + posterior.log_evidence for prior, posterior in results])
+    draws = [
+        prior.populations(posterior.points[: round(share * len(posterior.points))])
+        for share, (prior, posterior) in zip(shares, results)
+    ]
+    prior, posterior = results[shares.argmax()]
+    (best,) = prior.populations(posterior.points[[posterior.log_likelihoods.argmax()]])
+    return np.concatenate(draws), Population(*best), prior
+
+
+def fit_isochrone(found: Candidate, parallax: Measured, grid: Isochrones) -> IsochroneFit | None:
+    """None if too few members have Gaia's colours, or if no isochrone accounts for them."""
+    photometry = _photometry(found)
+    if photometry is None:
+        return None
+    priors = priors_for(grid, found.body.centre, parallax, photometry.stars[1], photometry.fading)
+    draws, best, prior = _draws(grid, photometry, priors)
+    (on,) = _on_sequence(grid, np.array([best]), photometry)
+    points = np.array(curve(grid, best))
+    on_sequence = np.average(on / (on + photometry.off), weights=photometry.weights)
+    if on_sequence < _LEAST_ON_SEQUENCE or points[1].min() >= photometry.limit:
+        return None
+    log_age, metallicity, extinction = map(Measured.of, draws.T[: k.MODULUS])
+    has_metallicity = metallicity.error < _METALLICITY_SHRINKAGE * Measured.of(prior.metallicities(_EVEN)).error
+    # Globulars' giants look alike at any age, which would then merely repeat its prior.
+    has_age = not prior.is_of_globulars or points[1, TURN_OFF] < photometry.limit
+    return IsochroneFit(
+        curve=points,
+        is_like_a_globular=prior.is_of_globulars,
+        limit=photometry.limit,
+        log_age=log_age.with_floor(AGE_FLOOR) if has_age else UNKNOWN,
+        extinction=extinction.with_floor(np.hypot(EXTINCTION_FLOOR[0], EXTINCTION_FLOOR[1] * extinction.value)),
+        metallicity=metallicity.with_floor(METALLICITY_FLOOR) if has_metallicity else UNKNOWN,
+        modulus=prior.true_modulus(draws[::_THINNING, k.MODULUS]),
+    )

@@ -1,0 +1,37 @@
+"""What an object is. This describes a result, and never steers a fit."""
+
+import numpy as np
+
+from starkin.astrometry.physics.ages import IsochroneFit
+from starkin.astrometry.physics.masses import Weight
+from starkin.astrometry.physics.measured import Measured
+
+_SURE = 0.75  # the bound_probability of an open cluster, and 1 less that of a moving group
+_GALAXY_PC = 80.0  # Gaia misses the crowded centres of globulars, so that the widest seem nearly this wide
+_GALAXY_AT_LEAST_PC = 20.0  # for an object with no distance, at the least one that its parallax allows
+_GALAXY_DISTANCE_PC = 8000.0  # nothing nearer is one
+_OPEN_MSUN = 1e5  # no open cluster is heavier,
+_OPEN_DISTANCE_PC = 20_000.0  # or further away
+
+
+def _is_galaxy(radius_deg: float, parallax: Measured, distance: Measured) -> bool:
+    if distance.is_known:
+        least_pc, widest_cluster_pc = distance.value - 2 * distance.error, _GALAXY_PC
+    else:
+        least_pc, widest_cluster_pc = 1000 / (max(parallax.value, 0) + 2 * parallax.error), _GALAXY_AT_LEAST_PC
+    return bool(least_pc > _GALAXY_DISTANCE_PC and np.radians(radius_deg) * least_pc > widest_cluster_pc)
+
+
+def nature_of(
+    radius_deg: float, parallax: Measured, distance: Measured, fit: IsochroneFit | None, weight: Weight
+) -> str:
+    """Of any object but a stream."""
+    if _is_galaxy(radius_deg, parallax, distance):
+        return "galaxy"
+    if fit and fit.is_like_a_globular:
+        return "globular"
+    if weight.mass.value > _OPEN_MSUN or distance.value > _OPEN_DISTANCE_PC:
+        return "unclear"
+    if weight.bound_probability >= _SURE:
+        return "open cluster"
+    return "moving group" if weight.bound_probability <= 1 - _SURE else "unclear"

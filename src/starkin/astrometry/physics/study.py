@@ -1,0 +1,119 @@
+"""All the physics of the listed objects, one object at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from starkin.astrometry.candidate import MEMBER, Candidate
+from starkin.astrometry.physics.ages import IsochroneFit, fit_isochrone
+from starkin.astrometry.physics.colours import photometric_probability
+from starkin.astrometry.physics.masses import Weight, star_masses, weigh
+from starkin.astrometry.physics.measured import UNKNOWN, Measured
+from starkin.astrometry.physics.nature import nature_of
+from starkin.astrometry.physics.structure import King, fit_ellipse, fit_king
+from starkin.astrometry.physics.surroundings import reach_deg, surroundings_of
+from starkin.astrometry.pipeline import Executor
+from starkin.astrometry.sky.index import Sky, identities
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.isochrones import Isochrones, built_in
+from starkin.io.surveys.declaration import Floors
+
+ISOCHRONE = np.dtype([(name, "f4") for name in ("initial_mass_msun", "mag", "color")])
+_PARALLAX_OVER_ERROR = 5  # for a distance to be its inverse
+_BATCH = 16  # objects to a task, once there are many, to hide a scheduler's overhead
+_LIKE_SIZE = 3.0  # a neighbour that is wider by more than this factor is a background, and is left in
+
+
+@dataclass(frozen=True)
+class Physics:
+    distance: Measured = UNKNOWN  # pc
+    nature: str = "unclear"
+    fit: IsochroneFit | None = None
+    isochrone: Array = field(default_factory=lambda: np.empty(0, ISOCHRONE))
+    weight: Weight = field(default_factory=Weight)
+    king: King | None = None
+    ellipticity: Measured = UNKNOWN
+    position_angle: Measured = UNKNOWN
+    # For each of the object's stars
+    mass_msun: Array | float = np.nan
+    mass_error_msun: Array | float = np.nan
+    photometric_probability: Array | float = np.nan
+
+
+def parallax_of(found: Candidate, floors: Floors) -> Measured:
+    parallax = found.body.parallax
+    return Measured(parallax, found.body.errors[4]).with_floor(floors.parallax) if np.isfinite(parallax) else UNKNOWN
+
+
+def by_astrometry(found: Candidate, floors: Floors) -> Physics:
+    """What is known without any physics: a distance, if the parallax is good."""
+    parallax = parallax_of(found, floors)
+    nature = "stream" if found.body.kind == "stream" else "unclear"
+    if found.is_unsupported or found.body.parallax_cut or not parallax.value > _PARALLAX_OVER_ERROR * parallax.error:
+        return Physics(nature=nature)
+    return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2), nature)
+
+
+def _strangers(objects: Sequence[Candidate], centres: Array, radii: Array, at: int) -> Array:
+    """The members of the neighbours that would disturb one object's profile."""
+    apart = sphere.separation(centres, centres[at])
+    are_near = (apart > radii[at]) & (apart < reach_deg(objects[at].body) + radii) & (radii < _LIKE_SIZE * radii[at])
+    members = [
+        identities(objects[other].stars)[objects[other].probability >= MEMBER] for other in np.flatnonzero(are_near)
+    ]
+    return np.concatenate([np.empty(0, int), *members])
+
+
+def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floors, grid: Isochrones) -> Physics:
+    physics = by_astrometry(found, floors)
+    if found.body.kind == "stream" or not len(found.stars):  # a stream's probabilities already use colours
+        return replace(physics, photometric_probability=found.probability)
+    around = surroundings_of(skies, found, strangers)
+    physics = replace(physics, photometric_probability=photometric_probability(found, around))
+    if found.is_unsupported:
+        return physics
+
+    king = fit_king(around, found.body.radius_deg)
+    ellipticity, position_angle = fit_ellipse(found, around)
+    physics = replace(physics, king=king, ellipticity=ellipticity, position_angle=position_angle)
+    parallax = parallax_of(found, floors)
+    if found.body.parallax_cut:  # the cut would set the distance, and through it all the rest
+        return physics
+    if fit := fit_isochrone(found, parallax, grid):
+        pc = 10 ** (1 + fit.modulus.value / 5)
+        masses, errors = star_masses(found, fit)
+        physics = replace(
+            physics,
+            distance=Measured(pc, pc * np.log(10) / 5 * fit.modulus.error),
+            fit=fit,
+            isochrone=np.rec.fromarrays(fit.curve, dtype=ISOCHRONE).view(np.ndarray),
+            weight=weigh(found, masses, fit, king, pc) if king else Weight(),
+            mass_msun=masses,
+            mass_error_msun=errors,
+        )
+    nature = nature_of(found.body.radius_deg, parallax, physics.distance, fit, physics.weight)
+    # Gaia misses most stars in a globular's centre, and stars are a small part of a galaxy's mass.
+    weights = {"globular": Weight(bound_probability=physics.weight.bound_probability), "galaxy": Weight()}
+    return replace(physics, nature=nature, weight=weights.get(nature, physics.weight))
+
+
+def _study_batch(
+    floors: Floors, grid: Isochrones | None, skies: list[Sky], jobs: list[tuple[Candidate, Array]]
+) -> list[Physics]:
+    return [study(skies, found, strangers, floors, grid or built_in()) for found, strangers in jobs]
+
+
+def study_all(
+    executor: Executor, objects: Sequence[Candidate], floors: Floors, grid: Isochrones | None
+) -> list[Physics]:
+    """Without a `grid`, the built-in one is used."""
+    centres = np.array([found.body.centre for found in objects])
+    radii = np.array([found.body.radius_deg for found in objects])
+    jobs = [(found, _strangers(objects, centres, radii, at)) for at, found in enumerate(objects)]
+    size = min(len(jobs) // _BATCH + 1, _BATCH)
+    batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    results = executor.map(partial(_study_batch, floors, grid), batches, "Fitting ages and masses", kept=False)
+    return [physics for result in results for physics in result]

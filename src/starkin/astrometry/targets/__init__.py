@@ -1,0 +1,1 @@
+"""Objects at places that were named in advance."""
