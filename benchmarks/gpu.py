@@ -77,7 +77,9 @@ def large():
     """Through the command line and its worker processes, which share the one GPU."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command("simulate", "sky", "-o", folder / "sky.parquet", "--stars", 3_000_000, "--centre", "274,-31", "--seed", SEED)
+        command(
+            "simulate", "sky", "-o", folder / "sky.parquet", "--stars", 2_000_000, "--centre", "250,-10", "--seed", SEED
+        )
         for method in "likelihood", "kmeans":
             seconds, members = [], []
             for device in "cpu", "cuda":
@@ -87,7 +89,7 @@ def large():
                 seconds.append(json.loads((run / "run.json").read_text())["seconds"]["search"])
                 members.append(read_table(run / "members.parquet"))
             figure = f"{seconds[1]:.0f} s; CPU, {seconds[0]:.0f} s; {agreement(members)}"
-            verdict(f"3 million stars by {method}, two workers", figure)
+            verdict(f"2 million stars by {method}, two workers", figure)
 
 
 if __name__ == "__main__":

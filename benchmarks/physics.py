@@ -4,6 +4,7 @@ physics.py [catalogues] [distant] [errors] [star_masses] [dwarfs] [nowhere] [spe
 """
 
 import json
+import os
 import subprocess
 import tempfile
 from multiprocessing import get_context
@@ -179,8 +180,8 @@ def asteca_seconds(found, folder):
         "pyabc",
         "python",
     ]
-    arguments = [Path(__file__).with_name("asteca_fit.py"), folder / "isochrones", folder / "stars.csv", str(modulus)]
-    return json.loads(subprocess.check_output([*command, *arguments], stderr=subprocess.DEVNULL).splitlines()[-1])
+    arguments = [Path(__file__).resolve().with_name("asteca_fit.py"), folder / "isochrones", folder / "stars.csv", str(modulus)]
+    return json.loads(subprocess.check_output([*command, *arguments], cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"}).splitlines()[-1])
 
 
 def speed():

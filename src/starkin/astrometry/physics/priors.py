@@ -99,6 +99,8 @@ def _extinctions(sine_of_latitude: float, colours: Array) -> Quantiles:
 
 
 def _disc_metallicities(position_kpc: Array, axis: Array) -> Quantiles:
+    if len(axis) == 1:
+        return _uniform(DISC_METALLICITIES, axis)
     outwards_kpc = np.hypot(*position_kpc[:2]) - np.hypot(*sphere.SUN[:2])
     typical = np.clip(DISC_GRADIENT * outwards_kpc, *DISC_METALLICITIES)
     values = np.linspace(axis[0], axis[-1], _POINTS)

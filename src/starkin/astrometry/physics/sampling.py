@@ -17,7 +17,9 @@ _KEPT_SHARE = 0.5  # of the walkers that each rise in β leaves effective
 _RISES = np.geomspace(1e-4, 1, 30)  # among which each is chosen, as shares of what is left
 _MOVES = 2  # of every walker, after each rise
 _LAST_MOVES = 6  # at β = 1, whose walkers are the result
-_STEPS = (0.15, 0.9)  # the range of a move, as a share of the way from one other walker to another (ter Braak 2006)
+# A move is a share of the way from one other walker to another (ter Braak 2006), drawn from this range. Above 1 it is
+# the whole way, which leads from peak to peak.
+_STEPS = (0.1, 1.2)
 
 
 class Posterior(NamedTuple):
@@ -62,7 +64,7 @@ def draw_posterior(
         for _ in range(_MOVES if beta < 1 else _LAST_MOVES):
             one, other = points[rng.integers(_WALKERS, size=(2, _WALKERS))]
             # Each face of the cube leads back in at the opposite one, so that every move can be undone.
-            moved = (points + rng.uniform(*_STEPS, (_WALKERS, 1)) * (one - other)) % 1
+            moved = (points + rng.uniform(*_STEPS, (_WALKERS, 1)).clip(max=1) * (one - other)) % 1
             moved_values = log_likelihood(moved)
             is_taken = beta * (moved_values - values) > -rng.standard_exponential(_WALKERS)
             points = np.where(is_taken[:, None], moved, points)
