@@ -180,8 +180,17 @@ def asteca_seconds(found, folder):
         "pyabc",
         "python",
     ]
-    arguments = [Path(__file__).resolve().with_name("asteca_fit.py"), folder / "isochrones", folder / "stars.csv", str(modulus)]
-    return json.loads(subprocess.check_output([*command, *arguments], cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"}).splitlines()[-1])
+    arguments = [
+        Path(__file__).resolve().with_name("asteca_fit.py"),
+        folder / "isochrones",
+        folder / "stars.csv",
+        str(modulus),
+    ]
+    return json.loads(
+        subprocess.check_output(
+            [*command, *arguments], cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"}
+        ).splitlines()[-1]
+    )
 
 
 def speed():
