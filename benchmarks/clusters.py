@@ -156,7 +156,7 @@ def speed():
     with threadpool_limits(1):
         peer(SKIES[0].stars)
         for name, table in tables.items():
-            ours, found = timed(lambda table=table: starkin.search(table, workers=1, streams=False), 3)
+            ours, found = timed(lambda table=table: starkin.search(table, workers=1, streams=False, physics=False), 3)
             theirs = timed(lambda found=found: peer(found._sky.stars))[0]
             totals += len(table), ours, theirs
             verdict(f"  {name}", f"{len(table):,} stars, {1e6 * ours / len(table):.1f} µs a star, {theirs / ours:.0f}x")

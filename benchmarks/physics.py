@@ -41,7 +41,8 @@ def named_objects(runs):
 def report_offsets(what, ours, theirs, with_targets=False):
     offsets = (ours[QUANTITIES] - theirs).dropna()
     sizes, wild = offsets.abs().median(), (offsets["log_age"].abs() > 0.5).mean()
-    figure = f"{len(offsets)} clusters; {', '.join(f'{name} {sizes[name]:.3f}' for name in QUANTITIES)}; {wild:.1%} off by 0.5 dex"
+    each = ", ".join(f"{name} {sizes[name]:.3f}" for name in QUANTITIES)
+    figure = f"{len(offsets)} clusters; {each}; {wild:.1%} off by 0.5 dex"
     is_met = wild < 0.05 and all(sizes[name] <= most for name, most in TARGETS.items())
     verdict(what, figure, "0.13, 0.12, 0.06, 5%" * with_targets, is_met)
     return offsets
@@ -97,14 +98,12 @@ def errors():
     for name in "log_age", "extinction_v", "distance_pc":
         pulls = ((rows[name] - rows[f"true_{name}"]) / rows[companion(name, "error")]).dropna()
         inside = (pulls.abs() < 1).mean()
-        figure = f"{inside:.0%} of {len(pulls)}; {(pulls.abs() > 3).mean():.1%} beyond 3 errors; median {pulls.median():+.2f}"
+        figure = f"{inside:.0%} of {len(pulls)}; {(pulls.abs() > 3).mean():.1%} beyond 3 errors"
         verdict(f"Planted {name} within its error", figure, "60% to 80%", 0.6 <= inside <= 0.8)
     pulls = ((rows["dispersion_km_s"] - 0.5) / rows["dispersion_error_km_s"]).dropna()
     limits = rows["dispersion_limit_km_s"].dropna()
-    verdict(
-        "Dispersions of 0.5 km/s",
-        f"{(pulls.abs() < 1).mean():.0%} of {len(pulls)} within their error; {(limits > 0.5).mean():.0%} of {len(limits)} limits hold",
-    )
+    verdict("Dispersions of 0.5 km/s within their error", f"{(pulls.abs() < 1).mean():.0%} of {len(pulls)}")
+    verdict("Limits on them that hold", f"{(limits > 0.5).mean():.0%} of {len(limits)}")
     verdict("Round clusters that are given an ellipticity", f"{rows['ellipticity'].notna().mean():.0%}")
 
 
@@ -168,29 +167,11 @@ def asteca_seconds(found, folder):
         folder / "stars.csv"
     )
     modulus = 10 - 5 * np.log10(found.objects["parallax"][0])
-    command = [
-        "uv",
-        "run",
-        "--quiet",
-        "--isolated",
-        "--no-project",
-        "--with",
-        "asteca==0.5.8",
-        "--with",
-        "pyabc",
-        "python",
-    ]
-    arguments = [
-        Path(__file__).resolve().with_name("asteca_fit.py"),
-        folder / "isochrones",
-        folder / "stars.csv",
-        str(modulus),
-    ]
-    return json.loads(
-        subprocess.check_output(
-            [*command, *arguments], cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"}
-        ).splitlines()[-1]
-    )
+    python = "uv run --quiet --isolated --no-project --with asteca==0.5.8 --with pyabc python".split()
+    script = Path(__file__).resolve().with_name("asteca_fit.py")
+    command = [*python, script, folder / "isochrones", folder / "stars.csv", str(modulus)]
+    printed = subprocess.check_output(command, cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"})
+    return json.loads(printed.splitlines()[-1])
 
 
 def speed():
@@ -213,13 +194,10 @@ def speed():
             ours = found.record.seconds["physics"] / len(found.objects)
             theirs, log_age, extinction, _ = asteca_seconds(found, folder)
             row = found.objects[0]
-            figure = f"{1e3 * ours:.0f} ms against {theirs:.0f} s, {theirs / ours:.0f}x; log age {row['log_age']:.2f} and {log_age:.2f}"
-            verdict(
-                f"{cluster} beside ASteCA",
-                f"{figure}; A_V {row['extinction_v']:.2f} and {extinction:.2f}",
-                "100x",
-                theirs > 100 * ours,
-            )
+            figure = f"{1e3 * ours:.0f} ms against {theirs:.0f} s, {theirs / ours:.0f}x"
+            verdict(f"{cluster} beside ASteCA", figure, "100x", theirs > 100 * ours)
+            verdict("  Log ages", f"{row['log_age']:.2f} and {log_age:.2f}")
+            verdict("  A_V", f"{row['extinction_v']:.2f} and {extinction:.2f}")
 
 
 if __name__ == "__main__":

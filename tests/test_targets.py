@@ -1,6 +1,7 @@
 """Other people's candidates, and the tables that a journal takes."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ def test_many_targets_in_one_run(sky, found, cli):
     assert objects["target"].tolist() == ["A; A again", "Nothing", "B", "100.2,-34.7"]
     assert (
         objects["supported"].tolist() == [True, False, True, False]
-        and "Elsewhere" in notes + open("run/run.json").read()
+        and "Elsewhere" in notes + Path("run/run.json").read_text()
     )
     assert objects["significance"][0] > found.objects["significance"][0]
     unsupported = objects[1]

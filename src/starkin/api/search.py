@@ -179,9 +179,9 @@ def search(
 
     `method` is "likelihood" or "kmeans" (Gökçen et al. 2024). `known` are catalogues that name the objects. `target`
     gives objects to fit however weak: a name in `known`, (ra, dec[, pmra, pmdec]), a SkyCoord, a table or its file, or
-    a list of any of these. The list is cut at the false
-    discovery rate `fdr`. `column` maps our column names to the table's, and `where` filters its rows. `seed` starts
-    k-means; the default method draws no random numbers. Time and memory are linear in the number of stars.
+    a list of any of these. The list of objects is cut at the false discovery rate `fdr`. `column` maps our column names
+    to the table's, and `where` filters its rows. `seed` starts k-means; the default method does not use it. Time and
+    memory are linear in the number of stars.
 
     `physics` gives each object its age, distance, mass, shape and nature. `isochrones` are PARSEC or MIST tables to use
     in place of the built-in ones.

@@ -67,7 +67,7 @@ class Prior:
         return own
 
     def true_modulus(self, draws: Array) -> Measured:
-        """From the posterior's draws of the modulus that the isochrone needs. Each shares itself among the true ones."""
+        """From draws of the modulus that the isochrone needs. Each shares itself among the true ones."""
         kernel = np.exp(-(((draws[:, None] - self.true_moduli) / MAGNITUDE_FLOOR) ** 2) / 2) + 1e-300
         return on_grid(self.true_moduli, (kernel / kernel.sum(axis=1, keepdims=True)).sum(axis=0))
 
