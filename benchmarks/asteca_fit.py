@@ -2,20 +2,22 @@
 
     asteca_fit.py ISOCHRONE_FOLDER MEMBERS.csv MODULUS
 
-It stops once it is as precise as starkin claims to be. The last line printed has its seconds, age, A_V and modulus.
+It is timed to the first generation that is as precise as starkin claims to be. The last line printed has those
+seconds, and that generation's age, A_V and modulus.
 """
 
 import json
 import sys
 import tempfile
 import time
+from datetime import timedelta
 
 import asteca
 import numpy as np
 import pandas as pd
 import pyabc
 
-WIDTHS = {"loga": 0.15, "Av": 0.15, "dm": 0.1}  # standard deviations at which it stops,
+WIDTHS = {"loga": 0.15, "Av": 0.15, "dm": 0.1}  # standard deviations at which the clock stops,
 MOST_SECONDS = 90  # or else after this long
 POPULATION = 100
 
@@ -40,8 +42,12 @@ fit = pyabc.ABCSMC(
 )
 with tempfile.TemporaryDirectory() as scratch:
     fit.new(f"sqlite:///{scratch}/fit.db")
-    while time.perf_counter() - start < MOST_SECONDS:
-        draws, weights = fit.run(max_nr_populations=1).get_distribution()
+    set_up = time.perf_counter() - start
+    history = fit.run(max_walltime=timedelta(seconds=MOST_SECONDS))
+    times = history.get_all_populations().set_index("t")["population_end_time"]
+    for generation in range(history.max_t + 1):
+        draws, weights = history.get_distribution(t=generation)
         if all(np.sqrt(np.cov(draws[name], aweights=weights)) < width for name, width in WIDTHS.items()):
             break
-print(json.dumps([time.perf_counter() - start, *(np.average(draws[name], weights=weights) for name in WIDTHS)]))
+seconds = set_up + (times[generation] - times[-1]).total_seconds()
+print(json.dumps([seconds, *(np.average(draws[name], weights=weights) for name in WIDTHS)]))

@@ -167,7 +167,8 @@ def asteca_seconds(found, folder):
         folder / "stars.csv"
     )
     modulus = 10 - 5 * np.log10(found.objects["parallax"][0])
-    python = "uv run --quiet --isolated --no-project --with asteca==0.5.8 --with pyabc python".split()
+    # pyABC records the commit through GitPython, whose later versions refuse most installed Gits.
+    python = "uv run --quiet --isolated --no-project --with asteca==0.5.8,pyabc,gitpython==3.1.44 python".split()
     script = Path(__file__).resolve().with_name("asteca_fit.py")
     command = [*python, script, folder / "isochrones", folder / "stars.csv", str(modulus)]
     printed = subprocess.check_output(command, cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"})
