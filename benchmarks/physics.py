@@ -1,6 +1,6 @@
 """Ages, masses and natures against published ones; their errors; weak targets; and the cost beside ASteCA's.
 
-physics.py [catalogues] [distant] [errors] [star_masses] [dwarfs] [nowhere] [speed] [--held-out]
+physics.py [catalogues] [half_sky] [distant] [errors] [star_masses] [dwarfs] [nowhere] [speed] [--held-out]
 """
 
 import json
@@ -53,6 +53,25 @@ def report_ratio(what, ours, theirs):
     verdict(what, f"{len(logs)} clusters; median offset {logs.abs().median():.2f} dex, and bias {logs.median():+.2f}")
 
 
+def report_verdicts(ours, theirs):
+    for kind, is_bound in ("o", True), ("m", False):
+        own = ours[theirs["Type"] == kind]
+        chances = own["bound_probability"].dropna()
+        figure = (
+            f"{((chances >= 0.5) == is_bound).sum()} of {len(chances)} matched; {len(own) - len(chances)} have none"
+        )
+        verdict(f"  Verdicts for their type {kind}", f"{figure}; {own['nature'].value_counts().to_dict()}")
+
+
+def half_sky():
+    """Only the brightest stars are seen here, and most of the unbound groups that we hold are."""
+    ours = named_objects([real_sky.search(real_sky.HALF_SKY)])
+    theirs = published.hunt_reffert().groupby(level=0).first().reindex(ours.index)
+    report_offsets("Against the median of four", ours, published.median_of(list(published.catalogues())))
+    report_ratio("  Mass against MassJ", ours["mass_msun"], theirs["MassJ"])
+    report_verdicts(ours, theirs)
+
+
 def catalogues():
     every = list(published.catalogues())
     for (half, plane), (_, deep) in zip(real_sky.search_folder("plane_dr3"), real_sky.search_folder("deep")):
@@ -72,10 +91,7 @@ def catalogues():
         report_ratio("  Jacobi radius", ours["jacobi_radius_pc"], theirs["rJpc"])
         report_ratio("  Core radius against Almeida et al. 2025", ours["core_radius_pc"], king["Rc"])
         report_ratio("  Tidal radius against theirs", ours["tidal_radius_pc"], king["Rk"])
-        for kind, is_bound in ("o", True), ("m", False):
-            own = ours["bound_probability"][theirs["Type"] == kind]
-            agreed = ((own.dropna() >= 0.5) == is_bound).sum()
-            verdict(f"  Their type {kind}", f"{agreed} of {own.count()} matched; {own.isna().sum()} with no verdict")
+        report_verdicts(ours, theirs)
         verdict("  Natures of their globulars", ours["nature"][theirs["Type"] == "g"].tolist())
         far = ours[(ours["distance_pc"] > 3000) & (ours["nature"] == "open cluster")]
         sigma = far["dispersion_km_s"]
@@ -204,6 +220,6 @@ def speed():
 if __name__ == "__main__":
     starkin.search(FIELDS / "ngc_188.csv.gz")  # so that the workers inherit compiled kernels
     run_sections(
-        catalogues=catalogues, distant=distant, errors=errors, star_masses=star_masses, dwarfs=dwarfs, nowhere=nowhere,
-        speed=speed,
+        catalogues=catalogues, half_sky=half_sky, distant=distant, errors=errors, star_masses=star_masses,
+        dwarfs=dwarfs, nowhere=nowhere, speed=speed,
     )  # fmt: skip

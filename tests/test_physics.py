@@ -7,9 +7,11 @@ from helpers import assert_same, field
 from scipy.special import logsumexp
 
 import starkin
+from starkin.astrometry.candidate import Body
 from starkin.astrometry.physics import population
-from starkin.astrometry.physics.masses import COMPANIONS, jacobi_mass
+from starkin.astrometry.physics.masses import COMPANIONS, Weight, jacobi_mass
 from starkin.astrometry.physics.measured import Measured
+from starkin.astrometry.physics.nature import nature_of
 from starkin.astrometry.physics.population import Population
 from starkin.astrometry.physics.sampling import draw_posterior
 from starkin.astrometry.physics.velocities import in_space
@@ -146,6 +148,24 @@ def test_a_loose_group_is_unbound_and_a_long_one_has_its_angle():
     )
 
 
+def test_a_bound_knot_does_not_make_its_association_a_cluster():
+    knot = Weight(Measured(110, 40), jacobi_pc=Measured(6.6, 1), bound_probability=0.9)
+    parallax, distance = Measured(7.8, 0.02), Measured(128, 1)
+    for radius_pc, nature in (4, "open cluster"), (17, "unclear"):
+        body = Body(
+            np.array([1.0, 0, 0]), np.zeros(3), 7.8, np.degrees(radius_pc / 128), 1, 0.1, np.ones(6), 100, 0.1, 0.1
+        )
+        assert nature_of(body, parallax, distance, None, knot) == nature
+
+
+def test_a_few_bright_stars_give_only_a_limit_to_the_mass():
+    table = vstack([field(3000, (RA, DEC), radius=1.0), cluster(8.0, 0.3, msun=12_000)])
+    is_member = table["true_group"] == 0
+    faintest = np.sort(table["phot_g_mean_mag"][is_member])[20]
+    row = search(table[~is_member | (table["phot_g_mean_mag"] < faintest)]).objects[0]
+    assert np.isnan(row["mass_msun"]) and 500 < row["mass_limit_msun"] < 12_000 * (1 + COMPANIONS)
+
+
 def test_errors_that_are_too_small_make_no_dispersion():
     table = cluster(9.3, kpc=9, msun=8000)
     for name in "pmra_error", "pmdec_error":
@@ -249,6 +269,12 @@ def test_real_distances_beyond_the_parallax(data, name, kpc, nature):
     row = starkin.search(data / "gaia/fields" / name, streams=False).objects[0]
     assert row["distance_pc"] == pytest.approx(1000 * kpc, rel=0.15) and row["nature"] == nature
     assert not row["dispersion_km_s"] > 2
+
+
+def test_a_galaxy_that_fills_the_data_is_no_globular_and_has_no_shape(data):
+    sagittarius, m54 = starkin.search(data / "gaia/fields/m54.txt", streams=False).objects
+    assert (sagittarius["nature"], m54["nature"]) == ("unclear", "globular")
+    assert np.isnan(sagittarius["core_radius_pc"]) and np.isnan(sagittarius["ellipticity_limit"])
 
 
 def test_a_real_dwarf_galaxy(data):

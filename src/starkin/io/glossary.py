@@ -32,7 +32,7 @@ GLOSSARY = {
     "extinction_v": ("mag", "Extinction A_V of a typical member"),
     "metallicity": ("", "[M/H] in dex from the isochrone, where the data narrow it"),
     "mass_msun": ("solMass", "Mass: an object's with its unseen stars, or a star's if it is a single member"),
-    "mass_limit_msun": ("solMass", "Lower limit (95%), if the data cover under half of the members"),
+    "mass_limit_msun": ("solMass", "Lower limit (95%), if the data show too little of the object"),
     "jacobi_radius_pc": ("pc", "Radius at which the Galaxy's tide equals the object's gravity"),
     "core_radius_pc": ("pc", "Core radius of a King profile"),
     "core_radius_limit_pc": ("pc", "Upper limit (95%), if the core radius is not measured"),

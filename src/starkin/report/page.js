@@ -18,7 +18,7 @@ function ticks(from, to, log, most) {
     const step = unit * [1, 2, 5, 10].find((lead) => (b - a) / (lead * unit) <= most);
     for (let i = Math.ceil(a / step); i * step <= b; i++) found.push(i * step);
   }
-  const text = (v) => (v && (Math.abs(v) < 1e-3 || Math.abs(v) >= 1e6) ? v.toExponential(0) : String(+v.toPrecision(8)));
+  const text = (v) => (v && (Math.abs(v) < 1e-3 || Math.abs(v) >= (log ? 1e5 : 1e6)) ? v.toExponential(0) : String(+v.toPrecision(8)));
   return found.map((v) => [log ? Math.log10(v) : v, text(v)]).filter(([v]) => v >= low && v <= high);
 }
 

@@ -26,7 +26,8 @@ _STAR_ERROR = 0.1  # of a star's mass, from the models and from companions
 _MASS_BY_MAG = 0.2  # the slope of the logarithm of mass in G, on the main sequence
 _TOTAL_ERROR = 0.2  # in the logarithm of the total, from membership and companions;
 _UNSEEN_ERROR = 0.3  # and this much for each factor e that the unseen stars add, since mass functions differ
-_LEAST_COVERED = 0.5  # of the members must lie within the data, or the mass is only a lower limit
+_LEAST_COVERED = 0.5  # of the members must lie within the data, or the mass is only a lower limit;
+_LOOSEST = 1.0  # so is one with a larger error in its logarithm, as when only a few giants are seen
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def weigh(found: Candidate, masses: Array, fit: IsochroneFit, king: King, distan
     is_bound = margins[best] >= 1
     edge = int(np.flatnonzero(enclosed >= needed)[-1]) if is_bound else -1
     mass = Measured(enclosed[edge], enclosed[edge] * log_error(edge))
-    if covered[edge] < _LEAST_COVERED:
+    if covered[edge] < _LEAST_COVERED or log_error(edge) > _LOOSEST:
         least = Measured(limit=float(in_data[edge] * np.exp(-ndtri(CONFIDENCE) * log_error(edge))))
         return Weight(least, UNKNOWN, bound_probability if is_bound else np.nan)
     if not is_bound:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from starkin.astrometry.candidate import Body
 from starkin.astrometry.physics.ages import IsochroneFit
 from starkin.astrometry.physics.masses import Weight
 from starkin.astrometry.physics.measured import Measured
@@ -12,6 +13,7 @@ _GALAXY_AT_LEAST_PC = 20.0  # for an object with no distance, at the least one t
 _GALAXY_DISTANCE_PC = 8000.0  # nothing nearer is one
 _OPEN_MSUN = 1e5  # no open cluster is heavier,
 _OPEN_DISTANCE_PC = 20_000.0  # or further away
+_WIDEST_BOUND = 1.5  # half-number radius over Jacobi radius; in a wider group only a knot is bound
 
 
 def _is_galaxy(radius_deg: float, parallax: Measured, distance: Measured) -> bool:
@@ -22,16 +24,17 @@ def _is_galaxy(radius_deg: float, parallax: Measured, distance: Measured) -> boo
     return bool(least_pc > _GALAXY_DISTANCE_PC and np.radians(radius_deg) * least_pc > widest_cluster_pc)
 
 
-def nature_of(
-    radius_deg: float, parallax: Measured, distance: Measured, fit: IsochroneFit | None, weight: Weight
-) -> str:
+def nature_of(body: Body, parallax: Measured, distance: Measured, fit: IsochroneFit | None, weight: Weight) -> str:
     """Of any object but a stream."""
-    if _is_galaxy(radius_deg, parallax, distance):
+    if _is_galaxy(body.radius_deg, parallax, distance):
         return "galaxy"
+    if body.fills_patch:  # the data show neither its size nor its centre
+        return "unclear"
     if fit and fit.is_like_a_globular:
         return "globular"
     if weight.mass.value > _OPEN_MSUN or distance.value > _OPEN_DISTANCE_PC:
         return "unclear"
-    if weight.bound_probability >= _SURE:
-        return "open cluster"
-    return "moving group" if weight.bound_probability <= 1 - _SURE else "unclear"
+    if weight.bound_probability <= 1 - _SURE:
+        return "moving group"
+    is_too_wide = np.radians(body.radius_deg) * distance.value > _WIDEST_BOUND * weight.jacobi_pc.value
+    return "open cluster" if weight.bound_probability >= _SURE and not is_too_wide else "unclear"

@@ -76,9 +76,10 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
     if found.is_unsupported:
         return physics
 
-    king = fit_king(around, found.body.radius_deg)
-    ellipticity, position_angle = fit_ellipse(found, around)
-    physics = replace(physics, king=king, ellipticity=ellipticity, position_angle=position_angle)
+    if not found.body.fills_patch:  # or else its shape would be that of the data
+        ellipticity, position_angle = fit_ellipse(found, around)
+        physics = replace(physics, ellipticity=ellipticity, position_angle=position_angle)
+        physics = replace(physics, king=fit_king(around, found.body.radius_deg))
     parallax = parallax_of(found, floors)
     if found.body.parallax_cut:  # the cut would set the distance, and through it all the rest
         return physics
@@ -90,11 +91,11 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
             distance=Measured(pc, pc * np.log(10) / 5 * fit.modulus.error),
             fit=fit,
             isochrone=np.rec.fromarrays(fit.curve, dtype=ISOCHRONE).view(np.ndarray),
-            weight=weigh(found, masses, fit, king, pc) if king else Weight(),
+            weight=weigh(found, masses, fit, physics.king, pc) if physics.king else Weight(),
             mass_msun=masses,
             mass_error_msun=errors,
         )
-    nature = nature_of(found.body.radius_deg, parallax, physics.distance, fit, physics.weight)
+    nature = nature_of(found.body, parallax, physics.distance, fit, physics.weight)
     # Gaia misses most stars in a globular's centre, and stars are a small part of a galaxy's mass.
     weights = {"globular": Weight(bound_probability=physics.weight.bound_probability), "galaxy": Weight()}
     return replace(physics, nature=nature, weight=weights.get(nature, physics.weight))
