@@ -13,6 +13,7 @@ from helpers import assert_same, cluster_table, field
 import starkin
 from starkin.io.journal import as_latex, rounded
 from starkin.io.read import read_table
+from starkin.io.targets import read_targets
 
 NOWHERE = 100.3, -35.2
 
@@ -29,14 +30,18 @@ def test_many_targets_in_one_run(sky, found, cli):
     objects = read_table("run/objects.parquet")
     assert status == 0 and "support 2 of 4 targets" in out
     assert objects["target"].tolist() == ["A; A again", "Nothing", "B", "100.2,-34.7"]
-    assert (
-        objects["supported"].tolist() == [True, False, True, False]
-        and "Elsewhere" in notes + Path("run/run.json").read_text()
-    )
+    assert objects["supported"].tolist() == [True, False, True, False]
+    assert "Elsewhere" in notes + Path("run/run.json").read_text()
     assert objects["significance"][0] > found.objects["significance"][0]
     unsupported = objects[1]
     assert np.isfinite(unsupported["pmra"]) and unsupported["pmra_error"] > 0.3 and unsupported["nature"] == "unclear"
     assert np.isnan([unsupported[name] for name in ("log_age", "distance_pc", "mass_msun")]).all()
+
+
+def test_targets_with_empty_names_are_named_by_their_places(tmp_path):
+    (tmp_path / "targets.csv").write_text("name,ra,dec\n,10.5,-3\n,11,4.25\n")
+    targets = read_targets([tmp_path / "targets.csv"], Table(), None)
+    assert [target.name for target in targets] == ["10.5000,-3.0000", "11.0000,4.2500"]
 
 
 def test_a_target_may_be_a_skycoord(sky, found):

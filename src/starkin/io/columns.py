@@ -247,7 +247,8 @@ class Columns:
         column = self.table[name]
         data = np.asarray(column)
         data = data.astype(data.dtype.newbyteorder("="), copy=False)
-        strings = pa.array(data, mask=np.ma.getmaskarray(column), from_pandas=True).cast(pa.string())
+        is_missing = np.ma.getmaskarray(column) | (np.isnan(data) if data.dtype.kind == "f" else False)
+        strings = pa.array(data, mask=is_missing, from_pandas=True).cast(pa.string())
         return pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(strings.fill_null("")), 0, LONGEST_TEXT)
 
     def _require_all(self, name: str, text: pa.Array, are_good: pa.Array, what: str) -> None:

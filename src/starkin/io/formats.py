@@ -36,7 +36,7 @@ class Part(NamedTuple):
         return cls(name, table.colnames, len(table), lambda: table, header)
 
 
-def _parquet(file: IO[bytes], glance: bool) -> Part:
+def _parquet(file: Path | IO[bytes], glance: bool) -> Part:
     parquet = pyarrow.parquet.ParquetFile(file)
     is_enough = glance and parquet.metadata.num_rows
     return Part.of(from_arrow(pa.table(next(parquet.iter_batches(1))) if is_enough else parquet.read()))
@@ -184,7 +184,8 @@ def parts_of(file: IO[bytes], path: Path, named: Iterable[str], glance: bool) ->
     start = file.read(_START_BYTES)
     file.seek(0)
     if start.startswith(b"PAR1"):
-        return [_parquet(file, glance)]
+        # By its path unless it was gzipped, since Arrow's threads abort Python if it exits while they hold its file.
+        return [_parquet(path if isinstance(file, io.FileIO) else file, glance)]
     if start.startswith(b"SIMPLE"):
         return list(_fits(file))
     if start.startswith(b"\x93NUMPY"):

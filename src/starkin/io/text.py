@@ -1,7 +1,6 @@
 """Text tables. Arrow parses them; our part is to find the line that names the columns."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
@@ -79,8 +78,11 @@ def read_text(data: bytes, named: Iterable[str] = ()) -> Table:
     body = b"\n".join(b" ".join(row.split()) for row in rows) if separator == " " else b"\n".join(rows)
     texts = [name for name, about in declared.items() if about.get("datatype") == "string"]
     texts += [name for name, cell in zip(names, _fields(rows[0], separator)) if _LONG_CHAIN.fullmatch(cell.strip())]
+    # In Arrow's own memory: its threads may still be letting go of a Python object as Python exits, which aborts it.
+    copy = pa.BufferOutputStream()
+    copy.writelines([body, b"\n"])
     arrow = pyarrow.csv.read_csv(
-        io.BytesIO(body + b"\n"),
+        pa.BufferReader(copy.getvalue()),
         pyarrow.csv.ReadOptions(column_names=names, block_size=max(_BLOCK_BYTES, 4 * max(map(len, rows)))),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
