@@ -100,7 +100,7 @@ def test_the_workers_are_asked_for_a_gpu_and_not_the_caller(bulk, monkeypatch):
 
 def test_partitions_outlast_any_edit_but_the_readers(bulk, tmp_path, monkeypatch):
     def made(pattern):
-        starkin.search(bulk, work=tmp_path / "work", workers=1, streams=False)
+        starkin.search(bulk, work=tmp_path / "work", workers=1, streams=False, physics=False)
         return {path: path.stat().st_mtime_ns for path in (tmp_path / "work").rglob(pattern)}
 
     assert all(list(Path(starkin.__file__).parent.glob(pattern)) for pattern in store._READER)

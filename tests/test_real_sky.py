@@ -75,7 +75,7 @@ def test_two_clumps_in_motion_are_two_objects(search):
 
 def test_a_pair_of_clusters_in_an_association_is_two(search):
     catalogued = np.array([[106.6, -37.6], [109.4, -36.9]])
-    objects = search("vela_puppis.fits").objects
+    objects = search("vela_puppis.fits", streams=False, physics=False).objects
     pair = objects[np.isin(objects["known_name"], ["Collinder 135", "Alessi 36"])]
     pair.sort("ra")
     assert len(pair) == 2 and np.c_[pair["ra"], pair["dec"]] == pytest.approx(catalogued, abs=0.3)
