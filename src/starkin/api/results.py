@@ -35,7 +35,7 @@ class Result:
         """The short table that the command prints."""
         raise NotImplementedError
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         """The report's content, with its figures not yet drawn."""
         raise NotImplementedError
 

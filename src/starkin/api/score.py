@@ -62,7 +62,7 @@ class Score(Result):
             self.finds, id="", n_members="", cluster="", n_true="", homogeneity=".2f", completeness=".2f", recovered=""
         )
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.page import Layer, Page, Panel, Section
 
         layers = [Layer("points", self.finds["completeness"], self.finds["homogeneity"], "blue")]

@@ -121,7 +121,7 @@ class Found(Result):
     def journal(self) -> tuple[Table, list[str]]:
         return self.objects, [name for name in _JOURNAL if name in self.objects.colnames]
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.objects import objects_page
 
         return objects_page(self, self._sky, self._member_stars)

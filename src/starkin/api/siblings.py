@@ -53,7 +53,7 @@ class Siblings(Result):
         names = {name: ""} if name else {}
         return shown(self.siblings[:_LISTED], row="", **names, given="", log_likelihood_ratio=".1f", chance_share=".2g")
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.groups import siblings_page
 
         return siblings_page(self, self._stars, self._given)

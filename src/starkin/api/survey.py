@@ -49,7 +49,7 @@ class Survey:
     reduced: Reduced | None = None  # if it comes from spectra
 
     @classmethod
-    def of(cls, survey: Columns | Spectra, record: Record, workers: int | None = None) -> "Survey":
+    def of(cls, survey: Columns | Spectra, record: Record, workers: int | None = None) -> Survey:
         """Prepared as the record's settings ask: where, all_stars, elements and seed."""
         settings, ledger = record.settings, record.ledger
         with record.stage("prepare"):

@@ -88,7 +88,7 @@ class Tagged(Result):
             **held, shared="", known_name="",
         )  # fmt: skip
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.groups import groups_page
 
         return groups_page(self, self._stars, self._tagging, self._reduced)

@@ -127,7 +127,7 @@ class Candidate:
     has_field: bool = True  # a member list has none, and so no evidence
     is_unsupported: bool = False  # a target that the data do not bear out
     colour_odds: Array | None = None  # by which each star's colour favours membership, if the search has found that
-    parent: "Candidate | None" = None  # the object that it lies within, or the cluster whose tails a stream is
+    parent: Candidate | None = None  # the object that it lies within, or the cluster whose tails a stream is
 
     @property
     def evidence(self) -> float:

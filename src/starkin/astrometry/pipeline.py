@@ -49,7 +49,7 @@ class InMemory:
     workers: int | None
 
     @classmethod
-    def of(cls, sky: Sky, plan: Plan, workers: int | None) -> "InMemory":
+    def of(cls, sky: Sky, plan: Plan, workers: int | None) -> InMemory:
         return cls([sky, *map(sky.subset, tiers(sky.stars) if plan.method == "likelihood" else [])], workers)
 
     def map(

@@ -17,7 +17,7 @@ class Components:
     variances: Array
     total: float  # the variance of all pixels
 
-    def first(self, count: int) -> "Components":
+    def first(self, count: int) -> Components:
         return Components(self.trend, self.vectors[:count], self.variances[:count], self.total)
 
     def project(self, flux: Array, weights: Array, terms: Array) -> tuple[Array, Array]:

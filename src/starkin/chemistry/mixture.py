@@ -34,7 +34,7 @@ class Sizes:
     slope: float
 
     @classmethod
-    def of(cls, counts: Array) -> "Sizes":
+    def of(cls, counts: Array) -> Sizes:
         several, sizes = counts[counts > 1], np.arange(2, 1000) / 2
         norms = (sizes ** -_SLOPES[:, None]).sum(axis=1)
         best = np.argmax(-_SLOPES * np.log(several / 2).sum() - len(several) * np.log(norms) - 8 * (_SLOPES - 2.1) ** 2)
@@ -67,7 +67,7 @@ class Groups:
     def sizes(self) -> Array:
         return np.bincount(self.group, self.probability >= 0.5, len(self.evidence)).astype(int)
 
-    def ranked(self, misfit: float = 0) -> "Groups":
+    def ranked(self, misfit: float = 0) -> Groups:
         """In order of evidence. If chance gives `misfit` for each member, size alone earns no more than about 10."""
         evidence = self.evidence / (1 + misfit * self.sizes / 10)
         order = np.argsort(-evidence, kind="stable")
@@ -75,7 +75,7 @@ class Groups:
         rows = np.lexsort([-self.probability, group])
         return Groups(evidence[order], group[rows], self.star[rows], self.probability[rows])
 
-    def first(self, count: int) -> "Groups":
+    def first(self, count: int) -> Groups:
         rows = self.group < count
         return Groups(self.evidence[:count], self.group[rows], self.star[rows], self.probability[rows])
 
@@ -87,7 +87,7 @@ class Learned:
     space: Space
     density: Gaussians
     sizes: Sizes
-    chain: "Chain | None"  # to go on with
+    chain: Chain | None  # to go on with
     clustered: Array  # stars in sure clusters
 
 

@@ -23,7 +23,7 @@ class Ranker:
     size: int
 
     @classmethod
-    def of(cls, learned: Learned, rng: np.random.Generator) -> "Ranker":
+    def of(cls, learned: Learned, rng: np.random.Generator) -> Ranker:
         copies = int(np.clip(_MOST_STRANGERS // len(learned.space), 1, _STRANGERS + 1))
         spaces = (smoothed_survey(learned, rng).space if copy else learned.space for copy in range(copies + 1))
         models = [space.model(learned.density, rng)[0] for space in spaces]

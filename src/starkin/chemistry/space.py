@@ -52,15 +52,15 @@ class Space:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, which: Array) -> "Space":
+    def take(self, which: Array) -> Space:
         names = ("values", "quoted", "missing", "photospheres")
         return replace(self, **{name: getattr(self, name).take(which, axis=0) for name in names})
 
-    def with_values(self, values: Array) -> "Space":
+    def with_values(self, values: Array) -> Space:
         """Other stars, with the same errors and gaps."""
         return replace(self, values=fill_missing(np.where(self.missing, np.nan, values))[0])
 
-    def only(self, dimensions: Array) -> "Space":
+    def only(self, dimensions: Array) -> Space:
         scatter = self.scatter
         scatter = replace(
             scatter, typical=scatter.typical[dimensions], correlation=scatter.correlation[dimensions][:, dimensions]

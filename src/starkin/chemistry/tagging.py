@@ -32,7 +32,7 @@ class Tagging:
     chance_scores: list[Array]  # of each rerun
     twin: Twin | None = None
 
-    def first(self, count: int) -> "Tagging":
+    def first(self, count: int) -> Tagging:
         return replace(self, groups=self.groups.first(count), log_expected_false=self.log_expected_false[:count])
 
 

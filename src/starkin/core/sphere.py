@@ -1,7 +1,5 @@
 """Directions on the sky, and flat maps of a patch of it. Angles are in degrees."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from starkin.core.arrays import Array
@@ -17,7 +15,7 @@ GALACTIC = np.array(
 )
 # The Sun in those axes, from the Galactic centre: kpc and km/s (GRAVITY Collaboration 2018; Drimmel & Poggio 2018).
 SUN, SUN_VELOCITY = np.array([-8.122, 0, 0.021]), np.array([12.9, 245.6, 7.78])
-Angle: TypeAlias = Array | float
+type Angle = Array | float
 
 
 def direction(ra: Angle, dec: Angle) -> Array:

@@ -67,7 +67,7 @@ class Forecast(Result):
             recovered_high="",
         )
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.page import Page, Section
 
         clusters = (

@@ -64,7 +64,7 @@ class Injected(Result):
         members, chance = self._curve()
         return shown(Table({"members": members, "chance": chance}), members="", chance=".2f")
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.page import SERIES, Layer, Page, Panel, Section
 
         views = [[Layer("line", *self._curve(), "black"), Layer("points", *self._curve(), "black")]]

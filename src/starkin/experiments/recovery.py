@@ -25,7 +25,7 @@ class Trial:
     seed: int
 
     @classmethod
-    def of(cls, design: Design, errors: dict[str, float], seed: int) -> "Trial":
+    def of(cls, design: Design, errors: dict[str, float], seed: int) -> Trial:
         rng = np.random.default_rng(seed)
         population = draw_population(design, Giants.built_in(), rng)
         spreads = np.array(list(errors.values()))

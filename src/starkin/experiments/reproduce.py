@@ -61,7 +61,7 @@ class Reproduction(Result):
     def overview(self) -> Table:
         return shown(self.comparison, quantity="", published="", ours=".6g", scatter=".3g", default_tagger=".2f")
 
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from starkin.report.gokcen import gokcen_sections
         from starkin.report.page import Page, Section
         from starkin.report.price_jones import price_jones_sections

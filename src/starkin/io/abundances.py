@@ -52,10 +52,10 @@ class Abundances:
     def __len__(self) -> int:
         return len(self.row)
 
-    def take(self, which: Array) -> "Abundances":
+    def take(self, which: Array) -> Abundances:
         return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)[1:]})
 
-    def only(self, elements: Sequence[str]) -> "Abundances":
+    def only(self, elements: Sequence[str]) -> Abundances:
         at = [self.elements.index(element) for element in elements]
         return replace(self, elements=tuple(elements), values=self.values[:, at], errors=self.errors[:, at])
 

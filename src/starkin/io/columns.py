@@ -43,7 +43,7 @@ class Columns:
     notes: list[str] = field(default_factory=list)  # of what was left out, or not taken at face value
 
     @classmethod
-    def of(cls, table: Table, source: Source, column: Mapping[str, str] | None = None, role: str = "") -> "Columns":
+    def of(cls, table: Table, source: Source, column: Mapping[str, str] | None = None, role: str = "") -> Columns:
         """`column` is as the user gave it. The pairs that name one of this table's columns apply."""
         has = {plain(name) for name in table.colnames}
         renamed = {ours: theirs for ours, theirs in renames_for(column, role).items() if plain(theirs) in has}
@@ -53,7 +53,7 @@ class Columns:
     @classmethod
     def read_each(
         cls, sources: Sequence[Source], column: Mapping[str, str] | None = None, role: str = "", glance: bool = False
-    ) -> list["Columns"]:
+    ) -> list[Columns]:
         """Each pair of `column` must name a column of at least one table."""
         named = list(renames_for(column, role).values())
         tables = [cls.of(read_table(source, named, glance), source, column, role) for source in sources]
@@ -63,13 +63,13 @@ class Columns:
     @classmethod
     def read(
         cls, source: Source, column: Mapping[str, str] | None = None, role: str = "", glance: bool = False
-    ) -> "Columns":
+    ) -> Columns:
         return cls.read_each([source], column, role, glance)[0]
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def every(self, step: int) -> "Columns":
+    def every(self, step: int) -> Columns:
         """A sample of the rows."""
         return replace(self, table=self.table[::step], notes=[])
 

@@ -6,14 +6,13 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 
 from starkin.core.errors import InputError
 
 log = logging.getLogger("starkin")
-Result = TypeVar("Result")
 
 PAUSES = (2.0, 8.0, 30.0, 120.0)  # seconds between tries
 TIMEOUT = 120  # seconds of silence
@@ -34,7 +33,7 @@ class Spoiled(Exception):
     """A reply came to its end, and is not what was asked for."""
 
 
-def patiently(attempt: Callable[[], Result], what: str, progress: Callable[[], int] = lambda: 0) -> Result:
+def patiently[Result](attempt: Callable[[], Result], what: str, progress: Callable[[], int] = lambda: 0) -> Result:
     """Try again after longer and longer pauses. They start afresh whenever `progress` reaches a new height."""
     failures, furthest = 0, progress()
     while True:

@@ -32,7 +32,7 @@ class Part(NamedTuple):
     header: str = ""  # what the file says of it besides
 
     @classmethod
-    def of(cls, table: Table, name: str = "", header: str = "") -> "Part":
+    def of(cls, table: Table, name: str = "", header: str = "") -> Part:
         return cls(name, table.colnames, len(table), lambda: table, header)
 
 

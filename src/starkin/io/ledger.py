@@ -32,7 +32,7 @@ class Ledger:
         self.releases.add(key)
         self.floors = Floors(*map(max, self.floors, floors))
 
-    def add(self, other: "Ledger") -> None:
+    def add(self, other: Ledger) -> None:
         self.rows_read += other.rows_read
         self.dropped.update(other.dropped)
         self.note(*other.notes)

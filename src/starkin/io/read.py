@@ -108,7 +108,7 @@ def reading(source: Source) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # archives break many small rules of FITS and VOTable
             yield
-    except (MemoryError, InputError):
+    except MemoryError, InputError:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300].rstrip(".")

@@ -18,7 +18,7 @@ class Region:
     numbers: tuple[float, ...]
 
     @classmethod
-    def of(cls, given: str | Sequence[float]) -> "Region":
+    def of(cls, given: str | Sequence[float]) -> Region:
         message = (
             f"The region {given!r} must be RA,DEC,RADIUS or RA1,RA2,DEC1,DEC2 "
             "or RA,DEC of 3 or more corners, in degrees."

@@ -1,7 +1,5 @@
 """Gaia-like tables to checked astrometry."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from starkin.core.arrays import Array
@@ -26,7 +24,7 @@ STAR = np.dtype(
     + [("errors_guessed", "i1"), ("gaia_bands", "i1")]  # 1 or 0; the second says that mag and color are G and BP - RP
     + [(name, "f4") for name in (*KINEMATICS, *BIASES, *ERRORS, *CORRELATIONS, *_OPTIONAL)]
 )
-Stars: TypeAlias = Array
+type Stars = Array
 _QUALITY = ("ruwe", "fidelity", "visibility_periods_used", "ipd_frac_multi_peak")
 _FOR_ZERO_POINT = ("nu_eff_used_in_astrometry", "pseudocolour", "tentative_parallax_bias")
 _BANDS = ("phot_bp_mean_mag", "phot_rp_mean_mag")

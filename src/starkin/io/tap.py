@@ -117,7 +117,7 @@ def ask(service: str, query: str, most_rows: int, folder: Path) -> Table:
         job = address.read_text()
         try:
             download(_result_of(job), reply, check=lambda path: read_table(path, may_be_empty=True), what=_WHAT.lower())
-        except (Refused, KeyboardInterrupt):
+        except Refused, KeyboardInterrupt:
             _delete(job, address)
             raise
         _delete(job, address)

@@ -31,7 +31,7 @@ class SpectralModel:
     offsets: dict[str, float]
 
     @classmethod
-    def compose(cls, quadratic: Array, windows: dict[str, Array]) -> "SpectralModel":
+    def compose(cls, quadratic: Array, windows: dict[str, Array]) -> SpectralModel:
         """In its windows, an element that departs from iron (or from alpha) acts as a change of metallicity would.
 
         Windows are fitting weights of any scale. Each is scaled to peak at 1, where a line is the element's alone.
@@ -47,7 +47,7 @@ class SpectralModel:
         return cls(terms, np.array(rows), OFFSETS)
 
     @classmethod
-    def built_in(cls) -> "SpectralModel":
+    def built_in(cls) -> SpectralModel:
         lines = line_list()
         profiles = line_profiles(np.array(lines["pixel"]), np.array(lines["width"]))
         quadratic = np.array(lines["sensitivities"]).T @ profiles
@@ -55,7 +55,7 @@ class SpectralModel:
         return cls.compose(quadratic, element_windows())
 
     @classmethod
-    def load(cls, path: Path) -> "SpectralModel":
+    def load(cls, path: Path) -> SpectralModel:
         """From an .npz file with `terms` and `coefficients`, and optionally `labels` with their `offsets`."""
         with reading(path), np.load(path) as file:
             offsets = dict(zip(file.get("labels", []), file.get("offsets", []), strict=True))
@@ -121,7 +121,7 @@ class MockSpectra:
     seed: int
 
     @classmethod
-    def of(cls, population: Population, model: SpectralModel, noise: float, masked: float, seed: int) -> "MockSpectra":
+    def of(cls, population: Population, model: SpectralModel, noise: float, masked: float, seed: int) -> MockSpectra:
         require(
             0 <= noise <= 0.3 and 0 <= masked <= 0.7,
             "--noise must be between 0 and 0.3, and --masked between 0 and 0.7.",

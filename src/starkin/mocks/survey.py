@@ -107,13 +107,13 @@ class Giants:
     rows: Array | None = None
 
     @classmethod
-    def built_in(cls) -> "Giants":
+    def built_in(cls) -> Giants:
         record = json.loads((files("starkin.mocks") / "giants.json").read_text())
         model = Gaussians(*(np.array(record[name]) for name in ("weights", "means", "covariances")))
         return cls(tuple(record["columns"][2:]), model)
 
     @classmethod
-    def of(cls, stars: Abundances, rng: np.random.Generator) -> "Giants":
+    def of(cls, stars: Abundances, rng: np.random.Generator) -> Giants:
         """From a user's stars. A table without Teff and log g gets those of the built-in giants."""
         stars = stars.only([name for name, has in zip(stars.elements, np.isfinite(stars.values).mean(0)) if has > 0.8])
         rows = np.c_[stars.teff, stars.logg, stars.values]

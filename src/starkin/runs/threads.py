@@ -6,21 +6,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from starkin.core.errors import require
 
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 log = logging.getLogger("starkin")
 
 
 def count_workers(workers: int | None) -> int:
     require(workers is None or workers > 0, "--workers must be 1 or more.")
-    return workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return workers or os.process_cpu_count() or 1
 
 
-def with_progress(results: Iterable[Result], total: int, doing: str) -> Iterator[Result]:
+def with_progress[Result](results: Iterable[Result], total: int, doing: str) -> Iterator[Result]:
     """Pass results through. Work that takes over two seconds says how far it is, less often as it goes on."""
     start = said = time.monotonic()
     for done, result in enumerate(results, 1):
@@ -31,7 +28,7 @@ def with_progress(results: Iterable[Result], total: int, doing: str) -> Iterator
         yield result
 
 
-def stream_threads(
+def stream_threads[Part, Result](
     function: Callable[[Part], Result], parts: Sequence[Part], workers: int | None, doing: str = "", ahead: int = 2
 ) -> Iterator[Result]:
     """Results in the order of the parts, with at most `ahead` per thread waiting. The kernels release the GIL."""
@@ -52,7 +49,7 @@ def stream_threads(
     return with_progress(results() if threads > 1 else map(function, parts), len(parts), doing)
 
 
-def map_threads(
+def map_threads[Part, Result](
     function: Callable[[Part], Result], parts: Sequence[Part], workers: int | None, doing: str = ""
 ) -> list[Result]:
     return list(stream_threads(function, parts, workers, doing, len(parts)))

@@ -35,7 +35,7 @@ class Bodies:
     are_wide: Array  # as an association or a galaxy is
 
     @classmethod
-    def of(cls, bodies: Sequence[Body]) -> "Bodies":
+    def of(cls, bodies: Sequence[Body]) -> Bodies:
         scatters = [
             (_CORE * one.radius_deg, np.hypot(one.dispersion, one.motion_blur), np.hypot(one.depth, one.parallax_blur))
             for one in bodies
@@ -48,10 +48,10 @@ class Bodies:
             np.array([one.is_sheet or one.is_wider_than(WIDE_PC) for one in bodies], bool),
         )
 
-    def __getitem__(self, rows: Array | list[int]) -> "Bodies":
+    def __getitem__(self, rows: Array | list[int]) -> Bodies:
         return Bodies(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def _offsets(self, one: "Bodies") -> Array:
+    def _offsets(self, one: Bodies) -> Array:
         """(n, 3): how far each is from the one, on the sky, in motion and in parallax."""
         middle = self.centres + one.centres
         middle /= np.linalg.norm(middle, axis=1, keepdims=True) + 1e-30
@@ -64,7 +64,7 @@ class Bodies:
         parallax = np.nan_to_num(self.parallaxes - one.parallaxes)
         return np.column_stack([sphere.separation(self.centres, one.centres), motion, parallax])
 
-    def distances(self, one: "Bodies") -> Array:
+    def distances(self, one: Bodies) -> Array:
         """D² = Σ offset² / (scatter · the one's scatter), over the sky, motion and parallax.
 
         The offset in parallax has the weight 1 - (1 - PARALLAX_WEIGHT) exp(-(offset on the sky / IN_LINE)² / 2).
@@ -78,7 +78,7 @@ class Bodies:
         sizes = np.log(self.scatters / one.scatters)[:, :2] / SIZE_TOLERANCE
         return np.linalg.norm(np.c_[offsets, sizes * (self.are_wide | one.are_wide)[:, None]], axis=1)
 
-    def distances_within(self, one: "Bodies") -> Array:
+    def distances_within(self, one: Bodies) -> Array:
         """The same in units of the larger scatter, which is small for a cluster anywhere in its association."""
         return np.linalg.norm(self._offsets(one) / np.maximum(self.scatters, one.scatters), axis=1)
 

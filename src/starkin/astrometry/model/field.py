@@ -113,7 +113,7 @@ class Field:
         heights = (1 + chi2 / m.FREEDOM) ** (-(m.FREEDOM + 3) / 2) / np.sqrt(np.linalg.det(2 * np.pi * summed))
         return float(shares @ heights) + 1e-300
 
-    def with_term(self, mean: Array, excess: Array, by_class: Array, by_node: Array) -> "Field":
+    def with_term(self, mean: Array, excess: Array, by_class: Array, by_node: Array) -> Field:
         """The same field with one more free term."""
         shares = np.column_stack([by_class, self.by_class])
         return Field(

@@ -58,7 +58,7 @@ class Observed:
     window: Array  # (n, 2, 3): the least and greatest kinematics with which each star would be in the data
 
     @classmethod
-    def of(cls, data: Array) -> "Observed":
+    def of(cls, data: Array) -> Observed:
         """From the kernels' matrix of stars."""
         rows = data.T.astype(float)
         return cls(

@@ -16,7 +16,7 @@ class Measured(NamedTuple):
     limit: float = np.nan  # in place of a value that is only bounded
 
     @classmethod
-    def of(cls, draws: Array) -> "Measured":
+    def of(cls, draws: Array) -> Measured:
         """The median of a posterior's draws, and half the width of its central 68%."""
         low, middle, high = np.quantile(draws, ONE_SIGMA)
         return cls(float(middle), float(high - low) / 2)
@@ -25,15 +25,15 @@ class Measured(NamedTuple):
     def is_known(self) -> bool:
         return bool(np.isfinite(self.value))
 
-    def with_floor(self, floor: float) -> "Measured":
+    def with_floor(self, floor: float) -> Measured:
         return Measured(self.value, float(np.hypot(self.error, floor)))
 
-    def times(self, other: "Measured") -> "Measured":
+    def times(self, other: Measured) -> Measured:
         """The product with an independent value. A limit scales with that value."""
         error = float(np.hypot(self.error * other.value, self.value * other.error))
         return Measured(self.value * other.value, error, self.limit * other.value)
 
-    def scaled(self, factor: float) -> "Measured":
+    def scaled(self, factor: float) -> Measured:
         return self.times(Measured(factor, 0))
 
 

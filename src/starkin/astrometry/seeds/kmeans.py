@@ -38,7 +38,7 @@ class Cells:
     counts: Array
 
     @classmethod
-    def of(cls, chunks: list[Array], rngs: list[np.random.Generator], device: Device = CPU) -> list[list["Cells"]]:
+    def of(cls, chunks: list[Array], rngs: list[np.random.Generator], device: Device = CPU) -> list[list[Cells]]:
         """Both passes over each chunk from `on_map`. A small chunk gets fewer cells of the same size, down to a sixth
         of them.
         """

@@ -64,7 +64,7 @@ class Sky:
     starts: Array  # where each one's stars begin, and where the last one's end
 
     @classmethod
-    def of(cls, stars: Stars, pixels: Array) -> "Sky":
+    def of(cls, stars: Stars, pixels: Array) -> Sky:
         """From the results of `sort_stars`."""
         starts = np.flatnonzero(np.diff(pixels, prepend=-1))
         return cls(stars, pixels[starts], np.r_[starts, len(pixels)])
@@ -72,7 +72,7 @@ class Sky:
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def subset(self, kept: Array) -> "Sky":
+    def subset(self, kept: Array) -> Sky:
         return Sky.of(self.stars.compress(kept), np.repeat(self.pixels, np.diff(self.starts))[kept])
 
     def counts(self, pixels: Array, order: int) -> Array:

@@ -54,7 +54,7 @@ class Patch:
     real: Array  # False for padding
 
     @classmethod
-    def of(cls, stars: Stars, frame: Array) -> "Patch":
+    def of(cls, stars: Stars, frame: Array) -> Patch:
         """`frame` is the map's axes, or just its centre if north is to be up."""
         if frame.ndim == 1:
             frame = sphere.axes(*sphere.ra_dec(frame))

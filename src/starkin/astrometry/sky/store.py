@@ -59,7 +59,7 @@ def _discard_damaged(folder: Path) -> None:
     for path in folder.glob("*.npy"):
         try:
             np.load(path, "r")
-        except (ValueError, EOFError, TokenError):
+        except ValueError, EOFError, TokenError:
             log.info(f"{path} is damaged, and will be made again.")
             for stale in path, folder / f"{path.name.partition('.')[0]}.done", folder / "whole":
                 stale.unlink(missing_ok=True)
@@ -214,7 +214,7 @@ class OnDisk:
     @classmethod
     def of(
         cls, slot: Path, paths: Sequence[Path], selection: Selection, settings: Any, cluster: Cluster, ledger: Ledger
-    ) -> "OnDisk":
+    ) -> OnDisk:
         """Partition the files in `slot`, unless that was done for these same files. What is out of date is deleted."""
         pieces, errors = _list_pieces(paths, ledger)
         folder = slot / f"sky-{key_of(pieces, list(map(str, errors)), code_key(*_READER))}"

@@ -32,7 +32,7 @@ class Mixture(NamedTuple):
         chi2 = (((points[:, None] - means) / widths) ** 2).sum(axis=2)
         return np.exp(-chi2 / 2) / np.prod(np.sqrt(2 * np.pi) * widths, axis=1)
 
-    def narrowed_to(self, target: Target) -> "Mixture":
+    def narrowed_to(self, target: Target) -> Mixture:
         """With the target's own motion and parallax, where it has them."""
         parallax = np.fmax(target.parallax, 0)
         in_motion = np.hypot(_GIVEN_MOTION[0], _GIVEN_MOTION[1] / sphere.KM_S * parallax)

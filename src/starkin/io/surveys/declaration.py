@@ -44,7 +44,7 @@ class ZeroPoint(NamedTuple):
     note: str
 
 
-def no_zero_point(columns: "Columns", stars: Array) -> ZeroPoint:
+def no_zero_point(columns: Columns, stars: Array) -> ZeroPoint:
     return ZeroPoint(np.zeros(len(stars)), 0.0, "")
 
 
@@ -59,7 +59,7 @@ class Release:
     floors: Floors
     errors: tuple[float, float, float]  # in pmra, pmdec and parallax, over DR3's error in parallax at that magnitude
     corrections: str  # in words, for the manual
-    zero_point: Callable[["Columns", Array], ZeroPoint] = no_zero_point
+    zero_point: Callable[[Columns, Array], ZeroPoint] = no_zero_point
     spin: Callable[[Array], Array] = no_spin  # the bias (2, stars) of the motions, mas/yr
 
     # How a file shows that it is of this release

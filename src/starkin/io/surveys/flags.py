@@ -14,11 +14,11 @@ _FALSE = ("", "0", "0.0", "false", "nan", "-")
 
 
 class Test(Protocol):
-    def is_bad(self, columns: "Columns", name: str) -> Array: ...
+    def is_bad(self, columns: Columns, name: str) -> Array: ...
 
 
 class ElementFlag(Protocol):
-    def is_bad_value(self, columns: "Columns", element: str, own_flag: str | None) -> Array:
+    def is_bad_value(self, columns: Columns, element: str, own_flag: str | None) -> Array:
         """`own_flag` is the column of flags that is named after the element's, if there is one."""
 
 
@@ -29,7 +29,7 @@ class Flag:
     names: str
     test: Test
 
-    def is_bad(self, columns: "Columns") -> Array:
+    def is_bad(self, columns: Columns) -> Array:
         name = columns.find(*self.names.split())
         return self.test.is_bad(columns, name) if name else np.zeros(len(columns), bool)
 
@@ -38,10 +38,10 @@ class Flag:
 
 
 class _OfOwnColumn:
-    def is_bad(self, columns: "Columns", name: str) -> Array:
+    def is_bad(self, columns: Columns, name: str) -> Array:
         raise NotImplementedError
 
-    def is_bad_value(self, columns: "Columns", element: str, own_flag: str | None) -> Array:
+    def is_bad_value(self, columns: Columns, element: str, own_flag: str | None) -> Array:
         return self.is_bad(columns, own_flag) if own_flag else np.zeros(len(columns), bool)
 
 
@@ -49,7 +49,7 @@ class _OfOwnColumn:
 class NotZero(_OfOwnColumn):
     """Journals' tables flag with letters and signs, so any text counts."""
 
-    def is_bad(self, columns: "Columns", name: str) -> Array:
+    def is_bad(self, columns: Columns, name: str) -> Array:
         if columns.table[name].dtype.kind in "biuf":
             return columns.numbers(name) > 0
         return ~np.isin(np.strings.lower(columns.text(name)), _FALSE)
@@ -65,7 +65,7 @@ class Bits(_OfOwnColumn):
     bits: tuple[int, ...]
     others: bool = False
 
-    def is_bad(self, columns: "Columns", name: str) -> Array:
+    def is_bad(self, columns: Columns, name: str) -> Array:
         exact = columns.integers(name)  # as a float, a 64-bit mask would lose its low bits
         values = np.nan_to_num(columns.numbers(name)) if exact is None else exact.filled(0)
         mask = sum(1 << bit for bit in self.bits)
@@ -77,7 +77,7 @@ class Bits(_OfOwnColumn):
 
 @dataclass(frozen=True)
 class IsZero(_OfOwnColumn):
-    def is_bad(self, columns: "Columns", name: str) -> Array:
+    def is_bad(self, columns: Columns, name: str) -> Array:
         return columns.numbers(name) == 0
 
     def __str__(self) -> str:
@@ -88,7 +88,7 @@ class IsZero(_OfOwnColumn):
 class Says(_OfOwnColumn):
     word: str
 
-    def is_bad(self, columns: "Columns", name: str) -> Array:
+    def is_bad(self, columns: Columns, name: str) -> Array:
         return np.strings.find(np.strings.lower(columns.text(name)), self.word.lower()) >= 0
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 QUASAR_PARALLAX = -0.029  # mas
 
 
-def zero_point(columns: "Columns", stars: Array) -> ZeroPoint:
+def zero_point(columns: Columns, stars: Array) -> ZeroPoint:
     note = f"Parallaxes were raised by {-QUASAR_PARALLAX} mas for DR2's zero point (Lindegren et al. 2018)."
     return ZeroPoint(np.full(len(stars), QUASAR_PARALLAX), 0.0, note)
 

@@ -51,7 +51,7 @@ def _wavenumber_for(colour: Array) -> Array:
     return 1.76 - 1.61 / np.pi * np.arctan(0.531 * colour)
 
 
-def zero_point(columns: "Columns", stars: Array) -> ZeroPoint:
+def zero_point(columns: Columns, stars: Array) -> ZeroPoint:
     """By the recipe of Lindegren et al. (2021). What a star lacks for it is estimated, or taken to be typical."""
     from zero_point import zpt
 

@@ -15,7 +15,7 @@ _BIAS = "tentative_parallax_bias"
 _UNKNOWN_BIAS = 0.03  # mas; as large as that of the earlier releases
 
 
-def zero_point(columns: "Columns", stars: Array) -> ZeroPoint:
+def zero_point(columns: Columns, stars: Array) -> ZeroPoint:
     bias = columns.numbers(_BIAS)
     if np.isfinite(bias).any():
         return ZeroPoint(np.nan_to_num(bias), 0.0, f"{_BIAS} was subtracted from the parallaxes.")

@@ -19,7 +19,7 @@ _SPECIES = ("n", "mg", "si", "s", "ca", "ti", "cr", "fe", "fe2", "ni", "zr", "ce
 _USABLE_VALUE = (1, 1)
 
 
-def _digits(columns: "Columns", name: str) -> Array:
+def _digits(columns: Columns, name: str) -> Array:
     """(stars, 41). A reader that took the chain for a number has dropped its leading zeros, or its last digits."""
     if columns.table[name].dtype.kind == "f" and np.isfinite(columns.table[name]).any():
         raise columns.refusal(f"column {name} was saved as a number, and has lost digits. Save it as text.")
@@ -28,7 +28,7 @@ def _digits(columns: "Columns", name: str) -> Array:
 
 
 class _BelowMediumQuality:
-    def is_bad(self, columns: "Columns", name: str) -> Array:
+    def is_bad(self, columns: Columns, name: str) -> Array:
         return (_digits(columns, name)[:, : len(_MEDIUM_QUALITY)] > _MEDIUM_QUALITY).any(axis=1)
 
     def __str__(self) -> str:
@@ -36,7 +36,7 @@ class _BelowMediumQuality:
 
 
 class _LimitOrUncertain:
-    def is_bad_value(self, columns: "Columns", element: str, own_flag: str | None) -> Array:
+    def is_bad_value(self, columns: Columns, element: str, own_flag: str | None) -> Array:
         name = columns.find(_CHAIN)
         if not name or element not in _SPECIES:
             return np.zeros(len(columns), bool)
