@@ -22,21 +22,21 @@ MOST_SECONDS = 90  # or else after this long
 POPULATION = 100
 
 folder, members, modulus = sys.argv[1], pd.read_csv(sys.argv[2]), float(sys.argv[3])
-isochrones = asteca.isochrones(
-    model="PARSEC", isochs_path=folder, magnitude="Gmag", color=("G_BPmag", "G_RPmag"), magnitude_effl=6390.7,
+isochrones = asteca.Isochrones(
+    model="PARSEC", isochs_path=folder, mag="Gmag", color=("G_BPmag", "G_RPmag"), magnitude_effl=6390.7,
     color_effl=(5182.58, 7825.08),
 )  # fmt: skip
-synthetic = asteca.synthetic(isochrones, seed=1)
-cluster = asteca.cluster(obs_df=members, magnitude="mag", e_mag="mag_error", color="color", e_color="color_error")
+synthetic = asteca.Synthetic(isochrones, seed=1)
+cluster = asteca.Cluster(**{name: members[name].to_numpy() for name in ("mag", "e_mag", "color", "e_color")})
 
 start = time.perf_counter()
-synthetic.calibrate(cluster, {"alpha": 0.09, "beta": 0.94, "Rv": 3.1, "DR": 0.0})
-likelihood = asteca.likelihood(cluster)
+synthetic.calibrate(cluster)
+likelihood = asteca.Likelihood(cluster)
 ranges = {"met": (0.006, 0.027), "loga": (6.6, 10.0), "Av": (0, 4), "dm": (modulus - 0.3, modulus + 0.3)}
 fit = pyabc.ABCSMC(
     lambda parameters: {"stars": synthetic.generate(parameters)},
     pyabc.Distribution({name: pyabc.RV("uniform", low, high - low) for name, (low, high) in ranges.items()}),
-    lambda made, _: 1 - likelihood.get(made["stars"]) / likelihood.max_lkl if made["stars"].size else 1e9,
+    lambda made, _: likelihood.get(made["stars"]) if made["stars"].size else 1e9,
     population_size=POPULATION,
     sampler=pyabc.SingleCoreSampler(),
 )

@@ -179,12 +179,10 @@ def nowhere():
 def asteca_seconds(found, folder):
     members = found.members[(found.members["object_id"] == 0) & (found.members["probability"] >= 0.5)]
     stars = members["phot_g_mean_mag", "bp_rp"].to_pandas().set_axis(["mag", "color"], axis=1).dropna()
-    stars.assign(mag_error=0.003, color_error=0.005 + 0.02 * 10 ** (0.35 * (stars["mag"] - 18))).to_csv(
-        folder / "stars.csv"
-    )
+    stars.assign(e_mag=0.003, e_color=0.005 + 0.02 * 10 ** (0.35 * (stars["mag"] - 18))).to_csv(folder / "stars.csv")
     modulus = 10 - 5 * np.log10(found.objects["parallax"][0])
     # pyABC records the commit through GitPython, whose later versions refuse most installed Gits.
-    python = "uv run --quiet --isolated --no-project --with asteca==0.5.8,pyabc,gitpython==3.1.44 python".split()
+    python = "uv run --quiet --isolated --no-project --with asteca==0.7.0,pyabc,gitpython==3.1.44 python".split()
     script = Path(__file__).resolve().with_name("asteca_fit.py")
     command = [*python, script, folder / "isochrones", folder / "stars.csv", str(modulus)]
     printed = subprocess.check_output(command, cwd=folder, env=os.environ | {"ABC_LOG_LEVEL": "ERROR"})
