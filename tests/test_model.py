@@ -66,6 +66,14 @@ def test_parameters_are_in_the_kernels_order():
     assert [getattr(p, name.upper()) for name in Parameters._fields] == list(range(p.COUNT))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_streams_share_in_the_window_is_the_plain_one(scene, seed):
+    rng, stars = np.random.default_rng(seed), Observed.of(scene.patch.data)
+    mean = np.r_[rng.uniform(-8, 8, 2), rng.uniform(0.3, 1.2)].astype(np.float32)
+    expected = plain.share_in_window(stars, np.tile(mean, (len(stars.errors), 1)), stars.errors)
+    assert m.window_shares(scene.patch.data, mean) == pytest.approx(expected, rel=2e-3)
+
+
 def test_student_is_scipys():
     covariance, offset = np.array([[2, 0.5, 0.1], [0.5, 1, 0], [0.1, 0, 0.3]]), np.array([1.0, -2, 0.5])
     expected = multivariate_t(np.zeros(3), covariance, m.FREEDOM).pdf(offset)

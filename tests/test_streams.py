@@ -85,6 +85,7 @@ def test_a_track_that_crosses_at_an_angle_leaves_no_steps_behind():
 
 
 def test_gd1(data):
-    for name, length in ("gd1.csv.gz", 35), ("gd1_strip.csv.gz", 8):
+    """The first file is cut tightly in motion, and the stream runs askew to the axes of that cut."""
+    for name, length in ("gd1.csv.gz", 42), ("gd1_strip.csv.gz", 8):
         (row,) = starkin.search(data / "gaia/fields" / name, known=data / "gaia/catalogues/galstreams").objects
         assert (row["kind"], row["known_name"]) == ("stream", "GD-1") and row["length_deg"] >= length

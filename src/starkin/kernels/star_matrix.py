@@ -190,6 +190,18 @@ def gather(data: Array, columns: Array) -> Array:
 
 
 @kernel
+def window_shares(data: Array, mean: Array) -> Array:
+    """Of a cold population with this motion and parallax, the share that the window lets in at each star's errors."""
+    shares = np.empty(data.shape[1], np.float32)
+    for i in range(0, data.shape[1], SINGLES):
+        (u, v, p), covariance = kinematics(data, i)
+        offset = u - mean[0], v - mean[1], (p - mean[2]) * load(data, (HAS_PARALLAX, i))
+        _, _, pull, inverse = mismatch(offset, covariance)
+        store(shares, (i,), 1 / in_window(data, i, offset, covariance, pull, inverse)[0])
+    return shares
+
+
+@kernel
 def odds_about(data: Array, means: Array, dispersion2: float, error_scale2: float) -> Array:
     """Each star's density about a mean of its own (3, stars), over the background's."""
     odds = np.empty(data.shape[1], np.float32)

@@ -17,7 +17,7 @@ _PATIENCE, _MOST_STEPS = 4, 60  # a gap of three steps is crossed
 def follow(holes: Array, skies: list[Sky], piece: Piece) -> tuple[list[Step], float]:
     """The steps of the track in order, and the evidence of those that the seed did not choose."""
     start = deepcopy(piece.start)
-    if (stretch := stretch_at(skies[0], start.frame, holes, start.width)) is None:
+    if (stretch := stretch_at(skies[0], holes, start)) is None:
         return [], 0
     seed = start.begin(stretch[1])
     sides, total = [], 0.0
@@ -28,7 +28,7 @@ def follow(holes: Array, skies: list[Sky], piece: Piece) -> tuple[list[Step], fl
             and gained[-1] > gained[best] - 2.5 - min(piece.score + total + gained[best], 20) / 4
         ):
             tracker.predict(sign * STEP_DEG)
-            if (stretch := stretch_at(skies[0], tracker.frame, holes, tracker.width)) is None:
+            if (stretch := stretch_at(skies[0], holes, tracker)) is None:
                 break
             steps.append(tracker.update(stretch[1]))
             gained.append(gained[-1] + steps[-1].evidence)

@@ -41,6 +41,11 @@ class Filter:
         self.covariance = np.diag([0.15, 0.08, 0.012, 0.2, self.pace, 0.2, self.pace, 0.06, 0.003]) ** 2
         self.share, self.width, self.dispersion, self.members = share, 0.18, 0.08, 0.0
 
+    @property
+    def kinematics(self) -> Array:
+        """The motion along and across the track, and the parallax."""
+        return self.state[_LEVELS[1:]]
+
     def turn(self, angle: float) -> None:
         turn = np.array([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
         self.frame, self.state[3:7] = turn @ self.frame, (turn[:2, :2] @ self.state[3:7].reshape(2, 2)).ravel()
@@ -116,8 +121,8 @@ class Filter:
             [along, np.cos(lift) * across - np.sin(lift) * out, np.cos(lift) * out + np.sin(lift) * across]
         )
         self.turn(np.arctan(slope))
-        self.state[:2], kinematics = 0, self.state[_LEVELS[1:]]
-        return Step(self.frame, kinematics, self.share, self.width, self.dispersion, evidence)
+        self.state[:2] = 0
+        return Step(self.frame, self.kinematics, self.share, self.width, self.dispersion, evidence)
 
     def begin(self, everyone: Array) -> Step:
         """The first update, made once more to learn the density and width, which were only guesses."""

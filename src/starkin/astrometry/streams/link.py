@@ -113,7 +113,7 @@ def link_streams(pieces: Sequence[Piece], follow_all: Callable[[list[Piece]], li
 
 
 def stream_of(holes: Array, skies: list[Sky], track: Track) -> Candidate | None:
-    read = [(step, stars) for step in track[0] if (stars := stretch_at(skies[0], step.frame, holes, step.width))]
+    read = [(step, stars) for step in track[0] if (stars := stretch_at(skies[0], holes, step))]
     steps, stretches = [step for step, _ in read], [stars for _, stars in read]
     return fit_track(steps, stretches, track[1] + _SEED_CREDIT) if len(read) > 1 else None
 

@@ -9,7 +9,7 @@ from starkin.astrometry.model.field import fit_field
 from starkin.astrometry.sky.index import Sky, count, directions
 from starkin.astrometry.sky.patch import Patch
 from starkin.astrometry.sky.tiers import are_far
-from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, aside
+from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, Filter, Step, aside
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
@@ -42,8 +42,21 @@ def _outside(stars: Stars, hole: Array) -> Stars:
     return stars.compress(~within & (apart > hole["core"]))
 
 
-def stretch_at(sky: Sky, frame: Array, holes: Array, width: float) -> tuple[Stars, Array] | None:
-    """The far stars, and their columns with the field's density; nothing if the data end or are too crowded."""
+def _background(patch: Patch, kinematics: Array, width: float) -> Array:
+    """F · A at each star, so that the stream's odds are t / (F · A): its density is t / A within the window.
+
+    Cuts are made in pmra and pmdec, so both are found on a map with north up and not along the stream.
+    """
+    upright = Patch.of(patch.stars, sphere.axes(*sphere.ra_dec(patch.frame[2])))
+    beside = np.abs(patch.data[m.Y]) > aside(width)  # so that the field cannot absorb a rich stream
+    field = fit_field(upright, iterations=8, weights=beside if beside.mean() > 0.25 else None)
+    motion = upright.frame[:2] @ (kinematics[:2] @ patch.frame[:2])
+    return field.density() * m.window_shares(upright.data, np.array([*motion, kinematics[2]], np.float32))
+
+
+def stretch_at(sky: Sky, holes: Array, step: Filter | Step) -> tuple[Stars, Array] | None:
+    """The far stars, and their columns with the background's density; nothing if the data end or are too crowded."""
+    frame = step.frame
     radius = np.hypot(STEP_DEG / 2, REACH_DEG)
     if not 0 < count(sky.spans_near(frame[2], radius)) < _CROWDED:
         return None
@@ -54,8 +67,7 @@ def stretch_at(sky: Sky, frame: Array, holes: Array, width: float) -> tuple[Star
     if len(stars) < 50:
         return None
     patch = Patch.of(stars, frame)
-    beside = np.abs(patch.data[m.Y]) > aside(width)  # so that the field cannot absorb a rich stream
-    patch.data[m.DENSITY] = fit_field(patch, iterations=8, weights=beside if beside.mean() > 0.25 else None).density()
+    patch.data[m.DENSITY] = _background(patch, step.kinematics, step.width)
     inside = np.flatnonzero(
         patch.real & (np.abs(patch.data[m.X]) < STEP_DEG / 2) & (np.abs(patch.data[m.Y]) < REACH_DEG)
     )
