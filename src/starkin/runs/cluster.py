@@ -21,6 +21,8 @@ _LOCAL = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
     "distributed.worker.profile.enabled": False,
 }
+# A task may carry the stars of a rich object, which cannot be loaded on the worker as Dask's warning advises.
+_ANY_CLUSTER = {"distributed.admin.large-graph-warning-threshold": "2GB"}
 
 
 def _work(function: Callable[[Any], Any], index: int, part: Any) -> tuple[int, Any]:
@@ -51,6 +53,7 @@ class Cluster(ExitStack):
         import dask
         from distributed import Client, LocalCluster
 
+        self.enter_context(dask.config.set(_ANY_CLUSTER))
         if self.scheduler:
             try:
                 return self.enter_context(Client(self.scheduler, timeout=20, set_as_default=False))
