@@ -18,24 +18,20 @@ def timings():
     verdict("--help", f"{min(process('-m', 'starkin', '--help')[0] for _ in range(3)):.2f} s")
     for scale in 1, 10:
         with tempfile.TemporaryDirectory() as name:
-            sky, survey, out = (Path(name, file) for file in ("sky.parquet", "survey.parquet", "out"))
+            sky, survey = Path(name, "sky.parquet"), Path(name, "survey.parquet")
             steps = [
                 ("simulate", ["sky"], {"stars": 200_000 * scale, "seed": SEED}, sky),
                 ("simulate", ["survey"], {"stars": 20_000 * scale, "seed": SEED}, survey),
-                ("search", [sky], {}, Path(name, "search")),
-                ("search", [sky], {"method": "kmeans"}, Path(name, "search")),
-                (
-                    "inject",
-                    [sky],
-                    {"members": [20], "distances": [2], "radii": [3], "trials": 10},
-                    Path(name, "inject"),
-                ),
-                ("siblings", [survey], {"of": "7"}, Path(name, "siblings")),
-                ("tag", [survey], {"method": "dbscan"}, out),
-                ("tag", [survey], {}, out),
-                ("score", [out], {"truth": survey}, Path(name, "score")),
+                ("search", [sky], {}, None),
+                ("search", [sky], {"method": "kmeans"}, None),
+                ("inject", [sky], {"members": [20], "distances": [2], "radii": [3], "trials": 10}, None),
+                ("siblings", [survey], {"of": "7"}, None),
+                ("tag", [survey], {"method": "dbscan"}, None),
+                ("tag", [survey], {}, None),
+                ("score", [Path(name, "tag")], {"truth": survey}, None),
             ]
             for function, inputs, options, output in steps:
+                output = output or Path(name, function)  # no command may replace another's results
                 flags = [part for key, value in options.items() for part in (f"--{key}", np.ravel(value)[0])]
                 seconds, gigabytes = command(function, *inputs, *flags, "-o", output, "--overwrite")
                 inside = timed(lambda f=function, i=inputs, o=options: getattr(starkin, f)(*i, **o))[0]

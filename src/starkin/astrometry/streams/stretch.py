@@ -17,7 +17,10 @@ from starkin.kernels import star_matrix as m
 
 # Every star is left out within the core, and those that move like the object within the halo.
 _HOLE = np.dtype([("centre", "f8", 3), ("velocity", "f8", 3), *((name, "f8") for name in ("core", "halo", "spread"))])
-_FIELD_STARS, _CROWDED = 3000, 800_000
+_FIELD_STARS = 3000  # a step's cone is widened until it has about this many
+_CROWDED = 800_000  # stars near a step, at which a track ends
+_FIELD_ITERATIONS = 8  # fewer than for a cone, since every step fits a field of its own
+_LEAST_BESIDE = 0.25  # of the stars; with fewer beside the track, as in a narrow strip, the field is fitted to all
 
 
 def holes_of(objects: Sequence[Candidate]) -> Array:
@@ -47,9 +50,10 @@ def _background(patch: Patch, kinematics: Array, width: float) -> Array:
 
     Cuts are made in pmra and pmdec, so both are found on a map with north up and not along the stream.
     """
-    upright = Patch.of(patch.stars, sphere.axes(*sphere.ra_dec(patch.frame[2])))
+    upright = Patch.of(patch.stars, patch.frame[2])
     beside = np.abs(patch.data[m.Y]) > aside(width)  # so that the field cannot absorb a rich stream
-    field = fit_field(upright, iterations=8, weights=beside if beside.mean() > 0.25 else None)
+    weights = beside if beside.mean() > _LEAST_BESIDE else None
+    field = fit_field(upright, iterations=_FIELD_ITERATIONS, weights=weights)
     motion = upright.frame[:2] @ (kinematics[:2] @ patch.frame[:2])
     return field.density() * m.window_shares(upright.data, np.array([*motion, kinematics[2]], np.float32))
 
