@@ -12,7 +12,7 @@ from astropy.table import MaskedColumn, Table, hstack
 
 from starkin.api.astrometry import open_astrometry, require_stars
 from starkin.api.results import Result, about, catalogues_for, plural, shown
-from starkin.astrometry.candidate import LISTED, Candidate
+from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.describe import (
     describe_chunks,
     describe_isochrones,
@@ -20,6 +20,7 @@ from starkin.astrometry.describe import (
     describe_profiles,
     describe_seeds,
     describe_stars,
+    describe_tails,
     describe_tracks,
 )
 from starkin.astrometry.inference.lone import FEWEST_IN_LIST
@@ -29,6 +30,7 @@ from starkin.astrometry.physics.study import by_astrometry, study_all
 from starkin.astrometry.pipeline import search_sky
 from starkin.astrometry.plan import Plan
 from starkin.astrometry.sky.index import Sky
+from starkin.astrometry.tails.follow import with_tails
 from starkin.astrometry.targets.fit import fit_targets
 from starkin.core.discovery import significance_columns
 from starkin.core.errors import refuse_unused, require
@@ -62,6 +64,7 @@ class Found(Result):
     objects: Table
     members: Table
     comoving: Table
+    tails: Table
     tracks: Table
     isochrones: Table
     profiles: Table
@@ -223,6 +226,8 @@ def search(
         parents = parents_of([one.found for one in placed])
         listed = with_stars_shared([one.found for one in placed])
         floors, sky = record.ledger.floors, executor.skies[0]
+        with record.stage("tails"):
+            listed = with_tails(executor, listed) if physics else listed
         with record.stage("physics"):
             studied = (
                 study_all(executor, listed, floors, grid) if physics else [by_astrometry(one, floors) for one in listed]
@@ -241,12 +246,12 @@ def search(
         names, matches = identify(objects, tracks, catalogue, sky)
         objects["known_name"] = np.array(names, str)
         objects = objects[_LEADING + [name for name in objects.colnames if name not in _LEADING]]
-        ours, stars = describe_stars(listed, studied)
+        ours, stars, member = describe_stars(listed, studied)
         theirs = astrometry.rows_of(stars, ours.colnames)
         ours["file"] = np.array(astrometry.labels)[stars["file"]]
         if len(astrometry.labels) == 1:
             del ours["file"]
-        rows, member = hstack([annotated(ours), theirs]), ours["probability"] >= LISTED
+        rows = hstack([annotated(ours), theirs])
         seeds = describe_seeds(outcome.seeds, listed)
         chunks = describe_chunks(outcome.chunks, seeds)
     return Found(
@@ -254,6 +259,7 @@ def search(
         annotated(objects),
         rows[member],
         rows[~member],
+        annotated(describe_tails(listed)),
         annotated(tracks),
         annotated(describe_isochrones(studied)),
         annotated(describe_profiles(studied)),

@@ -1,6 +1,6 @@
 """What a search passes from step to step: seeds, and the objects that grow from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,16 @@ from starkin.io.stars import Stars
 from starkin.kernels.parameters import PARALLAX_SCATTER
 
 TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
+# What only some objects know of their stars. The distance and the radial velocity are a star's if it is a member.
+DETAILS = np.dtype(
+    [
+        (name, "f4")
+        for name in (
+            "tail_probability", "distance_pc", "predicted_radial_velocity", "predicted_radial_velocity_error",
+            "along_deg", "across_deg",
+        )
+    ]
+)  # fmt: skip
 MEMBER = 0.5  # the least probability of a star that counts as a member
 LISTED = 0.1  # the least probability of a listed member
 COMOVING = 0.5  # the least motion_probability of any other listed star
@@ -24,6 +34,8 @@ _CROWDED = 3.0  # members for each field star; nor is one as crowded,
 _RICH = 100  # with so many members
 _DISC_LATITUDE_DEG = 10.0  # which the far disc reaches
 _DISC_RISING = 0.4  # mas/yr across the plane, which its warp gives
+_INSIDE_CHI2 = 7.8  # which holds 95% in three dimensions
+_ALIKE_KM_S = 1.5  # by which a cluster's velocity may differ from its moving group's, besides the group's dispersion
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,25 @@ class Seed:
     chunk_id: int
     method: str
     stars: Stars
+
+
+def no_details(stars: int) -> Array:
+    return np.full(stars, np.nan, DETAILS)
+
+
+@dataclass(frozen=True)
+class InSpace:
+    """A moving group, in pc and km/s from the Sun and along the Galactic axes."""
+
+    position: Array  # the mean of its members'
+    position_errors: Array
+    velocity: Array  # at that place
+    velocity_covariance: Array
+    gradient: Array  # (3, 3): of each component of the velocity, along each axis
+    extent: Array  # (3, 3): the covariance of its members' positions
+    radius_pc: float  # that would hold half of them on the sky, from far away
+    dispersion: float  # along one axis
+    log_dispersion_error: float
 
 
 @dataclass(frozen=True)
@@ -52,6 +83,7 @@ class Body:
     fills_patch: bool = False  # it is spread evenly over the stars that it was fitted to
     parallax_cut: tuple[float, float] | None = None  # the data's, if that and not the stars would set the distance
     track: Array | None = None  # a stream's
+    space: InSpace | None = None  # a moving group's, if it was fitted in space and not on the sky
 
     @property
     def motion(self) -> Array:
@@ -90,8 +122,24 @@ class Body:
 
     def is_wider_than(self, radius_pc: float) -> bool:
         """Far objects are judged in degrees, since a galaxy is wider than any association."""
+        if self.space:
+            return self.space.radius_pc > radius_pc
         widest_deg = _GALAXY_DEG if self.is_far else np.degrees(radius_pc / 1000 * self.parallax)
         return bool(self.radius_deg > widest_deg)
+
+    def holds(self, other: Body) -> bool:
+        """Does an object on the sky lie among this moving group's members, and move across the sky as they do?"""
+        if not self.space or other.is_far or other.space or other.track is not None:
+            return False
+        distance = 1000 / other.parallax
+        outwards = sphere.GALACTIC @ other.centre
+        offset = distance * outwards - self.space.position
+        if offset @ np.linalg.solve(self.space.extent, offset) > _INSIDE_CHI2:
+            return False
+        expected = self.space.velocity + self.space.gradient @ offset
+        difference = sphere.KM_S_PC * distance * sphere.GALACTIC @ other.velocity - expected
+        across = np.linalg.norm(difference - (difference @ outwards) * outwards)
+        return bool(across < _ALIKE_KM_S + self.space.dispersion)
 
     @property
     def is_sheet(self) -> bool:
@@ -128,7 +176,21 @@ class Candidate:
     is_unsupported: bool = False  # a target that the data do not bear out
     colour_odds: Array | None = None  # by which each star's colour favours membership, if the search has found that
     parent: Candidate | None = None  # the object that it lies within, or the cluster whose tails a stream is
+    details: Array | None = None  # of each star
 
     @property
     def evidence(self) -> float:
         return min(self.astrometric_evidence + self.photometric_evidence, self.localised_evidence)
+
+    def detail(self, name: str) -> Array:
+        """One of the DETAILS, which is NaN where it is not known."""
+        return (no_details(len(self.stars)) if self.details is None else self.details)[name]
+
+    @property
+    def listed_probability(self) -> Array:
+        """A member's own, and for a star further out that of being in the object or in its tails."""
+        return self.probability + np.nan_to_num(self.detail("tail_probability")) * (self.probability < LISTED)
+
+    def with_only(self, kept: Array) -> Candidate:
+        names = "stars", "probability", "motion_probability", "colour_odds", "details"
+        return replace(self, **{name: values[kept] for name in names if (values := getattr(self, name)) is not None})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.candidate import MEMBER, TRACK, Body, Candidate, Seed
+from starkin.astrometry.candidate import DETAILS, LISTED, MEMBER, TRACK, Body, Candidate, Seed
 from starkin.astrometry.physics.measured import UNKNOWN, Measured
 from starkin.astrometry.physics.structure import PROFILE
 from starkin.astrometry.physics.study import ISOCHRONE, Physics, parallax_of
@@ -13,6 +13,7 @@ from starkin.astrometry.physics.velocities import dispersion, in_space, radial_v
 from starkin.astrometry.seeds.record import seed_owners
 from starkin.astrometry.sky.chunks import Chunk
 from starkin.astrometry.sky.index import directions
+from starkin.astrometry.tails.shells import SHELL, positions_of, shells_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.glossary import companion
@@ -42,7 +43,7 @@ def _measurements(found: Candidate, physics: Physics, recession: Measured, floor
     pc_per_deg = distance.scaled(np.radians(1))
     radius_deg = _radius_deg(found)
     by_motion = dispersion(found, floors.motion) if distance.is_known else UNKNOWN
-    return {
+    measurements = {
         **dict(zip(("ra", "dec"), map(Measured, sphere.ra_dec(body.centre), body.errors[:2]))),
         **dict(zip(("pmra", "pmdec"), motion)),
         "parallax": parallax_of(found, floors),
@@ -62,6 +63,12 @@ def _measurements(found: Candidate, physics: Physics, recession: Measured, floor
         "radial_velocity": recession,
         **dict(zip(_IN_SPACE, in_space(body.centre, distance, motion, recession))),
     }
+    if space := body.space:  # it may lie around the Sun, where what is seen on the sky tells little
+        errors = np.r_[space.position_errors, np.sqrt(np.diag(space.velocity_covariance))]
+        measurements |= dict(zip(_IN_SPACE, map(Measured, np.r_[space.position, space.velocity], errors)))
+        measurements["radius_pc"] = Measured(1, _RADIUS_ERROR / np.sqrt(body.members)).scaled(space.radius_pc)
+        measurements["dispersion_km_s"] = Measured(1, space.log_dispersion_error).scaled(space.dispersion)
+    return measurements
 
 
 def _row(found: Candidate, physics: Physics, floors: Floors) -> dict[str, object]:
@@ -116,20 +123,30 @@ def describe_tracks(objects: Sequence[Candidate]) -> Table:
     return _stacked([np.empty(0, TRACK) if one.body.track is None else one.body.track for one in objects], TRACK)
 
 
-def describe_stars(objects: Sequence[Candidate], physics: Sequence[Physics]) -> tuple[Table, Array]:
-    """A row for each star of each object, most probable first; and those stars."""
+def describe_tails(objects: Sequence[Candidate]) -> Table:
+    return _stacked([shells_of(found) for found in objects], SHELL)
+
+
+def describe_stars(objects: Sequence[Candidate], physics: Sequence[Physics]) -> tuple[Table, Array, Array]:
+    """A row for each star of each object, most probable first; those stars; and which are members, not comoving."""
     stars = np.concatenate([np.empty(0, STAR), *(found.stars for found in objects)])
     table = Table({"object_id": np.repeat(np.arange(len(objects)), [len(found.stars) for found in objects])})
     table["file"], table["row"] = stars["file"].astype(int), stars["row"]
-    for name in "probability", "motion_probability":
-        table[name] = np.concatenate([[], *(getattr(found, name) for found in objects)])
+    table["probability"] = np.concatenate([[], *(found.listed_probability for found in objects)])
+    table["motion_probability"] = np.concatenate([[], *(found.motion_probability for found in objects)])
     for name in "photometric_probability", "mass_msun", "mass_error_msun":
         values = (np.broadcast_to(getattr(own, name), len(found.stars)) for found, own in zip(objects, physics))
         table[name] = np.concatenate([[], *values])
     outliers = (radial_velocity(found).are_outliers for found in objects)
     table["velocity_outlier"] = np.concatenate([np.empty(0, bool), *outliers])
+    for name in DETAILS.names or ():
+        table[name] = np.concatenate([np.empty(0, "f4"), *(found.detail(name) for found in objects)])
+    places = np.concatenate([np.empty((0, 3)), *map(positions_of, objects)])
+    table.add_columns(list(places.T.astype("f4")), names=_IN_SPACE[:3])
+    del table["distance_pc"]
+    are_members = np.concatenate([np.empty(0, bool), *(found.probability >= LISTED for found in objects)])
     order = np.lexsort([-table["probability"], table["object_id"]])
-    return table[order], stars[order]
+    return table[order], stars[order], are_members[order]
 
 
 def describe_seeds(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Table:

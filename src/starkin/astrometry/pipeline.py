@@ -1,4 +1,7 @@
-"""A search from end to end: chunks, then a cone for each find, then streams. Only the executor differs with size."""
+"""A search from end to end: chunks, then a cone for each find, streams and moving groups.
+
+Only the executor differs with size.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +14,7 @@ from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.chunk_search import Findings, member_list, search_chunks
 from starkin.astrometry.cones import plan_cones, search_cone
 from starkin.astrometry.inference.significance import log_expected_false
+from starkin.astrometry.match.claims import Claims
 from starkin.astrometry.match.sameness import without_repeats
 from starkin.astrometry.match.sheets import join_sheets
 from starkin.astrometry.outcome import Outcome, Placed
@@ -21,15 +25,18 @@ from starkin.astrometry.sky.chunks import FAR_TIER, Chunk, plan_chunks, shifted_
 from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.sky.islands import Island, islands_of
 from starkin.astrometry.sky.tiers import tiers
+from starkin.astrometry.space.search import find_groups, is_cluster, with_groups
 from starkin.astrometry.streams.follow import follow
 from starkin.astrometry.streams.kalman import STEP_DEG
 from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
 from starkin.astrometry.streams.stretch import holes_of
+from starkin.core.discovery import BEYOND_DOUBT
 from starkin.io.healpix import pixels_at
 from starkin.runs.threads import map_threads
 
 _THINNER = 0.35  # a tier is searched if it has at most this share of the stars of the last one that was
 _SKETCHES_APART = 1.2  # nearer sketches are repeats; further ones are left for their cone to merge or part
+_BATCH = 16  # objects to a task, once there are many, to hide a scheduler's overhead
 
 
 class Executor(Protocol):
@@ -56,6 +63,19 @@ class InMemory:
         self, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str, kept: bool = True
     ) -> list[Any]:
         return map_threads(partial(function, self.skies), parts, self.workers, doing)
+
+
+def _each(function: Callable[[list[Sky], Any], Any], skies: list[Sky], batch: Sequence[Any]) -> list[Any]:
+    return [function(skies, part) for part in batch]
+
+
+def map_in_batches(
+    executor: Executor, function: Callable[[list[Sky], Any], Any], parts: Sequence[Any], doing: str
+) -> list[Any]:
+    """For quick work on each listed object. The list depends on more than the plan, so results are not kept."""
+    size = min(len(parts) // _BATCH + 1, _BATCH)
+    batches = [parts[start : start + size] for start in range(0, len(parts), size)]
+    return [one for results in executor.map(partial(_each, function), batches, doing, kept=False) for one in results]
 
 
 def _chunks_of(skies: list[Sky], plan: Plan, island: Island | None) -> list[Chunk]:
@@ -92,6 +112,14 @@ def _with_streams(executor: Executor, objects: list[Candidate], pieces: list[Pie
     return with_streams(objects, [found for found in streams if found])
 
 
+def _with_groups(executor: Executor, objects: list[Candidate]) -> list[Candidate]:
+    stars = len(executor.skies[0])
+    clusters = [found for found in objects if is_cluster(found) and not found.body.is_far]
+    sure = [found for found in clusters if log_expected_false(found, stars) < np.log(BEYOND_DOUBT)]
+    (groups,) = executor.map(find_groups, [Claims.of(sure)], "Looking for moving groups")
+    return with_groups(objects, groups, sure)
+
+
 def _placed(found: Candidate, islands: list[Island]) -> Placed:
     """A find is on the island of its likeliest star."""
     star = found.stars[np.argsort(-found.probability)[:1]]
@@ -117,6 +145,8 @@ def search_sky(executor: Executor, plan: Plan) -> Outcome:
     if plan.method == "kmeans":  # the paper's seeds are of localised populations
         objects = [found for found in objects if not found.body.fills_patch]
     objects = join_sheets(_with_streams(executor, objects, [piece for result in results for piece in result.pieces]))
+    if plan.method == "likelihood":
+        objects = _with_groups(executor, objects)
     placed = sorted((_placed(found, islands) for found in objects), key=lambda one: one.log_expected_false)
     placed = [Placed(found, field, np.nan) for field, found in enumerate(lists) if found] + placed
     return Outcome(placed, len(islands), distinct_seeds([seed for result in results for seed in result.seeds]), chunks)

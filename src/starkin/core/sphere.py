@@ -5,6 +5,7 @@ import numpy as np
 from starkin.core.arrays import Array
 
 KM_S = 4.740470  # km/s for 1 mas/yr at 1 kpc
+KM_S_PC = KM_S / 1000  # and at 1 pc
 # Rows are the Galactic axes in ICRS (Hipparcos catalogue, volume 1, section 1.5.3).
 GALACTIC = np.array(
     [
@@ -36,6 +37,11 @@ def axes(ra: Angle, dec: Angle) -> Array:
     cos_ra, sin_ra, cos_dec, sin_dec = np.cos(ra), np.sin(ra), np.cos(dec), np.sin(dec)
     rows = [-sin_ra, cos_ra, 0 * ra, -sin_dec * cos_ra, -sin_dec * sin_ra, cos_dec]
     return np.stack([*rows, cos_dec * cos_ra, cos_dec * sin_ra, sin_dec], axis=-1).reshape(*np.shape(ra), 3, 3)
+
+
+def galactic_axes(ra: Angle, dec: Angle) -> Array:
+    """The same `axes`, with their components along the Galactic ones."""
+    return (axes(ra, dec).reshape(-1, 3) @ GALACTIC.T).reshape(*np.shape(ra), 3, 3)
 
 
 def separation(a: Array, b: Array) -> Array:

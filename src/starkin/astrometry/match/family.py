@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from starkin.astrometry.candidate import COMOVING, LISTED, Candidate
+from starkin.astrometry.candidate import COMOVING, FAR_PARALLAX, LISTED, Candidate
 from starkin.astrometry.match.sameness import Bodies
 from starkin.astrometry.sky.index import identities
 from starkin.core.arrays import Array
@@ -14,18 +14,28 @@ _CHILD = 4.5  # a child is this near to its parent, in units of the larger one's
 _CERTAIN = 1 - 1e-6  # the most that a star's probabilities add up to, so that rounding cannot take them past 1
 
 
+def _is_on_sky(found: Candidate) -> bool:
+    """Do a place and a radius on the sky describe it?"""
+    return found.body.track is None and found.body.space is None
+
+
 def parents_of(objects: Sequence[Candidate]) -> Array:
     """For each object, the richer one that it lies most deeply within, or -1. A stream's parent is its cluster."""
     every = Bodies.of([found.body for found in objects])
-    members = np.array([found.body.members * (found.body.track is None) for found in objects])
+    members = np.array([found.body.members * _is_on_sky(found) for found in objects])
     places = {id(found): at for at, found in enumerate(objects)}
     parents = np.array([places.get(id(found.parent), -1) for found in objects], int)
     for at, found in enumerate(objects):
         reach = np.radians(np.minimum(_CHILD * np.maximum(every.scatters[:, 0], every.scatters[at, 0]), 180))
         richer = np.flatnonzero((members > members[at]) & (every.centres @ every.centres[at] > np.cos(reach)))
-        if found.body.track is None and len(richer):
+        if _is_on_sky(found) and len(richer):
             distances = every[richer].distances_within(every[[at]])
             parents[at] = richer[distances.argmin()] if distances.min() < _CHILD else -1
+    # Of the moving groups that an object lies in, the poorest is the nearest of kin.
+    for at in sorted((at for at, found in enumerate(objects) if found.body.space), key=lambda at: objects[at].body.members):
+        group = objects[at].body
+        for child in np.flatnonzero((parents < 0) & (every.parallaxes > FAR_PARALLAX) & (members < group.members)):
+            parents[child] = at if group.holds(objects[child].body) else -1
     return parents
 
 
@@ -46,9 +56,5 @@ def with_stars_shared(objects: Sequence[Candidate]) -> list[Candidate]:
     ends = np.cumsum([len(found.stars) for found in objects])
     results = []
     for found, own in zip(objects, np.split(probability, ends[:-1])):
-        listed = (own >= LISTED) | (found.motion_probability >= COMOVING)
-        by_motion = found.motion_probability[listed]
-        odds = None if found.colour_odds is None else found.colour_odds[listed]
-        shared = replace(found, stars=found.stars[listed], probability=own[listed])
-        results.append(replace(shared, motion_probability=by_motion, colour_odds=odds))
+        results.append(replace(found, probability=own).with_only((own >= LISTED) | (found.motion_probability >= COMOVING)))
     return results

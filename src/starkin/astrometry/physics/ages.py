@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from starkin.astrometry.candidate import MEMBER, Candidate
+from starkin.astrometry.candidate import LISTED, MEMBER, Candidate
 from starkin.astrometry.physics.measured import UNKNOWN, Measured
 from starkin.astrometry.physics.population import Population, curve, pieces_of, places_in
 from starkin.astrometry.physics.priors import Prior, priors_for
@@ -64,14 +64,15 @@ class IsochroneFit:
 def at_one_distance(found: Candidate) -> tuple[Array, float]:
     """Each star's G if it were at the object's centre, and the members' scatter in distance modulus that is left."""
     body, stars = found.body, found.stars
-    depth = body.relative_depth
-    if not depth:
-        return stars["mag"], 0.0
-    variance = (depth * body.parallax) ** 2
-    trust = np.isfinite(stars["parallax"]) * variance / (body.depth**2 + stars["parallax_error"] ** 2)
-    nearer = trust * np.nan_to_num(stars["parallax"] / body.parallax - 1)
-    left = depth * np.sqrt(1 - np.average(trust, weights=found.probability))
-    return stars["mag"] + 5 * np.log10(np.maximum(1 + nearer, 0.5)), float(5 / np.log(10) * left)
+    depth = 0.0 if body.space else body.relative_depth
+    trust = np.isfinite(stars["parallax"]) * (depth * body.parallax) ** 2 / (body.depth**2 + stars["parallax_error"] ** 2)
+    nearer = np.maximum(1 + trust * np.nan_to_num(stars["parallax"] / body.parallax - 1), 0.5)
+    # A star of a moving group, or one that is out in the tails, has a distance of its own.
+    distances = found.detail("distance_pc")
+    has_own = np.isfinite(distances) & ((found.probability < LISTED) | bool(body.space))
+    nearer = np.where(has_own, 1000 / body.parallax / distances, nearer)
+    left = depth * np.sqrt(1 - np.average(trust, weights=found.probability)) if depth else 0.0
+    return stars["mag"] + 5 * np.log10(nearer), float(5 / np.log(10) * left)
 
 
 def _weights(magnitude: Array, counts: Array) -> tuple[Array, float]:

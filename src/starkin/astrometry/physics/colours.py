@@ -5,6 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.model.photometry import magnitudes
+from starkin.astrometry.physics.ages import at_one_distance
 from starkin.astrometry.physics.surroundings import Surroundings
 from starkin.core.arrays import Array
 
@@ -61,11 +62,12 @@ def can_judge(stars: Array, field: Array) -> bool:
 
 def photometric_probability(found: Candidate, around: Surroundings) -> Array:
     """Each star is judged by the other members, with no isochrone, unless the search has already given its odds."""
-    odds = found.colour_odds
+    odds, probability = found.colour_odds, found.listed_probability
     if odds is None:
         both = np.concatenate([found.stars, around.field])
         stars, field = np.split(np.array([magnitudes(both), both["color"]]), [len(found.stars)], axis=1)
+        stars[0] += np.nan_to_num(at_one_distance(found)[0] - found.stars["mag"])
         if not can_judge(stars, field):
-            return found.probability
-        odds = Diagram(stars, field, around.likeness).odds(stars, found.probability, are_the_stars=True)
-    return found.probability * odds / (found.probability * odds + 1 - found.probability)
+            return probability
+        odds = Diagram(stars, field, around.likeness).odds(stars, probability, are_the_stars=True)
+    return probability * odds / (probability * odds + 1 - probability)

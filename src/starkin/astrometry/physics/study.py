@@ -14,7 +14,7 @@ from starkin.astrometry.physics.measured import UNKNOWN, Measured
 from starkin.astrometry.physics.nature import nature_of
 from starkin.astrometry.physics.structure import King, fit_ellipse, fit_king
 from starkin.astrometry.physics.surroundings import reach_deg, surroundings_of
-from starkin.astrometry.pipeline import Executor
+from starkin.astrometry.pipeline import Executor, map_in_batches
 from starkin.astrometry.sky.index import Sky, identities
 from starkin.core import sphere
 from starkin.core.arrays import Array
@@ -23,7 +23,6 @@ from starkin.io.surveys.declaration import Floors
 
 ISOCHRONE = np.dtype([(name, "f4") for name in ("initial_mass_msun", "mag", "color")])
 _PARALLAX_OVER_ERROR = 5  # for a distance to be its inverse
-_BATCH = 16  # objects to a task, once there are many, to hide a scheduler's overhead
 _LIKE_SIZE = 3.0  # a neighbour that is wider by more than this factor is a background, and is left in
 
 
@@ -51,6 +50,8 @@ def parallax_of(found: Candidate, floors: Floors) -> Measured:
 def by_astrometry(found: Candidate, floors: Floors) -> Physics:
     """What is known without any physics: a distance, if the parallax is good."""
     parallax = parallax_of(found, floors)
+    if found.body.space:  # whose centre may be at the Sun, and is known as well as anywhere
+        return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2), "moving group")
     nature = "stream" if found.body.kind == "stream" else "unclear"
     if found.is_unsupported or found.body.parallax_cut or not parallax.value > _PARALLAX_OVER_ERROR * parallax.error:
         return Physics(nature=nature)
@@ -67,6 +68,23 @@ def _strangers(objects: Sequence[Candidate], centres: Array, radii: Array, at: i
     return np.concatenate([np.empty(0, int), *members])
 
 
+def _study_group(found: Candidate, physics: Physics, floors: Floors, grid: Isochrones) -> Physics:
+    """Each star is brought to the distance of the centre, which for that purpose has no error of its own.
+
+    The stars are seen to a different depth at each distance, so the sum of their masses is only a lower limit.
+    """
+    fit = fit_isochrone(found, Measured(found.body.parallax, floors.parallax), grid)
+    if not fit:
+        return physics
+    masses, errors = star_masses(found, fit)
+    weight = Weight(Measured(limit=float(np.nansum(masses * found.probability))))
+    return replace(physics, fit=fit, isochrone=_points_of(fit), weight=weight, mass_msun=masses, mass_error_msun=errors)
+
+
+def _points_of(fit: IsochroneFit) -> Array:
+    return np.rec.fromarrays(fit.curve, dtype=ISOCHRONE).view(np.ndarray)
+
+
 def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floors, grid: Isochrones) -> Physics:
     physics = by_astrometry(found, floors)
     if found.body.kind == "stream" or not len(found.stars):  # a stream's probabilities already use colours
@@ -75,6 +93,8 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
     physics = replace(physics, photometric_probability=photometric_probability(found, around))
     if found.is_unsupported:
         return physics
+    if found.body.space:
+        return _study_group(found, physics, floors, grid)
 
     if not found.body.fills_patch:  # or else its shape would be that of the data
         ellipticity, position_angle = fit_ellipse(found, around)
@@ -90,7 +110,7 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
             physics,
             distance=Measured(pc, pc * np.log(10) / 5 * fit.modulus.error),
             fit=fit,
-            isochrone=np.rec.fromarrays(fit.curve, dtype=ISOCHRONE).view(np.ndarray),
+            isochrone=_points_of(fit),
             weight=weigh(found, masses, fit, physics.king, pc) if physics.king else Weight(),
             mass_msun=masses,
             mass_error_msun=errors,
@@ -101,10 +121,8 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
     return replace(physics, nature=nature, weight=weights.get(nature, physics.weight))
 
 
-def _study_batch(
-    floors: Floors, grid: Isochrones | None, skies: list[Sky], jobs: list[tuple[Candidate, Array]]
-) -> list[Physics]:
-    return [study(skies, found, strangers, floors, grid or built_in()) for found, strangers in jobs]
+def _study_one(floors: Floors, grid: Isochrones | None, skies: list[Sky], job: tuple[Candidate, Array]) -> Physics:
+    return study(skies, *job, floors, grid or built_in())
 
 
 def study_all(
@@ -114,7 +132,4 @@ def study_all(
     centres = np.array([found.body.centre for found in objects])
     radii = np.array([found.body.radius_deg for found in objects])
     jobs = [(found, _strangers(objects, centres, radii, at)) for at, found in enumerate(objects)]
-    size = min(len(jobs) // _BATCH + 1, _BATCH)
-    batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-    results = executor.map(partial(_study_batch, floors, grid), batches, "Fitting ages and masses", kept=False)
-    return [physics for result in results for physics in result]
+    return map_in_batches(executor, partial(_study_one, floors, grid), jobs, "Fitting ages and masses")

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from starkin.astrometry.candidate import MEMBER, Candidate
+from starkin.astrometry.candidate import LISTED, MEMBER, Candidate
 from starkin.astrometry.physics.measured import CONFIDENCE, UNKNOWN, Measured, on_grid, quantile
+from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
 
@@ -27,6 +28,7 @@ _LEAST_SPREAD_KM_S = 1.0  # from binaries, gravitational redshift and convection
 _VELOCITY_FLOOR_KM_S = 0.3  # of Gaia's zero point (Katz et al. 2023)
 _OUTLIER = 3.0  # standard deviations
 _MAD_TO_SIGMA = 1.48
+_WIDEST_COSINE = 0.5  # of a member's angle from the centre
 
 
 def dispersion(found: Candidate, floor: float) -> Measured:
@@ -39,6 +41,8 @@ def dispersion(found: Candidate, floor: float) -> Measured:
     The scale and the systematic part are not known, and are summed over. The prior is uniform in the dispersion.
     A limit takes the errors as they are quoted, and all the rest for dispersion.
     """
+    if space := found.body.space:
+        return Measured(found.body.dispersion, found.body.dispersion * space.log_dispersion_error)
     stars = found.stars[found.probability >= MEMBER]
     if len(stars) < _FEWEST_FOR_DISPERSION or stars["errors_guessed"].any() or found.body.kind == "stream":
         return UNKNOWN
@@ -74,9 +78,23 @@ def radial_velocity(found: Candidate) -> RadialVelocity:
     errors = np.nan_to_num(found.stars["radial_velocity_error"], nan=_UNQUOTED_KM_S)
     used = np.isfinite(values) & (found.probability >= MEMBER)
     count = int(used.sum())
+    if space := found.body.space:
+        outwards = sphere.GALACTIC @ found.body.centre
+        mean = Measured(space.velocity @ outwards, np.sqrt(outwards @ space.velocity_covariance @ outwards))
+        scatters = np.hypot(errors, np.fmax(found.detail("predicted_radial_velocity_error"), _LEAST_SPREAD_KM_S))
+        are_outliers = np.abs(values - found.detail("predicted_radial_velocity")) > _OUTLIER * scatters
+        return RadialVelocity(mean.with_floor(_VELOCITY_FLOOR_KM_S), count, are_outliers)
     if count < FEWEST_VELOCITIES or found.body.kind == "stream":
         return RadialVelocity(UNKNOWN, count, np.zeros(len(values), bool))
+    # A member that is seen at an angle to the centre shows part of the motion across the sky in its radial velocity.
+    in_tails = (found.probability < LISTED) & np.isfinite(found.detail("predicted_radial_velocity"))
+    outwards = directions(found.stars)
+    if not found.body.is_far:
+        values = (values - outwards @ found.body.velocity * sphere.KM_S / found.body.parallax) / np.maximum(
+            outwards @ found.body.centre, _WIDEST_COSINE
+        )
     offsets = values - np.median(values[used])
+    offsets[in_tails] = (found.stars["radial_velocity"] - found.detail("predicted_radial_velocity"))[in_tails]
     scatter = _MAD_TO_SIGMA * np.median(np.abs(offsets[used]))
     variances = errors**2 + max(scatter**2 - np.median(errors[used]) ** 2, _LEAST_SPREAD_KM_S**2)
     are_outliers = offsets**2 > _OUTLIER**2 * variances

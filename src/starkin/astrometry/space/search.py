@@ -1,0 +1,155 @@
+"""Search the stars near the Sun for moving groups, and reconcile them with what was found on the sky."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from starkin.astrometry.candidate import LISTED, Body, Candidate, InSpace, no_details
+from starkin.astrometry.match.claims import Claims
+from starkin.astrometry.match.sameness import shared
+from starkin.astrometry.sky.index import Sky, directions
+from starkin.astrometry.sky.tiers import NEARBY_PARALLAXES
+from starkin.astrometry.sky.window import motion_window
+from starkin.astrometry.space import parameters as p
+from starkin.astrometry.space.likelihood import mean_velocities
+from starkin.astrometry.space.moves import settle
+from starkin.astrometry.space.phases import Phases
+from starkin.astrometry.space.scene import Component, SpaceScene
+from starkin.astrometry.tails.cluster import Debris
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.stars import STAR, Stars, as_given
+from starkin.kernels import space_group as k
+
+LEAST_PARALLAX = 4.0  # mas. Further away a group is small on the sky, and is found there.
+CLUSTER_PC = 7.0  # an object on the sky with a smaller radius keeps its stars, and a wider one may be part of a group
+_FEWEST_VELOCITIES = 1500  # radial ones, to model the field
+_MOST_STARS = 500_000  # of more, the nearest are used
+_NARROWEST_DEG = 12.0  # the stars' median angle from their middle; in a smaller field, one flat map does as well
+_BLOCK = 1_000_000  # stars that are read at a time
+_HELD = 0.5  # of an object's stars; a group that holds more has taken its place
+_PART_OF_TAILS = 0.5  # a group around a cluster is its tails if it has under this share of the cluster's members
+_PROJECTED = 0.77  # a half-number radius on the sky, over that in space
+
+
+def _nearby_stars(skies: list[Sky]) -> Stars:
+    sky = skies[len(NEARBY_PARALLAXES)]
+    stars = np.empty(0, STAR)
+    for first in range(0, len(sky), _BLOCK):
+        block = sky.read(np.array([[first, min(first + _BLOCK, len(sky))]]))
+        stars = np.concatenate([stars, block.compress(block["parallax"] > LEAST_PARALLAX)])
+        if len(stars) > _MOST_STARS:
+            stars = stars.compress(stars["parallax"] > np.partition(stars["parallax"], -_MOST_STARS)[-_MOST_STARS])
+    return stars
+
+
+def _can_be_searched(stars: Stars) -> bool:
+    """The field's model needs radial velocities, a wide sky, and motions that were not cut."""
+    if np.isfinite(stars["radial_velocity"]).sum() < _FEWEST_VELOCITIES:
+        return False
+    places = directions(stars[:: len(stars) // _FEWEST_VELOCITIES])
+    is_wide = np.median(sphere.separation(places, sphere.mean_direction(places))) > _NARROWEST_DEG
+    return bool(is_wide) and motion_window(np.array([as_given(stars, "pmra"), as_given(stars, "pmdec")])) is None
+
+
+def _in_space(component: Component, positions: Array, membership: Array) -> InSpace:
+    group, covariance = component.group, component.covariance
+    assert covariance is not None
+    offsets = positions - group.origin
+    return InSpace(
+        position=group.origin,
+        position_errors=np.sqrt(membership @ offsets**2) / membership.sum(),
+        velocity=group.velocity,
+        velocity_covariance=covariance[p.VELOCITY, p.VELOCITY],
+        gradient=group.gradient,
+        extent=(offsets.T * membership) @ offsets / membership.sum(),
+        radius_pc=_PROJECTED * _median(np.linalg.norm(offsets, axis=1), membership),
+        dispersion=float(np.sqrt(np.trace(group.covariance) / 3)),
+        log_dispersion_error=float(np.sqrt(covariance[p.DISPERSION.start, p.DISPERSION.start])),
+    )
+
+
+def _median(values: Array, weights: Array) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _body(space: InSpace, stars: Stars, membership: Array) -> Body:
+    """The group as a point at its centre would be seen."""
+    distance = float(np.linalg.norm(space.position))
+    centre = space.position @ sphere.GALACTIC / distance
+    axes = sphere.galactic_axes(*sphere.ra_dec(centre))
+    mas_per_km_s = 1 / (sphere.KM_S_PC * distance)
+    motion = space.velocity @ sphere.GALACTIC * mas_per_km_s
+    east_pc, north_pc, out_pc = np.sqrt(axes**2 @ space.position_errors**2)
+    motion_errors = np.sqrt(np.diag(axes @ space.velocity_covariance @ axes.T))[:2] * mas_per_km_s
+    on_sky = np.degrees(np.array([east_pc, north_pc]) / distance)
+    return Body(
+        centre=centre,
+        velocity=motion - (motion @ centre) * centre,
+        parallax=1000 / distance,
+        radius_deg=_median(sphere.separation(directions(stars), centre), membership),
+        dispersion=space.dispersion * mas_per_km_s,
+        depth=1000 * np.sqrt(axes[2] @ space.extent @ axes[2]) / distance**2,
+        errors=np.r_[on_sky, motion_errors, 1000 * out_pc / distance**2, space.log_dispersion_error],
+        members=float(membership.sum()),
+        motion_blur=_median(stars["pmra_error"], membership),
+        parallax_blur=_median(stars["parallax_error"], membership),
+        recession=float(motion @ centre),
+        space=space,
+    )
+
+
+def _candidate(scene: SpaceScene, stars: Stars, component: Component) -> Candidate:
+    membership = scene.membership(component)
+    is_listed = membership >= LISTED
+    listed, membership = component.alike[is_listed], membership[is_listed]
+    phases, group = scene.phases.take(listed), component.group
+    outwards = phases.axes[:, 2]
+    details = no_details(len(listed))
+    details["distance_pc"] = np.linalg.norm(phases.positions, axis=1)
+    details["predicted_radial_velocity"] = np.vecdot(outwards, mean_velocities(group, phases.positions))
+    details["predicted_radial_velocity_error"] = np.sqrt(np.vecdot(outwards, outwards @ group.covariance))
+    # The odds from velocity alone, as if the members were spread evenly over the stars within reach.
+    odds = membership.sum() / len(component.near) * k.densities(phases.positions, phases.rows, group)
+    return Candidate(
+        body=_body(_in_space(component, phases.positions, membership), stars[listed], membership),
+        stars=stars.take(listed),
+        probability=membership,
+        motion_probability=odds / (odds + scene.field_density[listed]),
+        astrometric_evidence=component.evidence,
+        details=details,
+    )
+
+
+def is_cluster(found: Candidate) -> bool:
+    return found.body.kind == "compact" and not found.body.is_wider_than(CLUSTER_PC)
+
+
+def find_groups(skies: list[Sky], claims: Claims) -> list[Candidate]:
+    """`claims` are those of the clusters, whose stars are not the groups' to take."""
+    stars = _nearby_stars(skies)
+    if not _can_be_searched(stars):
+        return []
+    scene = SpaceScene(Phases.of(stars), np.maximum(1 - claims.on(stars), 0))
+    settle(scene)
+    return [_candidate(scene, stars, component) for component in scene.components]
+
+
+def _tails_among(groups: Sequence[Candidate], cluster: Candidate) -> list[Candidate]:
+    """The groups that are much poorer than the cluster, and lie where its debris would."""
+    poorer = [group for group in groups if group.body.members < _PART_OF_TAILS * cluster.body.members]
+    if not poorer or cluster.body.parallax < LEAST_PARALLAX / 2:
+        return []
+    debris = Debris.of(cluster)
+    return [one for one in poorer if (space := one.body.space) and debris.holds(space.position, space.velocity)]
+
+
+def with_groups(objects: Sequence[Candidate], groups: Sequence[Candidate], clusters: Sequence[Candidate]) -> list[Candidate]:
+    """A poor group around a rich cluster is its tails. A loose object whose stars the groups hold is part of them."""
+    tails = {group for cluster in clusters for group in _tails_among(groups, cluster)}
+    groups = [group for group in groups if group not in tails]
+    return [found for found in objects if not _is_held(found, groups)] + groups
+
+
+def _is_held(found: Candidate, groups: Sequence[Candidate]) -> bool:
+    return found.body.parallax > LEAST_PARALLAX / 2 and sum(shared(found, group) for group in groups) > _HELD
