@@ -45,7 +45,9 @@ def scan():
     scene = Scene(Patch.of(stars, sphere.direction(stars["ra"].mean(), stars["dec"].mean())))
     for count in 100, 1000, 10_000:
         anchors = np.linspace(0, len(stars) - 1, count).astype(int)
-        (cpu, gpu), scores = on_both(lambda device, anchors=anchors: Anchors(scene, device).score(anchors)[0])
+        (cpu, gpu), scores = on_both(
+            lambda device, anchors=anchors: Anchors(scene.patch, scene.density / scene.total, device).score(anchors)[0]
+        )
         # The CPU stops a lane's product of odds at 1e35, which only scores far above any threshold reach.
         differences = np.abs(scores[0] - scores[1])[scores[0] < 80]
         figure = f"{1e3 * gpu:.1f} ms; one core, {1e3 * cpu:.1f} ms; scores differ by at most {differences.max():.1g}"

@@ -121,10 +121,14 @@ def tails():
     probability = comoving["probability"]
     beside = comoving["offset"].between(2 * AGREEING_KM_S, 4 * AGREEING_KM_S).mean() / 2
     claimed = probability * if_member + (1 - probability) * beside
-    for what, own in ("the Hyades", comoving["object_id"] == hyades), ("other clusters", comoving["object_id"] != hyades):
+    for what, own in (
+        ("the Hyades", comoving["object_id"] == hyades),
+        ("other clusters", comoving["object_id"] != hyades),
+    ):
         for low, high in (0, 0.5), (0.5, 0.8), (0.8, 1):
             rows = own & probability.between(low, high) & claimed.notna()
-            figure = f"{(comoving['offset'][rows] < AGREEING_KM_S).sum()} of {rows.sum()}; claimed, {claimed[rows].sum():.1f}"
+            agreeing = (comoving["offset"][rows] < AGREEING_KM_S).sum()
+            figure = f"{agreeing} of {rows.sum()}; claimed, {claimed[rows].sum():.1f}"
             verdict(f"Withheld velocities that agree in the tails of {what}, at p = {low} to {high}", figure)
 
 

@@ -1,5 +1,8 @@
 """Streams: GD-1 in real data, planted streams in a simulated halo, a simulated Sagittarius, and the cost."""
 
+import sys
+from collections import Counter
+
 import numpy as np
 from astropy.table import vstack
 from common import BLANK, DATA, FIELDS, run_sections, timed, verdict
@@ -45,6 +48,46 @@ def gd1():
             half = np.searchsorted(np.cumsum(true[rows]), (true & has).sum() / 2)
             purity = true[rows][: half + 1].mean() if half < len(rows) else 0
             verdict("GD-1: purity at 50% completeness", f"{purity:.2f}", "0.75", purity >= 0.75)
+
+
+def spur():
+    """GD-1's published members that lie in its spur (Price-Whelan & Bonaca 2018)."""
+    table = read_table(FIELDS / "gd1.csv.gz")
+    published = np.load(DATA / "gaia/members/gd1_pricewhelan2018.npy")
+    is_published = KDTree(sphere.direction(*published[:, :2].T)).query(np.asarray(directions(table)))[0] < 5e-6
+    rows = np.flatnonzero(is_published & (np.abs(table["phi1"] + 33) < 4) & (table["phi2"] > 0.75))
+    found = starkin.search(table[[column for column in table.colnames if "phi" not in column]])
+    members = found.members["row"][found.members["probability"] >= 0.5]
+    verdict("Members in GD-1's spur", f"{np.isin(rows, members).sum()} of {len(rows)}")
+    near = table["phi1"][
+        members[np.argsort(np.abs(found.members["along_deg"][found.members["probability"] >= 0.5]))[:5]]
+    ]
+    verdict(f"Its gaps, along a track that starts at phi1 = {np.median(near):.0f}", f"\n{found.gaps}")
+    verdict("Its distance", f"{found.objects['distance_pc'][0]:.0f} +- {found.objects['distance_error_pc'][0]:.0f} pc")
+
+
+def overlaid(names=None):
+    """Real streams' members over a simulated halo. The script that lays them there is beside the data."""
+    sys.path.append(str(DATA.parent))
+    from overlay_streams import STREAMS, overlay
+
+    found_counts = Counter()
+    for name in names or STREAMS:
+        stars = overlay(name)
+        for how, table in ("with", stars), ("without", stars[stars["true_group"] != 1]):
+            seconds, found = timed(lambda table=table: starkin.search(table, physics=False))
+            members = found.members[found.members["probability"] >= 0.5]
+            results = []
+            for row in found.objects:
+                own = members["true_group"][members["object_id"] == row["object_id"]]
+                completeness, purity = (own == 0).sum() / (table["true_group"] == 0).sum(), np.mean(own == 0)
+                if np.mean(own == 1) < 0.5:
+                    size = f"{row['length_deg']:.0f} by {row['width_deg']:.1f} deg"
+                    results.append(f"{row['kind']} {size}, {completeness:.2f} at a purity of {purity:.2f}")
+                found_counts[how] += row["kind"] == "stream" and completeness >= 0.3 and purity >= 0.5
+            print(f"  {name}, {how} its globular ({seconds:.0f} s): {'; '.join(results) or 'nothing'}", flush=True)
+    verdict("Found with their globulars", found_counts["with"], "6", found_counts["with"] >= 6)
+    verdict("Found without them", found_counts["without"])
 
 
 def halo(stars=10_000_000, seed=SEED):
@@ -100,4 +143,4 @@ def sagittarius(seed=SEED):
 
 
 if __name__ == "__main__":
-    run_sections(gd1=gd1, halo=halo, sagittarius=sagittarius)
+    run_sections(gd1=gd1, spur=spur, overlaid=overlaid, halo=halo, sagittarius=sagittarius)

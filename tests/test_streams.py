@@ -4,10 +4,12 @@ from astropy.table import vstack
 from helpers import cluster_table
 
 import starkin
-from starkin.astrometry.sky.index import directions
-from starkin.astrometry.streams.kalman import Step
-from starkin.astrometry.streams.link import _joined
+from starkin.astrometry.sky.index import directions, velocities_of
+from starkin.astrometry.streams.density import Sample, find_gaps
+from starkin.astrometry.streams.population import Diagram
+from starkin.astrometry.streams.start import ALONG, MODULUS, in_frame, on_orbit
 from starkin.core import sphere
+from starkin.io.stars import STAR
 from starkin.mocks import planted
 from starkin.mocks.sky import as_table, light_up
 
@@ -41,6 +43,24 @@ def test_crossing_streams_survive_a_gap(centre):
     assert np.median(sphere.separation(np.asarray(directions(second))[:, None], np.asarray(path)).min(axis=1)) < 0.4
     assert len(found.plot(0).axes) == 6
 
+    for row in found.objects:
+        track, members, gaps = (
+            table[table["object_id"] == row["object_id"]] for table in (found.tracks, found.members, found.gaps)
+        )
+        assert np.median(track["distance_pc"]) == pytest.approx(12_000, rel=0.25)
+        assert np.std(members["across_deg"]) == pytest.approx(row["width_deg"], rel=0.5)
+        # A member lies at its place along the track, and the pole is a right angle from both.
+        nearest = np.abs(members["along_deg"][:, None] - track["along_deg"]).argmin(axis=1)
+        assert np.median(sphere.separation(directions(members), np.asarray(directions(track))[nearest])) < 0.5
+        pole = sphere.direction(row["pole_ra"], row["pole_dec"])
+        assert np.abs(directions(track) @ pole).max() < 0.03
+        if members["true_group"][0] == 0:
+            middles = [
+                np.interp(gaps["along_deg"], track["along_deg"], axis) for axis in np.asarray(directions(track)).T
+            ]
+            from_centre = sphere.separation(np.transpose(middles), sphere.direction(*centre))
+            assert (np.abs(from_centre - 5.5) < 1).sum() == 2
+
 
 def test_tails_are_linked_to_their_cluster():
     tails = stream_table(0, (200, 20), 2)
@@ -70,18 +90,54 @@ def test_the_plane_of_the_disc_is_no_stream():
     )
 
 
-def test_a_track_that_crosses_at_an_angle_leaves_no_steps_behind():
-    def steps(heading, evidences):
-        frames = [
-            np.array([[np.cos(heading), np.sin(heading), 0], [-np.sin(heading), np.cos(heading), 0], [0, 0, 1]])
-            @ sphere.axes(3 * at * np.cos(heading), 3 * at * np.sin(heading))
-            for at in range(-3, 4)
-        ]
-        motion = np.array([7 * np.cos(heading), -7 * np.sin(heading), 0.1])
-        return [Step(frame, motion, 0.01, 0.2, 0.1, evidence) for frame, evidence in zip(frames, evidences)]
+def test_a_first_guess_follows_the_orbit():
+    """The mock's potential is another, and its stars stray a little from their progenitor's orbit."""
+    rng, centre = np.random.default_rng(3), sphere.direction(200, 40)
+    velocity = planted.stream_velocity(centre, 9, rng)
+    stars = planted.stream(centre, 9, velocity, 2000, rng, length_deg=16, km_s=0.3)
+    relative = (velocity - sphere.SUN_VELOCITY) @ sphere.GALACTIC
+    motion = (relative - (relative @ centre) * centre) / (sphere.KM_S * 9)
+    start = on_orbit(centre, motion, 5 * np.log10(900), velocity @ sphere.GALACTIC @ centre)
+    along, across = in_frame(start.frame, directions(stars))
+    assert abs(np.polyfit(along, across, 1)[0]) < 0.15
+    assert start.slopes[MODULUS] == pytest.approx(np.polyfit(along, -5 * np.log10(stars["parallax"]), 1)[0], abs=0.006)
+    forwards = np.vecdot(velocities_of(stars), np.cross(start.frame[1], directions(stars)))
+    assert start.slopes[ALONG] == pytest.approx(np.polyfit(along, forwards, 1)[0], abs=0.03)
 
-    joined, evidence = _joined((steps(0, [50] * 7), 300), (steps(0.8, [-2, -2, -2, 30, -2, -2, -2]), 30))
-    assert [step.evidence for step in joined] == [50] * 7 and evidence == 300
+
+@pytest.mark.parametrize("modulus", [14, 16, 17.5])
+def test_colour_odds_average_one_over_the_field(modulus):
+    """Otherwise colours would be evidence for a stream, or against one, where there is none."""
+    rng = np.random.default_rng(0)
+    stars = np.zeros(200_000, STAR)
+    stars["mag"], stars["color"] = 21 - rng.exponential(2, len(stars)), rng.uniform(0, 2.2, len(stars))
+    stars["gaia_bands"] = 1
+    assert Diagram.of(stars).odds(modulus).mean() == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize(("lacks_data", "gaps"), [(False, 1), (True, 0)])
+def test_a_hole_in_the_data_is_no_gap(lacks_data, gaps):
+    along = np.linspace(0, 30, 300, endpoint=False)
+    along = along[np.abs(along - 15.5) > 1.5]
+    stars = Sample(along, 0 * along, np.ones(len(along)), np.full(len(along), 1e4))
+    middles = np.arange(30) + 0.5
+    counts = 1000.0 * ~(lacks_data & (np.abs(middles - 15.5) < 1.5))
+    found = find_gaps(stars, Sample(middles, 0 * middles, np.ones(30), counts), 0.01, 30)
+    assert found[["along_deg", "length_deg"]].tolist() == [(15.5, 3.0)] * gaps
+
+
+def test_a_wide_faint_stream_is_found_from_its_globular():
+    rng, towards = np.random.default_rng(5), sphere.direction(200, 20)
+    velocity = planted.stream_velocity(towards, 14, rng)
+    tails = light_up(planted.stream(towards, 14, velocity, 500, rng, length_deg=20, km_s=6), True, rng)
+    globular = light_up(planted.cluster(towards, 14, velocity, 500, rng, radius_pc=6, km_s=3), True, rng)
+    groups = np.repeat([0, 1], 500)
+    stars = vstack([halo((200, 20)), as_table(np.concatenate([tails, globular]), groups, 10**7)])
+    found = starkin.search(stars, physics=False)
+    (stream,) = found.objects[found.objects["kind"] == "stream"]
+    members = found.members[(found.members["object_id"] == stream["object_id"]) & (found.members["probability"] > 0.5)]
+    assert stream["width_deg"] > 0.6 and found.objects["kind"][stream["parent_id"]] == "compact"
+    assert (members["true_group"] == 0).sum() > 250 and (members["true_group"] == 0).mean() > 0.7
 
 
 def test_gd1(data):

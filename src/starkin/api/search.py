@@ -15,6 +15,7 @@ from starkin.api.results import Result, about, catalogues_for, plural, shown
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.describe import (
     describe_chunks,
+    describe_gaps,
     describe_isochrones,
     describe_objects,
     describe_profiles,
@@ -66,6 +67,7 @@ class Found(Result):
     comoving: Table
     tails: Table
     tracks: Table
+    gaps: Table
     isochrones: Table
     profiles: Table
     seeds: Table
@@ -233,7 +235,7 @@ def search(
                 study_all(executor, listed, floors, grid) if physics else [by_astrometry(one, floors) for one in listed]
             )
     with record.stage("describe"):
-        objects, tracks = describe_objects(listed, studied, floors), describe_tracks(listed)
+        objects, tracks = describe_objects(listed, studied, floors), describe_tracks(listed, floors)
         objects["parent_id"] = MaskedColumn(parents, mask=parents < 0)
         objects.update(significance_columns(np.array([one.log_expected_false for one in placed])))
         if outcome.fields > 1:
@@ -261,6 +263,7 @@ def search(
         rows[~member],
         annotated(describe_tails(listed)),
         annotated(tracks),
+        annotated(describe_gaps(listed)),
         annotated(describe_isochrones(studied)),
         annotated(describe_profiles(studied)),
         annotated(seeds),

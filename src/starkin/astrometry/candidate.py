@@ -9,7 +9,17 @@ from starkin.core.arrays import Array
 from starkin.io.stars import Stars
 from starkin.kernels.parameters import PARALLAX_SCATTER
 
-TRACK = np.dtype([(name, "f8") for name in ("along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg")])
+TRACK = np.dtype(
+    [
+        (name, "f8")
+        for name in (
+            "along_deg", "ra", "dec", "pmra", "pmdec", "parallax", "members_per_deg", "distance_pc", "width_deg",
+            "across_error_deg", "pmra_error", "pmdec_error", "parallax_error", "members_error_per_deg",
+            "distance_error_pc", "width_error_deg",
+        )
+    ]
+)  # fmt: skip
+GAP = np.dtype([(name, "f8") for name in ("along_deg", "length_deg", "depth", "sigmas")])
 # What only some objects know of their stars. The distance and the radial velocity are a star's if it is a member.
 DETAILS = np.dtype(
     [
@@ -82,7 +92,8 @@ class Body:
     peak: float = 0.0  # members for each field star, at the centre
     fills_patch: bool = False  # it is spread evenly over the stars that it was fitted to
     parallax_cut: tuple[float, float] | None = None  # the data's, if that and not the stars would set the distance
-    track: Array | None = None  # a stream's
+    track: Array | None = None  # a stream's,
+    gaps: Array | None = None  # and the gaps in it
     space: InSpace | None = None  # a moving group's, if it was fitted in space and not on the sky
 
     @property

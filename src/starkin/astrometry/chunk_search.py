@@ -13,10 +13,11 @@ from starkin.astrometry.plan import FEWEST_STARS, Plan
 from starkin.astrometry.seeds.kmeans import Cells, add_kmeans_seeds, find_seeds, on_map
 from starkin.astrometry.seeds.likelihood import add_likelihood_seeds
 from starkin.astrometry.seeds.pieces import Piece, find_pieces
-from starkin.astrometry.sky.chunks import FAR_TIER, Chunk
+from starkin.astrometry.sky.chunks import Chunk
 from starkin.astrometry.sky.index import Sky, count
 from starkin.astrometry.sky.islands import Island
 from starkin.astrometry.sky.patch import Patch
+from starkin.astrometry.streams.backdrop import Known
 from starkin.core.arrays import Array
 
 Job = tuple[int, Chunk]  # a chunk and its number
@@ -28,10 +29,9 @@ class Findings:
     sketches: list[Candidate] = field(default_factory=list)  # that have yet to be fitted on cones of their own
     seeds: list[Seed] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
-    pieces: list[Piece] = field(default_factory=list)
 
 
-def _scene_of(sky: Sky, chunk: Chunk) -> tuple[Scene, Array] | None:
+def _patch_of(sky: Sky, chunk: Chunk) -> tuple[Patch, Array] | None:
     """The chunk with its margin, and which columns are the chunk's own."""
     spans = chunk.spans_with_margin(sky) if len(chunk.corners) else chunk.spans
     if count(spans) < FEWEST_STARS:
@@ -39,7 +39,7 @@ def _scene_of(sky: Sky, chunk: Chunk) -> tuple[Scene, Array] | None:
     patch = Patch.of(sky.read(spans), chunk.centre)
     places = np.concatenate([np.arange(*span) for span in spans])[patch.source]
     is_own = np.searchsorted(chunk.spans.ravel(), places, side="right") % 2 == 1
-    return Scene(patch), is_own & patch.real
+    return patch, is_own & patch.real
 
 
 def _add_objects(found: Findings, scene: Scene, chunk: Chunk) -> None:
@@ -53,15 +53,12 @@ def _add_objects(found: Findings, scene: Scene, chunk: Chunk) -> None:
 def _by_likelihood(plan: Plan, skies: list[Sky], jobs: list[Job]) -> Findings:
     found = Findings()
     for number, chunk in jobs:
-        if made := _scene_of(skies[chunk.tier], chunk):
-            scene, core = made
-            if chunk.tier != FAR_TIER:
-                seeds = add_likelihood_seeds(scene, core, plan.device)
-                found.seeds += [Seed(number, plan.method, stars) for stars in seeds]
-                _add_objects(found, scene, chunk)
-            pieces = find_pieces(scene, core, plan.device) if plan.streams and chunk.tier in (0, FAR_TIER) else []
-            found.seeds += [Seed(number, "stream", piece.anchor) for piece in pieces]
-            found.pieces += pieces
+        if made := _patch_of(skies[chunk.tier], chunk):
+            scene, core = Scene(made[0]), made[1]
+            found.seeds += [
+                Seed(number, plan.method, stars) for stars in add_likelihood_seeds(scene, core, plan.device)
+            ]
+            _add_objects(found, scene, chunk)
     return found
 
 
@@ -73,11 +70,18 @@ def _by_kmeans(plan: Plan, skies: list[Sky], jobs: list[Job]) -> Findings:
     passes = Cells.of(maps, [np.random.default_rng([plan.seed, number]) for number, _ in jobs], plan.device)
     for (number, chunk), stars, flat, cells in zip(jobs, samples, maps, passes):
         seeds = [Seed(number, test, stars[marked]) for test, marked in find_seeds(flat, cells, chunk.halo)]
-        if seeds and (made := _scene_of(skies[0], chunk)):
-            add_kmeans_seeds(made[0], [seed.stars for seed in seeds], plan.device)
+        if seeds and (made := _patch_of(skies[0], chunk)):
+            scene = Scene(made[0])
+            add_kmeans_seeds(scene, [seed.stars for seed in seeds], plan.device)
             found.seeds += seeds
-            _add_objects(found, made[0], chunk)
+            _add_objects(found, scene, chunk)
     return found
+
+
+def pieces_in(plan: Plan, known: Known, skies: list[Sky], chunk: Chunk) -> list[Piece]:
+    """The seeds of streams in a chunk of far stars."""
+    made = _patch_of(skies[chunk.tier], chunk)
+    return find_pieces(*made, known, plan.device) if made else []
 
 
 def member_list(skies: list[Sky], island: Island) -> Candidate | None:

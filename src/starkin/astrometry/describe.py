@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from starkin.astrometry.candidate import DETAILS, LISTED, MEMBER, TRACK, Body, Candidate, Seed
+from starkin.astrometry.candidate import DETAILS, GAP, LISTED, MEMBER, TRACK, Body, Candidate, Seed
 from starkin.astrometry.physics.measured import UNKNOWN, Measured
 from starkin.astrometry.physics.structure import PROFILE
 from starkin.astrometry.physics.study import ISOCHRONE, Physics, parallax_of
@@ -71,6 +71,15 @@ def _measurements(found: Candidate, physics: Physics, recession: Measured, floor
     return measurements
 
 
+def _pole(body: Body) -> tuple[Array | float, Array | float]:
+    """Of the great circle that fits a stream, about which along_deg grows anticlockwise."""
+    if body.track is None:
+        return np.nan, np.nan
+    places = directions(body.track)
+    pole = np.linalg.eigh(places.T @ places)[1][:, 0]
+    return sphere.ra_dec(pole * np.sign(np.cross(places[:-1], places[1:]).sum(axis=0) @ pole))
+
+
 def _row(found: Candidate, physics: Physics, floors: Floors) -> dict[str, object]:
     body, velocity = found.body, radial_velocity(found)
     is_member = found.probability >= MEMBER
@@ -86,6 +95,7 @@ def _row(found: Candidate, physics: Physics, floors: Floors) -> dict[str, object
         "photometric_evidence": found.photometric_evidence,
         "length_deg": np.nan if body.track is None else body.track["along_deg"][-1],
         "width_deg": np.nan if body.track is None else body.radius_deg,
+        **dict(zip(("pole_ra", "pole_dec"), _pole(body))),
         "expected_interlopers": (1 - found.probability[is_member]).sum() if found.has_field else np.nan,
         **dict(zip(_COUNTS, (is_member.sum(), velocity.stars, (velocity.are_outliers & is_member).sum()))),
     }
@@ -119,8 +129,15 @@ def describe_profiles(physics: Sequence[Physics]) -> Table:
     return _stacked([own.king.profile if own.king else np.empty(0, PROFILE) for own in physics], PROFILE)
 
 
-def describe_tracks(objects: Sequence[Candidate]) -> Table:
-    return _stacked([np.empty(0, TRACK) if one.body.track is None else one.body.track for one in objects], TRACK)
+def describe_tracks(objects: Sequence[Candidate], floors: Floors = DEFAULT.floors) -> Table:
+    tracks = _stacked([np.empty(0, TRACK) if one.body.track is None else one.body.track for one in objects], TRACK)
+    for name, floor in ("pmra", floors.motion), ("pmdec", floors.motion), ("parallax", floors.parallax):
+        tracks[f"{name}_error"] = np.hypot(tracks[f"{name}_error"], floor)
+    return tracks
+
+
+def describe_gaps(objects: Sequence[Candidate]) -> Table:
+    return _stacked([np.empty(0, GAP) if one.body.gaps is None else one.body.gaps for one in objects], GAP)
 
 
 def describe_tails(objects: Sequence[Candidate]) -> Table:

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from starkin.astrometry.candidate import Candidate
-from starkin.astrometry.chunk_search import Findings, member_list, search_chunks
+from starkin.astrometry.candidate import Candidate, Seed
+from starkin.astrometry.chunk_search import Findings, Job, member_list, pieces_in, search_chunks
 from starkin.astrometry.cones import plan_cones, search_cone
 from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.claims import Claims
@@ -19,17 +19,17 @@ from starkin.astrometry.match.sameness import without_repeats
 from starkin.astrometry.match.sheets import join_sheets
 from starkin.astrometry.outcome import Outcome, Placed
 from starkin.astrometry.plan import Plan
-from starkin.astrometry.seeds.pieces import Piece
+from starkin.astrometry.seeds.pieces import SMALLEST_DEG
 from starkin.astrometry.seeds.record import distinct_seeds
 from starkin.astrometry.sky.chunks import FAR_TIER, Chunk, plan_chunks, shifted_chunks
 from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.sky.islands import Island, islands_of
 from starkin.astrometry.sky.tiers import tiers
 from starkin.astrometry.space.search import find_groups, is_cluster, with_groups
-from starkin.astrometry.streams.follow import follow
-from starkin.astrometry.streams.kalman import STEP_DEG
-from starkin.astrometry.streams.link import link_streams, stream_of, with_streams
-from starkin.astrometry.streams.stretch import holes_of
+from starkin.astrometry.streams.backdrop import Known
+from starkin.astrometry.streams.link import distinct, link_streams, stream_from, with_streams
+from starkin.astrometry.streams.progenitors import may_have_stream
+from starkin.astrometry.streams.start import Start
 from starkin.core.discovery import BEYOND_DOUBT
 from starkin.io.healpix import pixels_at
 from starkin.runs.threads import map_threads
@@ -81,17 +81,15 @@ def map_in_batches(
 def _chunks_of(skies: list[Sky], plan: Plan, island: Island | None) -> list[Chunk]:
     """The first set; then the paper's shifted set for k-means, or else the tiers of nearby and of far stars."""
     chunks = plan_chunks(skies[0], 0, island)
-    if len(chunks) == 1:
-        return chunks
     if plan.method == "kmeans":
-        return chunks + shifted_chunks(skies[0], chunks)
+        return chunks + shifted_chunks(skies[0], chunks) if chunks[1:] else chunks
     latest = chunks.copy()
     for tier in range(1, FAR_TIER):
         if len(latest) > 1 and len(skies[tier]) < _THINNER * len(skies[latest[0].tier]):
             latest = plan_chunks(skies[tier], tier, island)
             chunks += latest
     if plan.streams:
-        chunks += [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER, island) if chunk.radius_deg > STEP_DEG / 2]
+        chunks += [chunk for chunk in plan_chunks(skies[FAR_TIER], FAR_TIER, island) if chunk.radius_deg > SMALLEST_DEG]
     return chunks
 
 
@@ -105,11 +103,20 @@ def _on_own_cones(executor: Executor, sketches: list[Candidate]) -> list[Candida
     return sheets + without_repeats([found for result in results for found in result])
 
 
-def _with_streams(executor: Executor, objects: list[Candidate], pieces: list[Piece]) -> list[Candidate]:
-    holes = holes_of(objects)
-    tracks = link_streams(pieces, lambda some: executor.map(partial(follow, holes), some, "Following streams"))
-    streams = executor.map(partial(stream_of, holes), tracks, "Fitting streams")
-    return with_streams(objects, [found for found in streams if found])
+def _with_streams(
+    executor: Executor, plan: Plan, objects: list[Candidate], jobs: list[Job]
+) -> tuple[list[Candidate], list[Seed]]:
+    """Streams grow from globulars, and then from pieces in these chunks."""
+
+    def grow_all(seeds: Sequence[Start | Candidate], streams: list[Candidate]) -> list[Candidate]:
+        return distinct(executor.map(partial(stream_from, Known.of(objects, streams)), seeds, "Following streams"))
+
+    streams = grow_all([found for found in objects if may_have_stream(found)], [])
+    seeding = partial(pieces_in, plan, Known.of(objects, streams))
+    results = executor.map(seeding, [chunk for _, chunk in jobs], "Seeding streams")
+    streams += link_streams([piece for pieces in results for piece in pieces], streams, grow_all)
+    seeds = [Seed(number, "stream", piece.anchor) for (number, _), pieces in zip(jobs, results) for piece in pieces]
+    return with_streams(objects, streams), seeds
 
 
 def _with_groups(executor: Executor, objects: list[Candidate]) -> list[Candidate]:
@@ -134,19 +141,24 @@ def search_sky(executor: Executor, plan: Plan) -> Outcome:
     lists = executor.map(member_list, islands, "Looking for member lists")
     searched = [island if islands[1:] else None for island, found in zip(islands, lists) if not found]
     chunks = [chunk for island in searched for chunk in _chunks_of(executor.skies, plan, island)]
-    jobs = list(enumerate(chunks))
+    jobs = [job for job in enumerate(chunks) if job[1].tier != FAR_TIER]
     size = plan.device.batch(len(jobs))
     batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
     results: list[Findings] = executor.map(partial(search_chunks, plan), batches, "Searching chunks")
 
     objects = [found for result in results for found in result.candidates]
-    if not all(chunk.is_whole for chunk in chunks):
+    if not all(chunk.is_whole for _, chunk in jobs):
         objects += _on_own_cones(executor, [found for result in results for found in result.sketches])
     if plan.method == "kmeans":  # the paper's seeds are of localised populations
         objects = [found for found in objects if not found.body.fills_patch]
-    objects = join_sheets(_with_streams(executor, objects, [piece for result in results for piece in result.pieces]))
+    seeds = [seed for result in results for seed in result.seeds]
+    if plan.streams and plan.method == "likelihood":
+        far = [job for job in enumerate(chunks) if job[1].tier == FAR_TIER]
+        objects, stream_seeds = _with_streams(executor, plan, objects, far)
+        seeds += stream_seeds
+    objects = join_sheets(objects)
     if plan.method == "likelihood":
         objects = _with_groups(executor, objects)
     placed = sorted((_placed(found, islands) for found in objects), key=lambda one: one.log_expected_false)
     placed = [Placed(found, field, np.nan) for field, found in enumerate(lists) if found] + placed
-    return Outcome(placed, len(islands), distinct_seeds([seed for result in results for seed in result.seeds]), chunks)
+    return Outcome(placed, len(islands), distinct_seeds(seeds), chunks)

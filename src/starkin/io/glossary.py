@@ -48,7 +48,7 @@ GLOSSARY = {
     "u_km_s": ("km/s", "Velocity relative to the Sun, along x"),
     "v_km_s": ("km/s", "Velocity relative to the Sun, along y"),
     "w_km_s": ("km/s", "Velocity relative to the Sun, along z"),
-    "expected_interlopers": ("", "Field stars that are expected among the n_members"),
+    "expected_interlopers": ("", "Field stars that are expected among the n_members, or among a shell's n_stars"),
     "target": ("", "The target as it was given"),
     "supported": ("", "The data bear the target out, at 3 sigma for a place named in advance"),
     "photometric_probability": ("", "Probability of membership that also uses colour and magnitude"),
@@ -63,15 +63,27 @@ GLOSSARY = {
     "n_velocity_outliers": ("", "Members whose radial velocity is over 3 sigma from the rest"),
     "astrometric_evidence": ("", "Log Bayes factor from position, motion and parallax"),
     "photometric_evidence": ("", "Log Bayes factor for a narrow sequence in colour and magnitude"),
-    "length_deg": ("deg", "A stream's length"),
+    "length_deg": ("deg", "Length of a stream, or of a gap in it"),
     "width_deg": ("deg", "A stream's Gaussian width"),
     "parent_id": ("", "The richer object that this one lies within; for a stream, the cluster whose tails it is"),
     "field_id": ("", "Which of the input's separate fields the object is in"),
     "along_deg": ("deg", "Distance along the track from its first point"),
+    "across_deg": ("deg", "A star's offset from the track, positive towards the stream's pole"),
+    "across_error_deg": ("deg", "Error of the track's position across itself"),
+    "pole_ra": ("deg", "Right ascension of the pole of the great circle that fits a stream"),
+    "pole_dec": ("deg", "Declination of that pole, about which along_deg grows anticlockwise"),
     "members_per_deg": ("1/deg", "Members for each degree of the track"),
+    "members_error_per_deg": ("1/deg", "Error of members_per_deg; neighbouring points share it"),
+    "depth": ("", "Share of the flanks' density that a gap lacks"),
+    "sigmas": ("", "Standard deviations by which a gap is emptier than the poorer of its flanks"),
+    "tail_probability": ("", "Probability that the star is in the cluster's tails or corona"),
+    "predicted_radial_velocity": ("km/s", "The star's radial velocity if it belongs to the moving group or the tails"),
+    "predicted_radial_velocity_error": ("km/s", "Scatter about that prediction, before the star's own error"),
+    "inner_pc": ("pc", "Distance from the cluster at which a shell begins"),
+    "outer_pc": ("pc", "Distance from the cluster at which a shell ends"),
     "file": ("", "The input that holds the star"),
     "row": ("", "The star's data row in the input, from 0"),
-    "probability": ("", "Probability of membership"),
+    "probability": ("", "Probability of membership; in comoving, of the object or its tails"),
     "motion_probability": ("", "Probability of membership from motion and parallax alone"),
     "velocity_outlier": ("", "The star's radial velocity is over 3 sigma from the members'"),
     "chunk_id": ("", "The chunk's row in the chunks table"),
@@ -115,7 +127,8 @@ GLOSSARY = {
 _UNIT_ENDING = re.compile(r"^(.*?)(_pc|_deg|_km_s|_msun|)$")
 _WITH_ERRORS = (
     "radius_deg distance_pc log_age extinction_v metallicity mass_msun jacobi_radius_pc radius_pc core_radius_pc "
-    "tidal_radius_pc ellipticity position_angle_deg dispersion_km_s x_pc y_pc z_pc u_km_s v_km_s w_km_s density"
+    "tidal_radius_pc ellipticity position_angle_deg dispersion_km_s x_pc y_pc z_pc u_km_s v_km_s w_km_s density "
+    "width_deg"
 )
 
 
@@ -151,7 +164,8 @@ _UCDS = {
     "ellipticity": "src.ellipticity",
     "position_angle_deg": "pos.posAng",
     **dict.fromkeys(["radius_pc", "jacobi_radius_pc", "core_radius_pc", "tidal_radius_pc"], "phys.size.radius"),
-    **dict.fromkeys(["bound_probability", "photometric_probability"], "stat.probability"),
+    **dict.fromkeys(["bound_probability", "photometric_probability", "tail_probability"], "stat.probability"),
+    **{f"{axis}_pc": f"pos.cartesian.{axis};pos.galactic" for axis in "xyz"},
     "offset_deg": "pos.angDistance",
     "significance": "stat.snr",
     "file": "meta.id;meta.file",

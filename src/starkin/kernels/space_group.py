@@ -161,7 +161,7 @@ def _against(
 ) -> tuple[float, Vector, Vector, Vector, Vector, float, float]:
     """A star's density about a mean velocity, and what its slopes are made of.
 
-    Across the sky, those are the offset times the inverse covariance, and the rows of that inverse, as vectors in space.
+    Across the sky, those are the offset times the inverse covariance, and that inverse's rows, as vectors in space.
     Along the line of sight they are the direction whose velocity the motion across does not predict, and `_radial`'s.
     """
     east, north, out = _three(row, EAST), _three(row, NORTH), _three(row, OUT)

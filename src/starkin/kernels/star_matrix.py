@@ -23,6 +23,7 @@ WEIGHT = 21  # how many stars the column stands for: 0 for padding
 ROWS = 22
 
 NO_EDGE = 1e6  # mas or mas/yr; the window's bound where nothing was cut. In motion that holds for all stars or none.
+STREAM_DEPTH = 0.02  # mas; a stream's spread in parallax, which is mostly Gaia's systematic error
 NO_PARALLAX = 1e4  # the variance, in mas², that stands for a missing parallax
 # Every population is a Student's t, which has Gaia's tails. `student` raises to the power (FREEDOM + 3) / 2 by
 # multiplying, so this must be odd.
@@ -202,16 +203,26 @@ def window_shares(data: Array, mean: Array) -> Array:
 
 
 @kernel
-def odds_about(data: Array, means: Array, dispersion2: float, error_scale2: float) -> Array:
-    """Each star's density about a mean of its own (3, stars), over the background's."""
+def _odds_about(data: Array, means: Array, error_scale2: float) -> Array:
     odds = np.empty(data.shape[1], np.float32)
     for i in range(0, data.shape[1], SINGLES):
-        (u, v, p), c = kinematics(data, i)
-        has, k = load(data, (HAS_PARALLAX, i)), error_scale2
-        offset = u - load(means, (0, i)), v - load(means, (1, i)), (p - load(means, (2, i))) * has
-        pp = c[2] * (1 + has * (k - 1)) + 3e-4
-        chi2, height, _, _ = mismatch(
-            offset, (c[0] * k + dispersion2, c[1] * k + dispersion2, pp, c[3] * k, c[4] * k, c[5] * k)
-        )
-        store(odds, (i,), height * student(chi2)[0] * load(data, (WEIGHT, i)) / load(data, (DENSITY, i)))
+        (u, v, p), (uu, vv, pp, uv, up, vp) = kinematics(data, i)
+        has_parallax, dispersion2 = load(data, (HAS_PARALLAX, i)), load(means, (3, i))
+        offset = u - load(means, (0, i)), v - load(means, (1, i)), (p - load(means, (2, i))) * has_parallax
+        pp = pp * (1 + has_parallax * (error_scale2 - 1)) + STREAM_DEPTH**2
+        uu, vv = uu * error_scale2 + dispersion2, vv * error_scale2 + dispersion2
+        chi2, height, _, _ = mismatch(offset, (uu, vv, pp, uv * error_scale2, up * error_scale2, vp * error_scale2))
+        store(odds, (i,), height * student(chi2)[0] / load(data, (DENSITY, i)))
     return odds
+
+
+def odds_about(data: Array, means: Array, error_scale2: float) -> Array:
+    """Each star's density as a member of a stream, over the background's. The stars need not fill whole vectors.
+
+    `means` (4, stars) are the stream's two motions, its parallax and the square of its dispersion at each.
+    """
+    count = data.shape[1]
+    padded = np.ones((ROWS + len(means), count + -count % SINGLES), np.float32)
+    padded[:ROWS, :count] = data
+    padded[ROWS:, :count] = means
+    return _odds_about(padded[:ROWS], padded[ROWS:], float(error_scale2))[:count]

@@ -1,5 +1,6 @@
 """The report of a search."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -116,13 +117,29 @@ def object_panels(
     return panels
 
 
-def stream_panels(row: Any, track: Table, members: Stars, probability: Array, points: int) -> list[Panel]:
+def space_panels(row: Any, members: Table, comoving: Table, points: int) -> list[Panel]:
+    """A moving group, or a cluster with its tails, along the Galactic axes."""
+    parts = [(comoving, "orange", "tails"), (members, "blue", "members")]
+    parts = [(stars[np.isfinite(stars["x_pc"])], colour, label) for stars, colour, label in parts]
+    parts = [(stars[thinned(len(stars), points // 2)], colour, label) for stars, colour, label in parts if len(stars)]
+    if not parts:
+        return []
+    names = "x_pc", "y_pc", "z_pc"
+    reach = 1.05 * max(np.abs(stars[name] - row[name]).max() for stars, _, _ in parts for name in names)
+    panels = []
+    for across, up in combinations(names, 2):
+        layers = [Layer("points", stars[across], stars[up], colour, label) for stars, colour, label in parts]
+        x_label, y_label = (f"Galactic {name[0].upper()} (pc)" for name in (across, up))
+        x_limits, y_limits = (row[name] + reach * np.array([-1, 1]) for name in (across, up))
+        panels.append(Panel(x_label, y_label, layers, "", x_limits, y_limits))
+    return panels
+
+
+def stream_panels(row: Any, track: Table, rows: Table, members: Stars, points: int) -> list[Panel]:
     """On the sky, then along its own length: offset, both motions, density, and colour against magnitude."""
     shown, along, path = thinned(len(members), points)[::-1], np.array(track["along_deg"]), places(track)
-    members, shade, frame = members[shown], probability[shown], sphere.axes(row["ra"], row["dec"])
-    at, forwards = (places(members) @ path.T).argmax(axis=1), np.gradient(path, along, axis=0)
-    offsets = (places(members) - path[at]) * np.degrees(1) ** 2
-    x, y = along[at] + np.vecdot(offsets, forwards[at]), np.vecdot(offsets, np.cross(path, forwards)[at])
+    members, frame = members[shown], sphere.axes(row["ra"], row["dec"])
+    x, y, shade = (np.array(rows[name])[shown] for name in ("along_deg", "across_deg", "probability"))
     on_sky = [
         Layer("points", *sphere.to_map(frame, places(members)), "blue", shade=shade),
         Layer("line", *sphere.to_map(frame, path), "red"),
@@ -185,17 +202,18 @@ def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
         np.array(found.members["probability"]),
     )
 
+    in_space = [part["object_id", "x_pc", "y_pc", "z_pc"] for part in (found.members, found.comoving)]
+
     def details(index: int, points: int) -> list[Panel]:
         row, own = objects[index], slice(edges[index], edges[index + 1])
         if row["kind"] == "stream":
-            return stream_panels(
-                row, found.tracks[found.tracks["object_id"] == index], member_stars[own], probability[own], points
-            )
+            return stream_panels(row, _rows_of(found.tracks, index), found.members[own], member_stars[own], points)
         field = sky.sample(places(row), 6 * row["radius_deg"], 20 * points)
         field = field[~np.isin(field["ra"], member_stars["ra"][own][probability[own] >= 0.5])]
         isochrone, profile = (_rows_of(part, index) for part in (found.isochrones, found.profiles))
         panels = object_panels(row, member_stars[own], probability[own], field, isochrone, points)
-        return panels + ([profile_panel(profile)] if len(profile) else [])
+        panels += [profile_panel(profile)] if len(profile) else []
+        return panels + space_panels(row, _rows_of(in_space[0], index), _rows_of(in_space[1], index), points)
 
     sample = sky.sample(None, 180, _MAP_STARS)
     sample = sample[thinned(len(sample), _MAP_STARS)]

@@ -32,7 +32,9 @@ def parents_of(objects: Sequence[Candidate]) -> Array:
             distances = every[richer].distances_within(every[[at]])
             parents[at] = richer[distances.argmin()] if distances.min() < _CHILD else -1
     # Of the moving groups that an object lies in, the poorest is the nearest of kin.
-    for at in sorted((at for at, found in enumerate(objects) if found.body.space), key=lambda at: objects[at].body.members):
+    for at in sorted(
+        (at for at, found in enumerate(objects) if found.body.space), key=lambda at: objects[at].body.members
+    ):
         group = objects[at].body
         for child in np.flatnonzero((parents < 0) & (every.parallaxes > FAR_PARALLAX) & (members < group.members)):
             parents[child] = at if group.holds(objects[child].body) else -1
@@ -56,5 +58,7 @@ def with_stars_shared(objects: Sequence[Candidate]) -> list[Candidate]:
     ends = np.cumsum([len(found.stars) for found in objects])
     results = []
     for found, own in zip(objects, np.split(probability, ends[:-1])):
-        results.append(replace(found, probability=own).with_only((own >= LISTED) | (found.motion_probability >= COMOVING)))
+        results.append(
+            replace(found, probability=own).with_only((own >= LISTED) | (found.motion_probability >= COMOVING))
+        )
     return results

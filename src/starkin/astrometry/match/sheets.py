@@ -27,11 +27,14 @@ def as_one(parts: Sequence[Candidate]) -> Candidate:
     reach = max(sphere.separation(part.body.centre, central.centre) + part.body.radius_deg for part in parts)
     return replace(
         max(parts, key=lambda part: part.evidence),
-        body=replace(central, fills_patch=True, track=None, radius_deg=reach, members=float(probability[once].sum())),
+        body=replace(
+            central, fills_patch=True, track=None, gaps=None, radius_deg=reach, members=float(probability[once].sum())
+        ),
         stars=stars[once],
         probability=probability[once],
         motion_probability=by_motion[once],
         parent=None,
+        details=None,
     )
 
 

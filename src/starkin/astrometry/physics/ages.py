@@ -65,7 +65,9 @@ def at_one_distance(found: Candidate) -> tuple[Array, float]:
     """Each star's G if it were at the object's centre, and the members' scatter in distance modulus that is left."""
     body, stars = found.body, found.stars
     depth = 0.0 if body.space else body.relative_depth
-    trust = np.isfinite(stars["parallax"]) * (depth * body.parallax) ** 2 / (body.depth**2 + stars["parallax_error"] ** 2)
+    trust = (
+        np.isfinite(stars["parallax"]) * (depth * body.parallax) ** 2 / (body.depth**2 + stars["parallax_error"] ** 2)
+    )
     nearer = np.maximum(1 + trust * np.nan_to_num(stars["parallax"] / body.parallax - 1), 0.5)
     # A star of a moving group, or one that is out in the tails, has a distance of its own.
     distances = found.detail("distance_pc")

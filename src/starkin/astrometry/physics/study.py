@@ -52,10 +52,12 @@ def by_astrometry(found: Candidate, floors: Floors) -> Physics:
     parallax = parallax_of(found, floors)
     if found.body.space:  # whose centre may be at the Sun, and is known as well as anywhere
         return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2), "moving group")
-    nature = "stream" if found.body.kind == "stream" else "unclear"
+    if (track := found.body.track) is not None:
+        middle = track[len(track) // 2]
+        return Physics(Measured(middle["distance_pc"], middle["distance_error_pc"]), "stream")
     if found.is_unsupported or found.body.parallax_cut or not parallax.value > _PARALLAX_OVER_ERROR * parallax.error:
-        return Physics(nature=nature)
-    return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2), nature)
+        return Physics()
+    return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2))
 
 
 def _strangers(objects: Sequence[Candidate], centres: Array, radii: Array, at: int) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from starkin.astrometry.inference import moves
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.model import priors
+from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
@@ -35,13 +36,13 @@ _RESCORE = 28.0  # the evidence of a new component that changes the other anchor
 
 
 class Anchors:
-    """Scores stars as the centres of clusters, against the scene's present background."""
+    """Scores stars as the centres of objects, against the density of a background at each column of a patch."""
 
-    def __init__(self, scene: Scene, device: Device) -> None:
-        self.patch = scene.patch
+    def __init__(self, patch: Patch, background: Array, device: Device) -> None:
+        self.patch = patch
         self.device = device
-        self._background = (scene.density / scene.total).astype(np.float32)
-        data = scene.patch.data
+        self._background = background.astype(np.float32)
+        data = patch.data
         cautious = np.maximum(data[m.P] - np.sqrt(data[m.C_PP]) / 2, 0)  # errors scatter more stars nearer than further
         self._parallax = np.where(data[m.HAS_PARALLAX] > 0, cautious, priors.ASSUMED_PARALLAX)
         self._dispersion = priors.typical_dispersion(self._parallax)
@@ -95,7 +96,7 @@ class Anchors:
 
 def add_from_anchors(scene: Scene, core: Array, device: Device) -> list[int]:
     """Try the best anchors among the `core` columns, until several in a row have failed. Returns those tried."""
-    anchors = Anchors(scene, device)
+    anchors = Anchors(scene.patch, scene.density / scene.total, device)
     queue = anchors.finalists(core)
     if not len(queue):
         return []
@@ -112,6 +113,6 @@ def add_from_anchors(scene: Scene, core: Array, device: Device) -> list[int]:
         left[best] = False
         queue, scores, radii = (values[left] for values in (queue, scores, radii))
         if evidence > _RESCORE and len(queue):
-            anchors = Anchors(scene, device)
+            anchors = Anchors(scene.patch, scene.density / scene.total, device)
             scores, radii = anchors.score(queue)
     return tried

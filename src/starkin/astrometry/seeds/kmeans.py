@@ -129,7 +129,7 @@ def add_kmeans_seeds(scene: Scene, seeds: list[Stars], device: Device) -> None:
             continue
         # A seed is the peak of its population, so the field's model has absorbed the stars around it as well.
         if not claim(scene, start_from(patch, marks * 1.0), _like(scene, marks)):
-            anchors = Anchors(scene, device)
+            anchors = Anchors(scene.patch, scene.density / scene.total, device)
             best = np.flatnonzero(marks)[np.argsort(-anchors.leverage[marks], kind="stable")[:_ANCHORS]]
             scores, radii = anchors.score(best)
             moves.add(scene, anchors.start(best[scores.argmax()], radii[scores.argmax()]))

@@ -1,114 +1,114 @@
-"""Seeds of streams: short, thin pieces that move along their own length."""
+"""Seeds of streams: short, thin pieces of old stars that move along their own length."""
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starkin.astrometry.inference.bodies import body_of
-from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.seeds.anchors import Anchors
-from starkin.astrometry.sky.tiers import are_far
-from starkin.astrometry.streams.kalman import REACH_DEG, STEP_DEG, Filter, Step
+from starkin.astrometry.sky.index import velocities_of
+from starkin.astrometry.sky.patch import Patch
+from starkin.astrometry.streams.backdrop import Backdrop, Known, diagram_of
+from starkin.astrometry.streams.corridor import SEGMENT_DEG, Corridor
+from starkin.astrometry.streams.curves import Curves, knots_for
+from starkin.astrometry.streams.grow import reach_for, slack_of
+from starkin.astrometry.streams.population import modulus_at
+from starkin.astrometry.streams.ribbon import Ribbon
+from starkin.astrometry.streams.start import Start, on_orbit
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
 from starkin.kernels.device import Device
 
+SMALLEST_DEG = 0.9  # a patch with a smaller radius cannot show a piece
 # Parallaxes cannot place a halo star, so the Sun's own motion is taken out for each of these inverse distances.
 _PARALLAXES = np.linspace(0.01, 0.25, 13)
-_HALF_LENGTHS, _WIDTH = (2.5, 6.0), 0.3  # degrees; the profile falls to a quarter there
-_DISPERSION, _MEMBERS = 0.12, 10
-_LEAST_SCORE, _MOST = 4.0, 8  # of the scan, and of the pieces that are then weighed in full
-_LEAST_EVIDENCE = 3.0
-_SMALLEST_DEG = 0.9  # a patch with a smaller radius cannot show a piece
+_HALF_LENGTHS_DEG = (2.5, 6.0)  # at least and at most,
+_LENGTH_SHARE = 0.8  # or else this share of the patch's radius
+_WIDTH_DEG = 0.3  # the trial profile falls to a quarter there
+_DISPERSION = 0.12  # mas/yr,
+_GRADIENT = 0.006  # and this share of the motion for each degree
+_MEMBERS = 10  # of a trial piece
+_LEVERAGES = (1.0, 15.0)  # the least of a scanned star. In data that were cut to a stream's motion, none has much.
+_SCANNED = (6000, 1 / 8)  # stars, at least: so many, and this share of the chunk's
+_ANCHORS = (800, 1 / 15)  # the same, at most
+_LEAST_SCORE = 2.0
+_PATIENCE = 3  # fits that may give no sure piece,
+_PATIENCE_FOR_A_DEGREE = 1.0  # and so many more for each degree of the patch's radius
+_COVERED_LENGTHS = 1.5  # an anchor within so many half lengths of one that was tried,
+_COVERED_MOTION = 1.0  # and within so many mas/yr, is not tried
+_ITERATIONS = 6
+_LEAST_EVIDENCE = -4.0
+_SURE_EVIDENCE = 10.0
 
 
 @dataclass(frozen=True)
 class Piece:
-    frame: Array  # along the piece, across it, and outwards
-    kinematics: Array  # motion along and across, and parallax
-    start: Filter
-    score: float
+    start: Start
+    evidence: float
     anchor: Stars
 
 
-def _headings(scene: Scene, anchors: Array) -> Array:
-    """The direction on the map (anchors, distances, 2) in which each anchor would move if the Sun stood still."""
-    data, axes = scene.patch.data, sphere.map_axes(scene.patch.frame, *scene.patch.data[:2, anchors].astype(float))
+def _anchors(anchors: Anchors, core: Array, by_colour: Array) -> tuple[Array, float]:
+    """The columns to try, which are precise and have a stream's colours; and the least leverage of a scanned star."""
+    scanned = min(int(_SCANNED[0] + _SCANNED[1] * len(core)), len(core))
+    least = float(np.clip(np.partition(anchors.leverage, -scanned)[-scanned], *_LEVERAGES))
+    able = np.flatnonzero(core & (anchors.leverage > least))
+    variances = (anchors.patch.data[m.C_UU, able] + _DISPERSION**2) / by_colour[able]
+    return np.sort(able[np.argsort(variances, kind="stable")[: int(_ANCHORS[0] + _ANCHORS[1] * core.sum())]]), least
+
+
+def _forms(patch: Patch, anchors: Array, half_length: float) -> Array:
+    """(anchors, distances, 3): ellipses that lie along the way each anchor would move if the Sun stood still."""
+    axes = sphere.map_axes(patch.frame, *patch.data[:2, anchors].astype(float))
     sun = axes[:, :2] @ (sphere.SUN_VELOCITY @ sphere.GALACTIC) / sphere.KM_S
-    motion = data[m.U : m.P, anchors].T[:, None] + sun[:, None] * _PARALLAXES[:, None]
-    return motion / (np.linalg.norm(motion, axis=2, keepdims=True) + 1e-9)
+    motions = patch.data[m.U : m.P, anchors].T[:, None] + sun[:, None] * _PARALLAXES[:, None]
+    x, y = np.moveaxis(motions / (np.linalg.norm(motions, axis=2, keepdims=True) + 1e-9), -1, 0)
+    along, across = half_length**-2, _WIDTH_DEG**-2
+    return np.stack([along * x**2 + across * y**2, along * y**2 + across * x**2, 2 * (along - across) * x * y], axis=-1)
 
 
-def _weigh(scene: Scene, far: Array, start: Filter, long: bool) -> Step | None:
-    """Run the filter on the scene's own stars, with a step to each side if it is `long`. The evidence is that of them
-    all.
-    """
-
-    def stretch(frame: Array) -> Array | None:
-        x, y = sphere.to_map(patch.frame, frame[2])
-        turn = (frame[:2] @ sphere.map_axes(patch.frame, x, y)[:2].T).astype(np.float32)
-        along, across = np.abs(turn @ (patch.data[:2] - np.array([[x], [y]], np.float32)))
-        inside = np.flatnonzero(far & (along < STEP_DEG / 2) & (across < REACH_DEG))
-        data = np.ascontiguousarray(patch.data.take(inside, axis=1))
-        m.fill(data, patch.stars, patch.source[inside], frame)
-        data[m.DENSITY] = scene.density[inside] / scene.total[inside]
-        return data if len(inside) >= 10 else None
-
-    patch = scene.patch
-    if (stars := stretch(start.frame)) is None:
+def _fit(backdrop: Backdrop, start: Start, half_length: float) -> Ribbon | None:
+    half = int(half_length / SEGMENT_DEG + 0.5)
+    curves = Curves.of(start, knots_for(-half, half))
+    reach, slack = reach_for(start.width), slack_of(curves, slice(None), start.dispersion)
+    corridor = Corridor.of(backdrop, start.frame, curves.knots, curves.means, reach, slack)
+    if not len(corridor):
         return None
-    seed = start.begin(stars)
-    evidence = seed.evidence
-    for sign in (1, -1) * (long and seed.evidence > 0):
-        tracker = deepcopy(start)
-        tracker.predict(sign * STEP_DEG)
-        evidence += 0 if (stars := stretch(tracker.frame)) is None else tracker.update(stars).evidence
-    return replace(seed, evidence=evidence)
+    return Ribbon.of(start, corridor, reach, -half, half).with_best_population().fitted(_ITERATIONS)
 
 
-def find_pieces(scene: Scene, core: Array, device: Device) -> list[Piece]:
-    """The best few. Anything but dense objects is taken out of the background first, since it may be such a piece."""
-    patch, data = scene.patch, scene.patch.data
-    if patch.radius_deg < _SMALLEST_DEG:
+def find_pieces(patch: Patch, core: Array, known: Known, device: Device) -> list[Piece]:
+    """The best few among far stars, from anchors in the `core` columns."""
+    if patch.radius_deg < SMALLEST_DEG:
         return []
-    scene.exchange([one for one in scene.components if one.is_warm or not body_of(scene, [one]).is_dense], [])
-    anchors = Anchors(scene, device)
-    far = are_far(patch.stars)[patch.source] & (scene.total < 1.3) & patch.real
-    anchors.leverage *= far
-    # In data that were cut to a stream's motion no star is very telling, but then there are few.
-    telling = float(np.clip(np.sort(anchors.leverage)[-min(len(anchors.leverage), 6000 + len(core) // 8)], 1, 15))
-    able = np.flatnonzero(core & (anchors.leverage > telling))
-    queue = np.sort(able[np.argsort(data[m.C_UU, able] + data[m.C_PP, able], kind="stable")[: 800 + core.sum() // 15]])
+    diagram = diagram_of(patch)
+    by_colour = diagram.odds_at_any_distance()
+    backdrop = Backdrop.of(patch, diagram, by_colour, known)
+    anchors = Anchors(patch, backdrop.density / by_colour, device)
+    queue, least = _anchors(anchors, core, by_colour)
     if not len(queue):
         return []
-    heading = _headings(scene, queue)
-    x, y = heading[..., 0], heading[..., 1]
-    half_length = float(np.clip(0.8 * patch.radius_deg, *_HALF_LENGTHS))
-    along, across = half_length**-2, _WIDTH**-2
-    forms = np.stack(
-        [along * x * x + across * y * y, along * y * y + across * x * x, 2 * (along - across) * x * y], axis=-1
-    )
-    spreads = np.hypot(_DISPERSION, 0.006 * half_length * np.hypot(*data[m.U : m.P, queue]))
-    scores, shares = anchors.scan(queue, forms, spreads, _MEMBERS, telling)
-    trial, scores, pieces = scores.argmax(axis=1), scores.max(axis=1), []
-    for _ in range(int(_MOST * max(1, patch.radius_deg / 5))):
-        if scores[at := scores.argmax()] < _LEAST_SCORE:
-            break
-        star, (x, y) = data[:, queue[at]].astype(float), heading[at, trial[at]]
-        turn = np.array([[x, y, 0], [-y, x, 0], [0, 0, 1]])
-        frame = turn @ sphere.map_axes(patch.frame, star[m.X], star[m.Y])
-        anchor = patch.stars[patch.source[queue[[at]]]]
-        kinematics = np.r_[turn[:2, :2] @ star[m.U : m.P], _PARALLAXES[trial[at]]]
-        step = _weigh(scene, far, Filter(frame, kinematics, float(shares[at, trial[at]])), half_length > STEP_DEG)
-        if step and step.evidence > _LEAST_EVIDENCE:
-            pieces.append(
-                Piece(
-                    step.frame, step.kinematics, Filter(step.frame, step.kinematics, step.share), step.evidence, anchor
-                )
-            )
-        offsets = data[: m.P, queue] - star[: m.P, None]
-        scores[(np.hypot(*offsets[:2]) < 1.5 * half_length) & (np.hypot(*offsets[2:]) < 1)] = -np.inf
+    half_length = float(np.clip(_LENGTH_SHARE * patch.radius_deg, *_HALF_LENGTHS_DEG))
+    spreads = np.hypot(_DISPERSION, _GRADIENT * half_length * np.hypot(*patch.data[m.U : m.P, queue]))
+    scores, shares = anchors.scan(queue, _forms(patch, queue, half_length), spreads, _MEMBERS, least)
+    trials, scores = scores.argmax(axis=1), scores.max(axis=1)
+
+    velocities = velocities_of(patch.stars[patch.source[queue]])
+    pieces = []
+    failures = 0
+    while failures < _PATIENCE + _PATIENCE_FOR_A_DEGREE * patch.radius_deg and scores.max() >= _LEAST_SCORE:
+        best = scores.argmax()
+        star = patch.data[:, queue[best]].astype(float)
+        axes = sphere.map_axes(patch.frame, star[m.X], star[m.Y])
+        start = on_orbit(axes[2], star[m.U : m.P] @ axes[:2], modulus_at(_PARALLAXES[trials[best]]))
+        ribbon = _fit(backdrop, replace(start, share=float(shares[best, trials[best]])), half_length)
+        offsets = patch.data[: m.P, queue] - star[: m.P, None]
+        are_covered = np.hypot(*offsets[:2]) < _COVERED_LENGTHS * half_length
+        are_covered &= np.hypot(*offsets[2:]) < _COVERED_MOTION
+        if ribbon and ribbon.evidence > _LEAST_EVIDENCE:
+            pieces.append(Piece(ribbon.restart(), ribbon.evidence, patch.stars[patch.source[queue[[best]]]]))
+            are_covered |= pieces[-1].start.may_reach(backdrop.directions[queue], velocities)
+        failures += not (ribbon and ribbon.evidence > _SURE_EVIDENCE)
+        scores[are_covered] = -np.inf
     return pieces

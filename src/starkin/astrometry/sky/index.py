@@ -1,5 +1,6 @@
 """Stars sorted along nested HEALPix, so that any part of the sky is a few slices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,11 +88,12 @@ class Sky:
         breaks = np.flatnonzero(first[1:] != last[:-1])
         return np.column_stack([np.r_[first[:1], first[breaks + 1]], np.r_[last[breaks], last[-1:]]])
 
-    def read(self, spans: Array) -> Stars:
+    def read(self, spans: Array, where: Callable[[Stars], Array] | None = None) -> Stars:
+        """The stars of these spans, or those of them that pass a test."""
+        parts = (self.stars[first:last] for first, last in spans)
+        kept = (part.compress(where(part)) for part in parts) if where else parts
         # As plain bytes, which NumPy copies several times faster than records.
-        return np.concatenate(
-            [np.empty(0, np.uint8), *(self.stars[first:last].view(np.uint8) for first, last in spans)]
-        ).view(STAR)
+        return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in kept)]).view(STAR)
 
     def spans_near(self, centre: Array, radius_deg: float) -> Array:
         order = order_for(radius_deg / 6)
@@ -136,6 +138,11 @@ def count(spans: Array) -> int:
 
 def directions(stars: Stars) -> Array:
     return sphere.direction(stars["ra"], stars["dec"])
+
+
+def velocities_of(stars: Stars) -> Array:
+    """Their proper motions as vectors."""
+    return sphere.velocities(sphere.axes(stars["ra"], stars["dec"]), stars["pmra"], stars["pmdec"])
 
 
 def identities(stars: Stars) -> Array:

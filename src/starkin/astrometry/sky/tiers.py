@@ -7,7 +7,9 @@ from starkin.io.stars import Stars, as_given
 # A nearby cluster spans many chunks and has few stars in each. Tiers 1 and 2 hold the stars beyond these parallaxes.
 NEARBY_PARALLAXES = (1.0, 3.0)  # mas
 _SURE_PARALLAX = 5  # times its error
-_STREAM_PRECISION = 0.25  # mas/yr. Tier 3 holds the far stars this precise, so that sparse streams get longer pieces.
+# Tier 3 is for seeding streams. It holds the far stars that tell most, so that a chunk of them is wide:
+_STREAM_PRECISION = 0.25  # mas/yr; those that are this precise,
+_TURN_OFF_COLOR = 0.85  # and those that are bluer than this in BP - RP, as an old population's faint stars are
 _DWARF_MAG = 17.0  # stars fainter than this,
 _DWARF_COLOR = 1.4  # and redder than this, are nearby dwarfs
 
@@ -22,4 +24,5 @@ def tiers(stars: Stars) -> list[Array]:
     """Which stars are in each tier after the first, which has them all."""
     is_sure = stars["parallax"] > _SURE_PARALLAX * stars["parallax_error"]
     nearby = [is_sure & (as_given(stars, "parallax") > least) for least in NEARBY_PARALLAXES]
-    return [*nearby, are_far(stars) & (stars["pmra_error"] < _STREAM_PRECISION)]
+    is_red = (stars["gaia_bands"] > 0) & ~(stars["color"] < _TURN_OFF_COLOR)
+    return [*nearby, are_far(stars) & ((stars["pmra_error"] < _STREAM_PRECISION) | ~is_red)]

@@ -77,7 +77,9 @@ def group_of(theta: Array, origin: Array) -> tuple[Group, Array]:
     chain[13:25, VELOCITY.start : GRADIENT.stop] = np.eye(12)
     chain[25:, DISPERSION] = slopes[1].T
     gradient = theta[GRADIENT].reshape(3, 3)
-    return Group(np.exp(theta[LOG_PEAK]), theta[CENTRE], precision, origin, theta[VELOCITY], gradient, covariance), chain
+    return Group(
+        np.exp(theta[LOG_PEAK]), theta[CENTRE], precision, origin, theta[VELOCITY], gradient, covariance
+    ), chain
 
 
 def moved(theta: Array, shift: Array) -> Array:

@@ -144,11 +144,13 @@ def _tails_among(groups: Sequence[Candidate], cluster: Candidate) -> list[Candid
     return [one for one in poorer if (space := one.body.space) and debris.holds(space.position, space.velocity)]
 
 
-def with_groups(objects: Sequence[Candidate], groups: Sequence[Candidate], clusters: Sequence[Candidate]) -> list[Candidate]:
+def with_groups(
+    objects: Sequence[Candidate], groups: Sequence[Candidate], clusters: Sequence[Candidate]
+) -> list[Candidate]:
     """A poor group around a rich cluster is its tails. A loose object whose stars the groups hold is part of them."""
     tails = {group for cluster in clusters for group in _tails_among(groups, cluster)}
-    groups = [group for group in groups if group not in tails]
-    return [found for found in objects if not _is_held(found, groups)] + groups
+    kept = [found for found in objects if not _is_held(found, groups)]
+    return kept + [group for group in groups if group not in tails]
 
 
 def _is_held(found: Candidate, groups: Sequence[Candidate]) -> bool:

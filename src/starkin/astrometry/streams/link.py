@@ -1,4 +1,4 @@
-"""The global step for streams: follow each once, merge its tracks, and sort out the objects that lie on it."""
+"""The global step for streams: grow each once, and sort out the objects that lie on it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,113 +9,80 @@ from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.match.sameness import lies_within, shared
 from starkin.astrometry.match.sheets import as_one
 from starkin.astrometry.seeds.pieces import Piece
-from starkin.astrometry.sky.index import Sky
-from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
-from starkin.astrometry.streams.stretch import stretch_at
-from starkin.astrometry.streams.track import fit_track
+from starkin.astrometry.sky.index import Sky, directions, velocities_of
+from starkin.astrometry.streams.backdrop import Known
+from starkin.astrometry.streams.grow import grow
+from starkin.astrometry.streams.progenitors import start_at_cluster
+from starkin.astrometry.streams.start import Start
+from starkin.astrometry.streams.track import stream_of
 from starkin.core import sphere
-from starkin.core.arrays import Array
 
-Track = tuple[list[Step], float]
 _ROUNDS = 8
-_SURE, _KNOT = 30.0, 5.0  # a cluster on a stream needs this evidence, and this many times the stream's own density
-_LEAST_EVIDENCE = 4.0
-_LONGEST_GAP_DEG = 20.0
-_NEARLY_WIDEST = 0.8  # of the greatest width that a stream may have
+_LEAST_EVIDENCE = 8.0
+_CREDIT = -4.0  # puts a stream's evidence on the scale of a cluster's, as chance streams in blank skies show it
+_ON_TRACK_DEG = 2.0  # a piece within this of a track,
+_ON_TRACK_WIDTHS = 2.5  # and so many of its widths, may be on it
+_REPEAT = 0.3  # of a stream's members; a stronger one that holds more is the same
+_SAME_MOTION = 0.6  # mas/yr
+_SURE = 30.0  # a cluster on a stream needs this evidence,
+_KNOT = 5.0  # and this many times the stream's own density
+_THIN_DEG = 0.5  # a wider stream may be the ridge of something broad
 _STRETCH_DEG = 0.8  # the radius of a stretch of a thin stream, as a body
-# Few seeds are followed for each star searched. This puts a track's evidence on the scale of a cluster's.
-_SEED_CREDIT = 3.0
+_PART = 0.05  # of an even sheet's members must be the stream's, for the sheet to be a part of it
 
 
-def _phases(items: Sequence[Piece | Step]) -> tuple[Array, Array]:
-    frames = np.array([item.frame for item in items]).reshape(-1, 3, 3)
-    return frames, np.vecdot(np.array([item.kinematics[:2] for item in items]).reshape(-1, 2, 1), frames[:, :2], axis=1)
+def stream_from(known: Known, skies: list[Sky], seed: Start | Candidate) -> Candidate | None:
+    """The stream that grows from a piece, or from a cluster."""
+    start = seed if isinstance(seed, Start) else start_at_cluster(skies[0], known, seed)
+    ribbon = start and grow(skies[0], known, start)
+    return stream_of(ribbon, _CREDIT) if ribbon and ribbon.evidence > _LEAST_EVIDENCE else None
 
 
-def _in_line(frame: Array, velocity: Array, frames: Array, velocities: Array, reach: float, slack: float = 0) -> Array:
-    """Which of the others could be the same stream further on, given how much a stream bends and changes its motion."""
-    apart = sphere.separation(frames[:, 2], frame[2])
-    aside = np.degrees(np.abs((frames[:, 2] - frame[2]) @ frame[1]))
-    change = np.linalg.norm(velocities - velocity, axis=1)
-    return (
-        (apart < reach)
-        & (aside < 0.7 + slack + 0.15 * apart)
-        & (change < 0.5 + apart * (0.04 + 0.02 * np.linalg.norm(velocity)))
-    )
+def _is_on(start: Start, stream: Body) -> bool:
+    assert stream.track is not None
+    as_wide = replace(start, width=max(start.width, stream.radius_deg))
+    reach_deg = _ON_TRACK_DEG + _ON_TRACK_WIDTHS * stream.radius_deg
+    return bool(as_wide.may_reach(directions(stream.track), velocities_of(stream.track), reach_deg).any())
 
 
-def _angles(places: Array, plane: Array) -> Array:
-    return np.arctan2(*(places @ plane).T)
+type GrowAll = Callable[[Sequence[Start | Candidate], list[Candidate]], list[Candidate]]
 
 
-def _joined(first: Track, second: Track) -> Track | None:
-    """One track, if the two are in line where they come nearest."""
-    good = [[step for step in steps if step.evidence > 0] or steps for steps, _ in (first, second)]
-    (frames, velocities), (others, theirs) = map(_phases, good)
-    apart = sphere.separation(frames[:, None, 2], others[:, 2])
-    # A stream's two arms leave from opposite sides of their progenitor, a few widths apart.
-    slack = 2 * sum(max(step.width for step in steps) for steps in good)
-    pairs = zip(*np.unravel_index(np.argsort(apart, axis=None, kind="stable")[:3], apart.shape))
-    if not any(
-        _in_line(frames[i], velocities[i], others[[j]], theirs[[j]], _LONGEST_GAP_DEG, slack)[0]
-        and _in_line(others[j], theirs[j], frames[[i]], velocities[[i]], _LONGEST_GAP_DEG, slack)[0]
-        for i, j in pairs
-    ):
-        return None
-    # Along the great circle that fits them, each place goes to the first step that claims it. A track that met the
-    # other at an angle has empty steps far to the side, and those are left out.
-    places = np.r_[frames[:, 2], others[:, 2]]
-    plane, steps, gained = np.linalg.eigh(places.T @ places)[1][:, 1:], list(good[0]), 0.0
-    for step in [good[1][at] for at in np.argsort(apart.min(axis=0), kind="stable")] + first[0] + second[0]:
-        held, (frame, velocity) = _phases(steps), _phases([step])
-        ahead = _angles(held[0][:, 2], plane) - _angles(frame[:, 2], plane)
-        gaps = np.degrees(np.abs((ahead + np.pi) % (2 * np.pi) - np.pi))
-        frames, velocities = (values[gaps.argmin()] for values in held)
-        if (
-            gaps.min() > 0.6 * STEP_DEG
-            and _in_line(frames, velocities, frame, velocity, _LONGEST_GAP_DEG, slack * (step.evidence > 0))[0]
-        ):
-            steps.append(step)
-            gained += max(step.evidence, 0)
-    angles = _angles(_phases(steps)[0][:, 2], plane)
-    order = np.argsort(angles)  # and then starting after the widest gap
-    order = np.roll(order, -1 - int(np.diff(angles[order], append=angles.min() + 2 * np.pi).argmax()))
-    return [steps[at] for at in order], first[1] + min(gained, second[1])
+def link_streams(pieces: Sequence[Piece], streams: list[Candidate], grow_all: GrowAll) -> list[Candidate]:
+    """The new streams that these pieces give. `grow_all` takes seeds and the streams that are known.
 
-
-def link_streams(pieces: Sequence[Piece], follow_all: Callable[[list[Piece]], list[Track]]) -> list[Track]:
-    """Pieces in line with a better one wait, and are followed only if its track does not take them in."""
-    waiting, tracks = sorted(pieces, key=lambda piece: -piece.score), list[Track]()
+    A piece in line with a better one waits, and is grown only if that one's stream does not take it in.
+    """
+    waiting = [piece.start for piece in sorted(pieces, key=lambda piece: -piece.evidence)]
+    found: list[Candidate] = []
+    new = streams
     for _ in range(_ROUNDS):
-        frames, velocities = _phases(waiting)
-        later = [
-            _in_line(frames[at], velocities[at], frames[:at], velocities[:at], 30).any() for at in range(len(waiting))
-        ]
-        found = follow_all([piece for piece, waits in zip(waiting, later) if not waits])
-        merged: list[Track] = []
-        for track in sorted((*tracks, *(one for one in found if one[1] > _LEAST_EVIDENCE)), key=lambda one: -one[1]):
-            for at, other in enumerate(merged):
-                close = (
-                    sphere.separation(other[0][0].frame[2], track[0][0].frame[2])
-                    < STEP_DEG * (len(other[0]) + len(track[0])) + _LONGEST_GAP_DEG
-                )
-                if close and (joined := _joined(other, track)):
-                    merged[at] = joined
-                    break
-            else:
-                merged.append(track)
-        tracks, covered = merged, _phases([step for steps, _ in merged for step in steps])
-        waiting = [
-            piece for piece, frame, velocity, waits in zip(waiting, frames, velocities, later)
-            if waits and not _in_line(frame, velocity, *covered, STEP_DEG).any()
-        ]  # fmt: skip
-    return tracks
+        waiting = [start for start in waiting if not any(_is_on(start, stream.body) for stream in new)]
+        places = np.array([start.frame[2] for start in waiting]).reshape(-1, 3)
+        velocities = np.array([start.velocity for start in waiting]).reshape(-1, 3)
+        waits = [start.may_reach(places[:at], velocities[:at]).any() for at, start in enumerate(waiting)]
+        new = grow_all([start for start, later in zip(waiting, waits) if not later], streams + found)
+        found += new
+        waiting = [start for start, later in zip(waiting, waits) if later]
+    return found
 
 
-def stream_of(holes: Array, skies: list[Sky], track: Track) -> Candidate | None:
-    read = [(step, stars) for step in track[0] if (stars := stretch_at(skies[0], holes, step))]
-    steps, stretches = [step for step, _ in read], [stars for _, stars in read]
-    return fit_track(steps, stretches, track[1] + _SEED_CREDIT) if len(read) > 1 else None
+def _runs_along(stream: Body, other: Body) -> bool:
+    """Is most of it beside the other, with the same motion, as the other's own wings are?"""
+    assert stream.track is not None and other.track is not None
+    apart = sphere.separation(directions(stream.track)[:, None], directions(other.track))
+    changes = velocities_of(stream.track) - velocities_of(other.track)[apart.argmin(axis=1)]
+    are_beside = apart.min(axis=1) < _STRETCH_DEG + _ON_TRACK_WIDTHS * (stream.radius_deg + other.radius_deg)
+    return bool((are_beside & (np.linalg.norm(changes, axis=1) < _SAME_MOTION)).mean() > 0.5)
+
+
+def distinct(streams: Sequence[Candidate | None]) -> list[Candidate]:
+    """The strongest first, without any that repeats a stronger one."""
+    kept: list[Candidate] = []
+    for stream in sorted(filter(None, streams), key=lambda stream: -stream.evidence):
+        if not any(shared(stream, other) > _REPEAT or _runs_along(stream.body, other.body) for other in kept):
+            kept.append(stream)
+    return kept
 
 
 def _lies_on(body: Body, stream: Body) -> bool:
@@ -146,13 +113,11 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
     A wide track that lacks most of the stars of its parts is only the ridge of something broad.
     """
     kept, results = list(objects), list[Candidate]()
-    for stream in sorted(streams, key=lambda stream: -stream.evidence):
-        if any(shared(stream, other) > 0.5 for other in results):
-            continue
+    for stream in distinct(streams):
         on = [
             found
             for found in kept
-            if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > 0.05)
+            if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > _PART)
         ]
         dense = [
             found
@@ -164,7 +129,7 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
         parts = [found for found in on if all(found is not other for other in dense)]
         kept = [found for found in kept if all(found is not part for part in parts)]
         whole = as_one([stream, *parts])
-        is_wide = stream.body.radius_deg > _NEARLY_WIDEST * WIDTHS[1]
+        is_wide = stream.body.radius_deg > _THIN_DEG
         if is_wide and stream.probability.sum() < whole.body.members / 2:
             results.append(whole)
         else:

@@ -1,187 +1,208 @@
-"""Fit a whole track at once, and give its stars their probabilities."""
+"""From a fitted stream to a candidate object: its track with errors, its gaps, and its stars' probabilities."""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline, make_interp_spline, make_smoothing_spline
-from scipy.ndimage import gaussian_filter
-from scipy.sparse import csr_array
+from scipy.ndimage import gaussian_filter1d
 
-from starkin.astrometry.candidate import LISTED, TRACK, Body, Candidate
-from starkin.astrometry.model.photometry import magnitudes, sequence_evidence
-from starkin.astrometry.sky.index import identities
-from starkin.astrometry.streams.kalman import STEP_DEG, WIDTHS, Step
+from starkin.astrometry.candidate import LISTED, TRACK, Body, Candidate, no_details
+from starkin.astrometry.streams.corridor import CELL_DEG, Corridor
+from starkin.astrometry.streams.density import Density, Sample, find_gaps, off_track_odds, smooth_density
+from starkin.astrometry.streams.population import OFF_SEQUENCE, diagram_density, parallax_at
+from starkin.astrometry.streams.ribbon import WARM, Ribbon, Terms, best_run
+from starkin.astrometry.streams.start import ACROSS, ALONG, MODULUS, OFFSET
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
 
-_KNOT_DEG = 1.0
-_BENDS = (0.012, 0.012, 0.012, 0.0004)  # the usual second difference between knots: offset, motions, parallax
-_DEPTH = 0.02  # mas, the spread in parallax
-_SHORTEST_DEG = 5.0
-_WARM = 0.5  # mas/yr. A track with this dispersion is a ridge in the field, such as the plane of the disc.
+SHORTEST_DEG = 5.0
+_SHORTEST_WIDTHS = 7.0  # a round clump is about five of its widths long
+_LEAST_ODDS = 0.05  # of a star that could be listed
+_ITERATIONS = 8
+_LEARNING = 4  # the iteration in which the members' own diagram is learned; a second time would learn its own noise
+_ISOCHRONE_STARS = 60.0  # the isochrone counts for so many sure members against those
+_MEMBER_BLUR = np.array([0.2, 0.035])  # mag in magnitude and in colour,
+_BLUR_STARS = 300.0  # for this many members
+_LOCAL_CELLS = 4.0  # over which the width and the parallax are averaged
+_WIDTH_STARS = 10.0  # the whole stream's width counts for so many members at each place
+_ISOCHRONE_ERROR = 0.25  # mag in the modulus, since the age and the metallicity are not known
+_PARALLAX_ERROR = 0.03  # mas, of the zero point, where only parallaxes give the distance
+_LOOSEST_MODULUS = 0.75  # mag; a distance with a larger error is left empty
 
 
-def _unit(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+def _learned_odds(corridor: Corridor, terms: Terms, membership: Array) -> Array:
+    """From the magnitudes and colours of the other members, which need not be in Gaia's bands, and the isochrone."""
+    diagram = corridor.diagram
+    known = np.isfinite(diagram.field)
+    members = membership[known].sum()
+    if members < _ISOCHRONE_STARS:
+        return terms.by_colour
+    blur = _MEMBER_BLUR * (_BLUR_STARS / members) ** (1 / 6)
+    nearer = (terms.means[MODULUS] - np.average(terms.means[MODULUS], weights=membership)) * diagram.in_gaia_bands
+    density = diagram_density(diagram.magnitudes - nearer, diagram.colours, membership, blur)
+    others = np.maximum(density - membership / (members * 2 * np.pi * blur.prod()), 0)
+    learned = OFF_SEQUENCE + (1 - OFF_SEQUENCE) * others / diagram.field
+    sure = membership @ membership
+    return np.where(known, (sure * learned + _ISOCHRONE_STARS * terms.by_colour) / (sure + _ISOCHRONE_STARS), 1)
 
 
-class Corridor:
-    """The steps' stars in coordinates along (X, U) and across (Y, V) a smooth curve through the steps."""
+def _samples(ribbon: Ribbon, corridor: Corridor, terms: Terms) -> tuple[Sample, Sample]:
+    """The stars and the cells, from the corridor's first knot.
 
-    def __init__(self, steps: list[Step], stretches: list[tuple[Stars, Array]]) -> None:
-        frames = np.array([step.frame for step in steps])
-        self.marks = np.r_[0, np.cumsum(sphere.separation(frames[1:, 2], frames[:-1, 2]) + 1e-3)]
-        forwards = np.sign(np.vecdot(np.gradient(frames[:, 2], axis=0), frames[:, 0]))
-        # Smoothed, so that the curve does not follow the filter's jitter.
-        ends = [
-            frames[at, 2] + sign * forwards[at] * np.radians(STEP_DEG) * frames[at, 0]
-            for at, sign in ((0, -1), (-1, 1))
-        ]
-        marks, places = (
-            np.r_[-STEP_DEG, self.marks, self.marks[-1] + STEP_DEG],
-            np.r_[[ends[0]], frames[:, 2], [ends[1]]],
-        )
-        self.curve = make_smoothing_spline(marks, places, lam=30.0) if len(marks) > 4 else CubicSpline(marks, places)
-        along = np.concatenate([at + sign * data[m.X] for at, sign, (_, data) in zip(self.marks, forwards, stretches)])
-        stars, data = (np.concatenate(parts, axis=-1) for parts in zip(*stretches))
-        once = np.unique(identities(stars), return_index=True)[1]
-        once = once[np.lexsort([stars["ra"][once], along[once]])]
-        self.stars, data, frame = stars.take(once), data[:, once], self.frame(along[once])
-        axes = sphere.axes(self.stars["ra"], self.stars["dec"])
-        out, velocity = axes[:, 2], sphere.velocities(axes, self.stars["pmra"], self.stars["pmdec"])
-        data[m.X], data[m.Y] = along[once], np.degrees(np.vecdot(out, frame[:, 1]))
-        data[m.U : m.P], data[m.C_UP : m.C_VP + 1] = np.vecdot(frame[:, :2], velocity[:, None]).T, 0
-        self.data = data
-        self.knots = np.arange(along.min(), along.max() + _KNOT_DEG, _KNOT_DEG)
-        own = np.array([[*step.kinematics[:2] * sign, step.kinematics[2]] for step, sign in zip(steps, forwards)])
-        offsets = np.degrees(np.vecdot(frames[:, 2], self.frame(self.marks)[:, 1]))
-        self.start = make_interp_spline(self.marks, np.c_[offsets, own], 1)(self.knots).T
-
-    def frame(self, along: Array) -> Array:
-        out = _unit(self.curve(along))
-        across = _unit(np.cross(out, self.curve(along, 1)))
-        return np.stack([np.cross(across, out), across, out], axis=-2)
-
-
-def _stands_for(mag: Array, everyone: Array) -> Array:
-    """How many of all stars each of these represents. A window in motion lets in more of the faint, uncertain ones."""
-    edges = np.nanquantile(mag, np.linspace(0, 1, 21)[1:-1])
-    own, whole = (np.searchsorted(edges, values) for values in (mag, everyone))
-    return (np.bincount(whole, minlength=20) / np.maximum(np.bincount(own, minlength=20), 1))[own]
-
-
-def _colour_odds(mag: Array, color: Array, member: Array, weights: Array) -> Array:
-    """How much likelier each star's magnitude and colour are among the other members than in the field."""
-    known, odds = np.flatnonzero(np.isfinite(mag + color)), np.ones(len(mag))
-    if member[known].sum() < 20:
-        return odds
-    spans = [np.quantile(values[known], [0.001, 0.999]) for values in (mag, color)]
-    cells = tuple(
-        np.clip((v[known] - low) / (high - low + 1e-9) * 100, 0, 99).astype(int)
-        for v, (low, high) in zip((mag, color), spans)
+    A sheet lies on both sides of the track. What lies on one side only may be the stream's own.
+    """
+    origin = ribbon.curves.knots[0]
+    along, across = corridor.data[[m.X, m.Y]].astype(float)
+    odds = terms.by_motion * terms.by_colour
+    odds = odds / (1 + ribbon.sheets.min(axis=0)[ribbon.segments(along)] * odds)
+    stars = Sample(
+        np.clip(along - origin, 0, np.ptp(ribbon.curves.knots) - 1e-6),
+        ribbon.offsets(along, across),
+        terms.profile,
+        odds,
     )
-    blur = np.array([4.0, 2.5]) * (300 / member[known].sum()) ** (1 / 6)
-    field = ((1 - member) * weights)[known]
-    ours, theirs = (
-        gaussian_filter(np.bincount(cells[0] * 100 + cells[1], w, 10_000).reshape(100, 100), blur)[cells]
-        for w in (member[known], field)
-    )
-    own = 1 / (2 * np.pi * blur.prod())
-    ratio = (
-        np.maximum(ours - own * member[known], 0)
-        / member[known].sum()
-        / ((theirs + own * weights[known]) / field.sum())
-    )
-    odds[known] = 0.1 + 0.9 * ratio
-    return odds
+    along, across, counts = corridor.cells
+    return stars, Sample(along - origin, ribbon.offsets(along, across), ribbon.cell_profiles(), counts)
 
 
-def fit_track(steps: list[Step], stretches: list[tuple[Stars, Array]], evidence: float) -> Candidate | None:
-    """Smooth curves for the offset, motions, parallax and density, by expectation-maximisation. None if no stream."""
-    corridor = Corridor(steps, stretches)
-    knots, curves, everyone = corridor.knots, corridor.start.copy(), corridor.data
-    width, dispersion, share = np.median([(step.width, step.dispersion, step.share) for step in steps], axis=0)
-    offsets = everyone[m.U : m.P] - [np.interp(everyone[m.X], knots, curve) for curve in curves[1:3]]
-    near = np.flatnonzero((offsets**2 / (everyone[m.C_UU : m.C_PP] + 0.1)).sum(axis=0) < 25)
-    data, stars = m.gather(everyone, near), corridor.stars.take(np.resize(near, -(-len(near) // 16) * 16))
-    place = np.clip((data[m.X] - knots[0]) / _KNOT_DEG, 0, len(knots) - 1.001)
-    lower, rows = place.astype(int), np.arange(len(place))
-    basis = csr_array(
-        (np.r_[1 - place % 1, place % 1], (np.r_[rows, rows], np.r_[lower, lower + 1])), (len(place), len(knots))
-    )
-    cell, bend = np.rint((everyone[m.X] - knots[0]) / _KNOT_DEG).astype(int), np.diff(np.eye(len(knots)), 2, axis=0)
-    shares, scale2, colours, mag = np.full(len(knots), share), 1.0, np.ones(len(place)), magnitudes(stars)
-    weights = _stands_for(mag, magnitudes(corridor.stars))
-    for turn in range(24):
-        means = (basis @ curves.T).T
-        by_motion = m.odds_about(data, np.ascontiguousarray(means[1:], np.float32), dispersion**2, scale2)
-        profile = (basis @ shares) * np.exp(-((data[m.Y] - means[0]) ** 2) / (2 * width**2))
-        member = 1 - 1 / (1 + profile * by_motion * colours)
-        variances = [width**2, *(data[m.C_UU : m.C_PP] * scale2 + dispersion**2), data[m.C_PP] * scale2 + 3e-4]
-        for curve, values, variance, usual, start in zip(
-            curves, data[[m.Y, m.U, m.V, m.P]], variances, _BENDS, corridor.start
-        ):
-            normal = (basis.T @ basis.multiply((member / variance)[:, None])).toarray() + bend.T @ bend / usual**2
-            curve[:] = np.linalg.solve(
-                normal + 0.01 * np.eye(len(knots)), basis.T @ (member * values / variance) + 0.01 * start
-            )
-        width = float(np.clip(np.sqrt(member @ (data[m.Y] - means[0]) ** 2 / (member.sum() + 1e-9)), *WIDTHS))
-        # Precise stars tell the dispersion, and the others whether the errors are right.
-        excess = ((data[m.U : m.P] - means[1:3]) ** 2).sum(axis=0) / (variances[1] + variances[2])
-        inner = member * dispersion**2 / variances[1]
-        dispersion = float(np.clip(dispersion * np.sqrt((inner @ excess + 3) / (inner.sum() + 3)), 0.02, _WARM))
-        scale2 = float(
-            np.clip(scale2 * ((member - inner) @ excess / 1.15 + 20) / ((member - inner).sum() + 20), 0.7, 6)
-        )
-        field = np.interp(everyone[m.X], knots, shares) * np.exp(
-            -((everyone[m.Y] - np.interp(everyone[m.X], knots, curves[0])) ** 2) / (2 * width**2)
-        )
-        found, room = basis.T @ member, np.bincount(cell, field / (1 + field), len(knots))[: len(knots)] / shares
-        span = np.clip(8 / (found.mean() + 1e-9), 0.7, 4)  # knots over which the density is smoothed
-        shares = np.clip(gaussian_filter(found, span) / (gaussian_filter(room, span) + 1e-9), 1e-6, 100)
-        if turn >= 12 and turn % 3 == 0:
-            colours = _colour_odds(mag, stars["color"], np.minimum(member, data[m.WEIGHT]), weights)
+def _settle(ribbon: Ribbon, corridor: Corridor) -> tuple[Terms, Density]:
+    """The density along the track, and the stars' odds from the members' own diagram."""
+    terms = first = ribbon.terms(corridor)
+    shares = np.full(round(np.ptp(ribbon.curves.knots) / CELL_DEG), ribbon.share)
+    for iteration in range(_ITERATIONS):
+        stars, cells = _samples(ribbon, corridor, terms)
+        odds = shares[stars.cells] * stars.profile * stars.values
+        density = smooth_density(stars, cells, odds / (1 + odds), shares)
+        shares = density.shares
+        if iteration == _LEARNING:
+            terms = first._replace(by_colour=_learned_odds(corridor, first, odds / (1 + odds)))
+    return terms, density
 
-    # The stream is the run of knots over which its typical density gains most.
-    typical = found.sum() / (room.sum() + 1e-9) / 2
-    gains = basis.T @ np.log1p(profile / (basis @ shares) * typical * by_motion * colours) - typical * room
-    totals = np.r_[0, np.cumsum(gains)]
-    last = int(np.argmax(totals - np.minimum.accumulate(totals)))
-    own = slice(int(np.argmin(totals[: last + 1])), last)
-    if last == 0 or dispersion >= _WARM or np.ptp(knots[own]) < max(_SHORTEST_DEG, 12 * width):
-        return None
-    inside = (data[m.X] > knots[own][0] - _KNOT_DEG) & (data[m.X] < knots[own][-1] + _KNOT_DEG)
-    member, astrometric = member * inside, (1 - 1 / (1 + profile * by_motion)) * inside
-    likeness = by_motion / (1 + by_motion) + 1e-6
-    photometric = sequence_evidence(mag, stars["color"], astrometric, likeness * data[m.WEIGHT])
 
-    frames, track = corridor.frame(knots[own]), np.zeros(len(knots[own]), TRACK)
-    centres = _unit(frames[:, 2] + np.radians(curves[0, own, None]) * frames[:, 1])
-    velocities = sphere.velocities(frames, curves[1, own], curves[2, own])
-    track["along_deg"], (track["ra"], track["dec"]) = knots[own] - knots[own][0], sphere.ra_dec(centres)
-    track["pmra"], track["pmdec"] = np.vecdot(sphere.axes(track["ra"], track["dec"])[:, :2], velocities[:, None]).T
-    has_parallax = data[m.HAS_PARALLAX].mean() > 0.1
-    track["parallax"], track["members_per_deg"] = (
-        curves[3, own] if has_parallax else np.nan,
-        (shares * room)[own] / _KNOT_DEG,
-    )
-    middle, local = len(track) // 2, min(10 / np.ptp(knots[own]), 1)  # about ten degrees inform one knot
-    errors = np.array([(local * (member / variance).sum() + 1e-9) ** -0.5 for variance in variances])
-    blur = np.exp(np.average(np.log(data[[m.C_UU, m.C_PP]]), axis=1, weights=member + 1e-12) / 2)
-    body = Body(
-        centre=centres[middle],
-        velocity=velocities[middle],
-        parallax=track["parallax"][middle],
-        radius_deg=width,
-        dispersion=dispersion,
-        depth=_DEPTH,
-        errors=np.r_[errors[0], errors, np.inf],
-        members=float(member.sum()),
-        motion_blur=blur[0],
-        parallax_blur=blur[1],
+def _extent(stars: Sample, cells: Sample, density: Density) -> slice:
+    """The run of cells over which half of the stream's usual share gains most."""
+    share = np.average(density.shares, weights=density.members + 1e-30) / 4
+    count = len(density.shares)
+    gains = np.bincount(stars.cells, np.log1p(share * stars.profile * stars.values), count)
+    return best_run(gains - np.bincount(cells.cells, cells.values * np.log1p(share * cells.profile), count))
+
+
+def _local_means(stars: Sample, values: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """In each cell, the weighted sum of the values about it and the sum of their weights."""
+    sums = np.array([np.bincount(stars.cells, weights * values, count), np.bincount(stars.cells, weights, count)])
+    summed, weight = gaussian_filter1d(sums, _LOCAL_CELLS, axis=1, mode="constant") * np.sqrt(2 * np.pi) * _LOCAL_CELLS
+    return summed, weight
+
+
+def _distances(ribbon: Ribbon, along: Array) -> tuple[Array, Array]:
+    """In pc, with their errors."""
+    knots = ribbon.curves.knots
+    modulus = np.interp(along, knots, ribbon.curves.means[MODULUS])
+    by_parallax = 5 / np.log(10) * _PARALLAX_ERROR / parallax_at(modulus)
+    systematic = _ISOCHRONE_ERROR if ribbon.corridor.diagram.in_gaia_bands.mean() > 0.5 else by_parallax
+    error = np.sqrt(np.interp(along, knots, ribbon.curves.variances[MODULUS]) + systematic**2)
+    distances = np.where(error < _LOOSEST_MODULUS, 1000 / parallax_at(modulus), np.nan)
+    return distances, distances * error * np.log(10) / 5
+
+
+def _track(ribbon: Ribbon, corridor: Corridor, stars: Sample, membership: Array, density: Density) -> Array:
+    """A point in the middle of each cell."""
+    count, knots = len(density.shares), ribbon.curves.knots
+    along = knots[0] + (np.arange(count) + 0.5) * CELL_DEG
+    axes, velocities = ribbon.axes_at(along)
+    track = np.zeros(count, TRACK)
+    track["along_deg"] = np.r_[0, np.cumsum(sphere.separation(axes[1:, 2], axes[:-1, 2]))]
+    track["ra"], track["dec"] = sphere.ra_dec(axes[:, 2])
+    equatorial = sphere.axes(track["ra"], track["dec"])[:, :2]
+    track["pmra"], track["pmdec"] = np.matvec(equatorial, velocities).T
+    variances = np.array([np.interp(along, knots, curve) for curve in ribbon.curves.variances])
+    track["across_error_deg"] = np.sqrt(variances[OFFSET])
+    turn = equatorial @ axes[:, :2].mT
+    track["pmra_error"], track["pmdec_error"] = np.sqrt(np.matvec(turn**2, variances[[ALONG, ACROSS]].T)).T
+    track["distance_pc"], track["distance_error_pc"] = _distances(ribbon, along)
+
+    weights = membership * corridor.data[m.HAS_PARALLAX] / (corridor.data[m.C_PP] + m.STREAM_DEPTH**2)
+    summed, weight = _local_means(stars, corridor.data[m.P], weights, count)
+    weight = np.where(weight > 0, weight, np.nan)
+    track["parallax"], track["parallax_error"] = summed / weight, weight**-0.5
+    summed, members = _local_means(stars, stars.offsets**2, membership**2, count)
+    overall = np.average(stars.offsets**2, weights=membership**2 + 1e-30)
+    track["width_deg"] = ribbon.width * np.sqrt((summed / overall + _WIDTH_STARS) / (members + _WIDTH_STARS))
+    track["width_error_deg"] = track["width_deg"] / np.sqrt(2 * (members + 1))
+    track["members_per_deg"], track["members_error_per_deg"] = np.array(density[1:]) / np.gradient(track["along_deg"])
+    return track
+
+
+def _body(ribbon: Ribbon, track: Array, gaps: Array, corridor: Corridor, membership: Array) -> Body:
+    """The stream as it is in its middle."""
+    middle = track[len(track) // 2]
+    axes = sphere.axes(middle["ra"], middle["dec"])
+    errors = [
+        middle[name] for name in ("across_error_deg", "across_error_deg", "pmra_error", "pmdec_error", "parallax_error")
+    ]
+    blurs = np.exp(np.average(np.log(corridor.data[[m.C_UU, m.C_PP]]), axis=1, weights=membership + 1e-12) / 2)
+    return Body(
+        centre=axes[2],
+        velocity=[middle["pmra"], middle["pmdec"]] @ axes[:2],
+        parallax=middle["parallax"],
+        radius_deg=ribbon.width,
+        dispersion=ribbon.dispersion,
+        depth=m.STREAM_DEPTH,
+        errors=np.r_[errors, np.inf],
+        members=float(membership.sum()),
+        motion_blur=blurs[0],
+        parallax_blur=blurs[1],
         track=track,
+        gaps=gaps,
     )
-    listed = np.flatnonzero(member >= LISTED)
-    overall = member.sum() / everyone.shape[1]
-    motion_probability = 1 - 1 / (1 + overall * by_motion)
-    return Candidate(body, stars.take(listed), member[listed], motion_probability[listed], evidence, photometric)
+
+
+def _without_colours(ribbon: Ribbon) -> float:
+    """The evidence from astrometry alone."""
+    diagram = ribbon.corridor.diagram
+    plain = replace(ribbon.corridor, diagram=diagram._replace(in_gaia_bands=np.zeros(len(ribbon.corridor), bool)))
+    return replace(ribbon, corridor=plain).fitted(0).evidence
+
+
+def stream_of(ribbon: Ribbon, credit: float) -> Candidate | None:
+    """None if it is too warm or too short to be a stream. `credit` is added to its evidence."""
+    terms = ribbon.terms(ribbon.corridor)
+    corridor = ribbon.corridor.take(np.flatnonzero(terms.by_motion > _LEAST_ODDS))
+    terms, density = _settle(ribbon, corridor)
+    stars, cells = _samples(ribbon, corridor, terms)
+    own = _extent(stars, cells, density)
+    length = (own.stop - own.start - 1) * CELL_DEG
+    if ribbon.dispersion >= WARM or length < max(SHORTEST_DEG, _SHORTEST_WIDTHS * ribbon.width):
+        return None
+
+    odds = density.shares[stars.cells] * stars.profile * stars.values
+    on_track = odds / (1 + odds)
+    odds += off_track_odds(stars, cells, odds, ribbon.width)
+    is_inside = (stars.cells >= own.start - 1) & (stars.cells <= own.stop)
+    membership = is_inside * odds / (1 + odds)
+    whole = _track(ribbon, corridor, stars, on_track, density)
+    middles = (np.arange(len(whole)) + 0.5) * CELL_DEG
+    whole["along_deg"] -= whole["along_deg"][own.start]
+    gaps = find_gaps(stars, cells, ribbon.share, len(whole))
+    gaps["along_deg"] = np.interp(gaps["along_deg"], middles, whole["along_deg"])
+    track = whole[own]
+    gaps = gaps[(gaps["along_deg"] > 0) & (gaps["along_deg"] < track["along_deg"][-1])]
+
+    listed = np.flatnonzero(membership >= LISTED)
+    details = no_details(len(listed))
+    details["along_deg"] = np.interp(stars.along[listed], middles, whole["along_deg"])
+    details["across_deg"] = (
+        stars.offsets / np.interp(stars.along, middles, np.gradient(whole["along_deg"]) / CELL_DEG)
+    )[listed]
+    details["distance_pc"] = np.interp(stars.along[listed], middles, whole["distance_pc"])
+    by_motion = membership.sum() / cells.values.sum() * terms.by_motion[listed]
+    astrometric = _without_colours(ribbon)
+    return Candidate(
+        body=_body(ribbon, track, gaps, corridor, membership),
+        stars=corridor.stars.take(listed),
+        probability=membership[listed],
+        motion_probability=by_motion / (1 + by_motion),
+        astrometric_evidence=astrometric + credit,
+        photometric_evidence=ribbon.evidence - astrometric,
+        details=details,
+    )

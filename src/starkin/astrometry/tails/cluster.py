@@ -108,7 +108,7 @@ class Debris:
         return bool(chi2[1:].min() < _INSIDE_CHI2 and np.linalg.norm(offset) < REACH_PC)
 
     def sightlines(self, stars: Stars) -> Sightlines:
-        """A distance's error is so defined that a star is as many errors from the cluster in distance as in parallax."""
+        """A star is as many of its errors from the cluster in distance as it is in parallax."""
         distances = 1000 / stars["parallax"].astype(float)
         errors = stars["parallax_error"] * distances * np.linalg.norm(self.position) / 1000
         motions = sphere.KM_S_PC * np.column_stack([stars["pmra"], stars["pmdec"]])
@@ -125,7 +125,11 @@ class Debris:
         nearest = pulls @ outwards.T / curvatures
         widening = 1 + curvatures * seen.variances
         chi2 = (pulls @ self.position)[:, None] + curvatures * ((seen.distances - nearest) ** 2 / widening - nearest**2)
-        return np.exp(-chi2 / 2) / np.sqrt(widening), nearest + (seen.distances - nearest) / widening, seen.variances / widening
+        return (
+            np.exp(-chi2 / 2) / np.sqrt(widening),
+            nearest + (seen.distances - nearest) / widening,
+            seen.variances / widening,
+        )
 
     def profiles(self, seen: Sightlines) -> Array:
         """(Gaussians, stars): 1 at the cluster, if distances are exact."""

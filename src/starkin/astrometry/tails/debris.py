@@ -1,5 +1,6 @@
 """Where the stars that left a cluster are now, as Gaussians in position and velocity about it."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class Generation(NamedTuple):
 _TIMES_MYR = (0, 12, 24, 48, 96, 192, 384)
 GENERATIONS = (
     # The tide takes stars gently, from about the Jacobi radius.
-    *(Generation(latest, earliest, 7.0, 0.5) for latest, earliest in zip(_TIMES_MYR, _TIMES_MYR[1:])),
+    *(Generation(latest, earliest, 7.0, 0.5) for latest, earliest in pairwise(_TIMES_MYR)),
     # Those that were born around the cluster, or were shed with its gas, have the speeds of a molecular cloud.
     Generation(8, 32, 8.0, 1.2),
     Generation(32, 96, 8.0, 1.0),

@@ -1,0 +1,98 @@
+"""From a first guess to a whole stream: read the sky about it, fit it, and extend it at both ends while it gains."""
+
+import numpy as np
+
+from starkin.astrometry.sky.index import Sky, directions
+from starkin.astrometry.sky.patch import Patch
+from starkin.astrometry.streams.backdrop import Backdrop, Known, diagram_of, far_stars
+from starkin.astrometry.streams.corridor import Corridor
+from starkin.astrometry.streams.curves import Curves, knots_for
+from starkin.astrometry.streams.ribbon import WIDTHS_DEG, Ribbon, beside_deg
+from starkin.astrometry.streams.start import ACROSS, ALONG, MODULUS, OFFSET, Start, frame_axes, in_frame
+from starkin.core.arrays import Array
+
+_REACH_WIDTHS = 4.0  # of the stream, to each side
+_REACH_DEG = (2.0, 3 * WIDTHS_DEG[1])  # at least and at most
+_TOO_NARROW = 1.25  # a corridor is read again if the stream needs one that is wider by this factor
+_MOST_READS = 3
+_SLACK = 0.3  # mas/yr, by which a motion may be off besides the curves' errors
+_LEAST_BESIDE = 0.25  # of the stars; with fewer beside the track, as in a narrow strip, the field is fitted to all
+_FIRST_SEGMENTS = 2  # to each side of the origin
+_STRIDE = 2  # segments that are added at a time
+_LONGEST = 40  # segments to each side of the origin
+_FIRST_ITERATIONS = 9
+_ITERATIONS = 5
+_WORTH_GROWING = -5.0  # the least evidence of a first fit
+_PATIENCE = (0.0, 30.0)  # with each of these evidences, one more stride may gain nothing, so that a gap is crossed
+
+
+def reach_for(width: float) -> float:
+    return float(np.clip(_REACH_WIDTHS * width, *_REACH_DEG))
+
+
+def slack_of(curves: Curves, own: Array | slice, dispersion: float) -> float:
+    return float(np.sqrt(curves.variances[[ALONG, ACROSS]][:, own].max() + dispersion**2 + _SLACK**2))
+
+
+def _read(sky: Sky, known: Known, curves: Curves, first: int, last: int, guess: Start, reach: float) -> Corridor | None:
+    """These segments of the corridor, with a field of their own that is fitted beside the track."""
+    frame = curves.start.frame
+    own = np.isin(curves.knots, knots_for(first, last))
+    knots, means = curves.knots[own], curves.means[:, own]
+    middle = len(knots) // 2
+    centre = frame_axes(frame, knots[middle], means[OFFSET, middle])[2]
+    stars = far_stars(sky, known, centre, np.hypot(np.ptp(knots) / 2, reach + np.ptp(means[OFFSET]) / 2))
+    if stars is None:
+        return None
+    patch = Patch.of(stars, centre)
+    diagram = diagram_of(patch)
+    along, across = in_frame(frame, directions(stars))
+    is_beside = np.abs(across - np.interp(along, knots, means[OFFSET])) > beside_deg(guess.width)
+    weights = diagram.odds(means[MODULUS, middle], guess.reddening)
+    if is_beside.mean() > _LEAST_BESIDE:
+        weights *= is_beside[patch.source]
+    corridor = Corridor.of(
+        Backdrop.of(patch, diagram, weights, known), frame, knots, means, reach, slack_of(curves, own, guess.dispersion)
+    )
+    return corridor if len(corridor) else None
+
+
+def _first_fit(sky: Sky, known: Known, start: Start, reach: float) -> Ribbon | None:
+    half = _FIRST_SEGMENTS
+    corridor = _read(sky, known, Curves.of(start, knots_for(-half, half)), -half, half, start, reach)
+    return Ribbon.of(start, corridor, reach, -half, half).fitted(_FIRST_ITERATIONS) if corridor else None
+
+
+def _extended(sky: Sky, known: Known, best: Ribbon, is_forwards: bool) -> Ribbon:
+    ribbon, failures = best, 0
+    while failures <= np.searchsorted(_PATIENCE, best.evidence):
+        new = (ribbon.last + 1, ribbon.last + _STRIDE) if is_forwards else (ribbon.first - _STRIDE, ribbon.first - 1)
+        first, last = min(ribbon.first, new[0]), max(ribbon.last, new[1])
+        if max(-first, last) > _LONGEST:
+            break
+        curves = ribbon.curves.extended(knots_for(first, last))
+        part = _read(sky, known, curves, *new, ribbon.restart(), ribbon.reach_deg)
+        if part is None:
+            break
+        ribbon = ribbon.extended(part, first, last).fitted(_ITERATIONS)
+        is_in_stream = ribbon.run.stop > len(ribbon.gains) - _STRIDE if is_forwards else ribbon.run.start < _STRIDE
+        if is_in_stream and ribbon.evidence > best.evidence:
+            best, failures = ribbon, 0
+        else:
+            failures += 1
+    return best
+
+
+def grow(sky: Sky, known: Known, start: Start) -> Ribbon | None:
+    ribbon = None
+    for _ in range(_MOST_READS):
+        ribbon = _first_fit(sky, known, start, reach_for(start.width))
+        if ribbon is None or ribbon.evidence < _WORTH_GROWING:
+            return None
+        if reach_for(ribbon.width) < _TOO_NARROW * ribbon.reach_deg:
+            break
+        start = ribbon.restart()
+    assert ribbon
+    for is_forwards in True, False:
+        ribbon = _extended(sky, known, ribbon, is_forwards)
+    return ribbon.fitted(_FIRST_ITERATIONS)

@@ -1,0 +1,140 @@
+"""What a star's magnitude and colour say of its belonging to an old, metal-poor population, as streams are."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.special import ndtr
+
+from starkin.astrometry.physics.population import mass_function_below
+from starkin.core.arrays import Array
+from starkin.io.isochrones import STAGE_POINTS, built_in
+from starkin.io.stars import Stars
+
+MODULI = (12.5, 19.5)  # 3 to 80 kpc
+OFF_SEQUENCE = 0.05  # of the members have magnitudes and colours like the field's: the horizontal branch, blends
+USUAL_REDDENING = 0.03  # mag in BP - RP from the isochrone, by dust or by another metallicity
+_LOG_AGE = 10.08
+_METALLICITY = -1.5
+_STEP_MAG = 0.05
+_ABSOLUTE = np.arange(-4, 12, _STEP_MAG)
+_DEPTH_MAG = 0.2  # the members' scatter in magnitude about the isochrone, by distance, age and companions
+_WIDTH_MAG = 0.045  # and in colour
+_ERROR_AT_20 = 0.06  # of BP - RP at G = 20 (Riello et al. 2021),
+_ERROR_SLOPE = 0.33  # whose decimal logarithm grows by this for each magnitude
+_COMPLETE_SHARE = 0.97  # of the stars are brighter than the limit
+_ANY_MODULUS = np.arange(14, 17.6, 0.7)  # 6 to 32 kpc
+_TRIAL_MODULI = np.arange(13, 18.6, 0.5)
+_TRIAL_REDDENINGS = np.array([-0.06, 0.04, 0.14, 0.26])
+
+_CELL = np.array([0.1, 0.02])  # mag, in magnitude and in colour
+_SPAN = np.array([14.0, 4.0])  # mag, at most
+FIELD_BLUR = np.array([0.3, 0.06])  # mag
+
+
+class _Sequence(NamedTuple):
+    """At each absolute magnitude."""
+
+    numbers: Array  # of stars for each magnitude
+    brighter: Array  # their sum
+    colours: Array
+    widths: Array
+
+
+@cache
+def _sequence() -> _Sequence:
+    """The main sequence and the red giants, smoothed by the members' scatter."""
+    grid = built_in()
+    isochrone = grid.points[
+        np.abs(grid.metallicities - _METALLICITY).argmin(), np.abs(grid.log_ages - _LOG_AGE).argmin()
+    ]
+    points = isochrone[:, : sum(STAGE_POINTS[:2])].astype(float)
+    finer = np.linspace(0, points.shape[1] - 1, 20 * points.shape[1])
+    mass, magnitude, colour = (np.interp(finer, np.arange(len(values)), values) for values in points)
+    weights = np.gradient(mass_function_below(mass)) * np.exp(
+        -((_ABSOLUTE[:, None] - magnitude) ** 2) / (2 * _DEPTH_MAG**2)
+    )
+    weights += 1e-30
+    numbers = weights.sum(axis=1)
+    colours = weights @ colour / numbers
+    variances = np.maximum(weights @ colour**2 / numbers - colours**2, 0)
+    return _Sequence(numbers, np.cumsum(numbers) * _STEP_MAG, colours, np.sqrt(variances + _WIDTH_MAG**2))
+
+
+def diagram_density(magnitudes: Array, colours: Array, weights: Array, blur: Array) -> Array:
+    """The smoothed density of these stars at each of them, for each unit of magnitude and colour; NaN without both."""
+    points = np.column_stack([magnitudes, colours])
+    known = np.isfinite(magnitudes + colours)
+    densities = np.full(len(points), np.nan)
+    if weights[known].sum() > 0:
+        points = points[known]
+        middle = np.median(points[:: len(points) // 1000 + 1], axis=0)
+        shape = (_SPAN / _CELL).astype(int)
+        rows, columns = np.clip((points - middle) / _CELL + shape / 2, 0, shape - 1).astype(int).T
+        counts = np.bincount(rows * shape[1] + columns, weights[known], shape.prod()).reshape(shape)
+        smooth = gaussian_filter(counts, blur / _CELL, mode="constant", truncate=3)
+        within_data = ndtr((points[:, 0].max() - points[:, 0]) / blur[0])  # the smoothing spills past the faintest star
+        densities[known] = smooth[rows, columns] / (within_data * weights[known].sum() * _CELL.prod())
+    return densities
+
+
+class Diagram(NamedTuple):
+    """Stars in colour and magnitude, beside their field."""
+
+    magnitudes: Array
+    colours: Array
+    field: Array  # the field's density at each; NaN for a star without both
+    in_gaia_bands: Array  # only then does the isochrone apply
+    limits: Array  # the magnitude to which the data are complete there
+
+    @classmethod
+    def of(cls, stars: Stars) -> Diagram:
+        magnitudes, colours = stars["mag"].astype(float), stars["color"].astype(float)
+        field = diagram_density(magnitudes, colours, np.ones(len(stars)), FIELD_BLUR)
+        known = magnitudes[np.isfinite(field)]
+        limit = np.quantile(known[:: len(known) // 3000 + 1], _COMPLETE_SHARE) if len(known) else np.nan
+        return cls(
+            magnitudes, colours, field, (stars["gaia_bands"] > 0) & np.isfinite(field), np.full(len(stars), limit)
+        )
+
+    def take(self, places: Array) -> Diagram:
+        return Diagram(*(values[places] for values in self))
+
+    def odds(self, modulus: Array | float, reddening: Array | float = USUAL_REDDENING) -> Array:
+        """p(G, c | population) / p(G, c | field), or 1 for a star without Gaia's bands. With M = G - modulus:
+
+        p(G, c | population) = φ(M) N(c - colour(M) - reddening, width(M)² + error(G)²) / ∫ φ down to the limit
+        """
+        if not self.in_gaia_bands.any():
+            return np.ones(np.broadcast(self.field, modulus, reddening).shape)
+        sequence = _sequence()
+        absolute = self.magnitudes - modulus
+        variances = np.interp(absolute, _ABSOLUTE, sequence.widths) ** 2
+        variances += _ERROR_AT_20**2 * np.exp(2 * np.log(10) * _ERROR_SLOPE * (self.magnitudes - 20))
+        offsets = self.colours - reddening - np.interp(absolute, _ABSOLUTE, sequence.colours)
+        in_colour = np.exp(-(offsets**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
+        in_magnitude = np.interp(absolute, _ABSOLUTE, sequence.numbers) * (self.magnitudes <= self.limits)
+        in_magnitude /= np.interp(self.limits - modulus, _ABSOLUTE, sequence.brighter)
+        return np.where(
+            self.in_gaia_bands, OFF_SEQUENCE + (1 - OFF_SEQUENCE) * in_magnitude * in_colour / self.field, 1
+        )
+
+    def odds_at_any_distance(self) -> Array:
+        return self.odds(_ANY_MODULUS[:, None]).mean(axis=0)
+
+    def best_population(self, odds: Array) -> tuple[float, float] | None:
+        """The modulus and reddening that suit stars with these odds of membership, if they have Gaia's bands."""
+        if not self.in_gaia_bands.any():
+            return None
+        gains = np.log1p(odds * self.odds(_TRIAL_MODULI[:, None, None], _TRIAL_REDDENINGS[:, None])).sum(axis=-1)
+        at_modulus, at_reddening = np.unravel_index(gains.argmax(), gains.shape)
+        return float(_TRIAL_MODULI[at_modulus]), float(_TRIAL_REDDENINGS[at_reddening])
+
+
+def parallax_at(modulus: Array | float) -> Array:
+    return np.power(10.0, 2 - modulus / 5)
+
+
+def modulus_at(parallax: float) -> float:
+    return float(np.clip(10 - 5 * np.log10(np.fmax(parallax, 1e-3)), *MODULI))
