@@ -16,6 +16,7 @@ from starkin.mocks import planted
 from starkin.mocks.sky import as_table, light_up
 
 SEED = 41
+UNSEEN_SEED = 1709  # 41 and 42 were used in development
 POLE = (192.86, 27.13)
 
 
@@ -90,7 +91,7 @@ def overlaid(names=None):
     verdict("Found without them", found_counts["without"])
 
 
-def halo(stars=10_000_000, seed=SEED):
+def halo(stars=10_000_000, seed=UNSEEN_SEED):
     sky = starkin.simulate("sky", stars=stars, centre=POLE, clusters=0, streams=stars // 500_000, seed=seed)
     seconds, found = timed(lambda: starkin.search(sky))
     finds, sizes = starkin.score(found, truth=sky).finds, np.bincount(sky["true_group"] + 1)[1:]
@@ -111,8 +112,8 @@ def halo(stars=10_000_000, seed=SEED):
     verdict(
         "Planted streams that come out as one object",
         f"{whole} of {len(sizes)}, and {others} other objects",
-        "16",
-        whole >= 0.8 * len(sizes),
+        "18",
+        whole >= 0.9 * len(sizes),
     )
     ratio = seconds / timed(lambda: starkin.search(sky, streams=False))[0]
     verdict("Time with streams over time without", f"{ratio:.2f} ({seconds:.0f} s)", "2", ratio <= 2)

@@ -97,9 +97,12 @@ def smoothing():
     """If smoothing thickened the sheet, its stars would lie further apart and make fewer chance groups."""
     path, record = (
         POOL / RELEASES["dr17"],
-        Record("tag", {"where": None, "all_stars": False, "elements": None, "seed": 0}),
+        Record(
+            "tag",
+            {"where": None, "all_stars": False, "elements": None, "seed": 0, "kinematics": False, "release": None},
+        ),
     )
-    learned = Survey.of(Columns.read(path), record).learn(record, None, None)
+    learned = Survey.of(Columns.read(path), record).learn(record, None, None)[0]
     spaces = learned.space, smoothed_survey(learned, np.random.default_rng(0)).space
     real, smooth = (KDTree(s.whitened()).query(s.whitened()[::10], [6], workers=-1)[0] for s in spaces)
     ratios = np.quantile(smooth, [0.05, 0.5]) / np.quantile(real, [0.05, 0.5])

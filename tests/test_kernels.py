@@ -1,5 +1,6 @@
 """Each fast kernel against a plain version."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.cluster import DBSCAN
 
 import starkin
 from starkin.chemistry.mixture import Chain, Sizes
-from starkin.chemistry.space import Scatter, Space
+from starkin.chemistry.space import Field, Scatter, make_space
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import group_ratios
 from starkin.kernels.gaussians import Gaussians
@@ -85,10 +86,10 @@ def test_neighbours_are_the_nearest(size):
 def small_chain(values):
     size, dimensions = values.shape
     spread = np.diag(np.linspace(2, 6, dimensions)) + 0.5
-    scatter = Scatter(np.ones(dimensions), np.eye(dimensions), freedom=3000.0)
-    space = Space(values, 0 * values, np.zeros(values.shape, bool), np.ones(dimensions), np.zeros((size, 2)), scatter)
+    scatter = Scatter(np.eye(dimensions), freedom=3000.0)
+    space = replace(make_space(values, np.ones(values.shape), np.zeros((size, 2))), scatter=scatter)
     chain = Chain(space, np.arange(size), np.random.default_rng(0), 1)
-    chain.use(space, Gaussians(np.ones(1), np.zeros((1, dimensions)), (spread + np.eye(dimensions))[None]))
+    chain.use(space, Field(Gaussians(np.ones(1), np.zeros((1, dimensions)), (spread + np.eye(dimensions))[None])))
 
     def log_marginal(stars):
         joint = np.kron(np.ones((len(stars), len(stars))), spread) + np.eye(len(stars) * dimensions)

@@ -10,14 +10,21 @@ from astropy.table import Table, hstack, vstack
 
 from starkin.api.results import Result, plural, read_members, shown
 from starkin.api.survey import Survey, element_list, read_survey
+from starkin.chemistry.actions import orbits_of, sun
+from starkin.chemistry.prepare import FEWEST_ELEMENTS
 from starkin.chemistry.siblings import Ranker
 from starkin.core.arrays import Array
 from starkin.core.errors import require
-from starkin.io.abundances import Abundances
+from starkin.io.abundances import Abundances, read_abundances
 from starkin.io.columns import Columns
+from starkin.io.element_columns import element_columns
+from starkin.io.elements import ELEMENTS
 from starkin.io.glossary import annotated
-from starkin.io.join import cluster_labels, join
+from starkin.io.join import cluster_labels, find_stars, join
+from starkin.io.ledger import Ledger
+from starkin.io.orbits import read_orbits
 from starkin.io.read import Source, is_folder
+from starkin.io.spectra import Spectra
 from starkin.io.write import input_rows
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
@@ -25,6 +32,7 @@ from starkin.runs.threads import map_threads
 if TYPE_CHECKING:
     from starkin.report.page import Page
 
+_SUN = {"star_id": "Sun", "teff": 5772.0, "logg": 4.44, **{f"{element}_h": 0.0 for element in ELEMENTS}}
 _LISTED = 200  # stars for each of several objects; a single object ranks the whole survey
 
 
@@ -42,9 +50,9 @@ class Siblings(Result):
         beyond = int((rows["chance_share"] * len(self._stars) < 0.05).sum())
         text = (
             f"{plural(sum(map(len, self._given)), 'given star')} of "
-            f"{plural(len(self.objects), 'object')} in the survey."
+            f"{plural(len(self.objects), 'object')} could be used."
         )
-        return f"{text} Of its other stars, {beyond:,} score higher than any unrelated star is likely to."
+        return f"{text} Of the survey's other stars, {beyond:,} score higher than any unrelated star is likely to."
 
     def overview(self) -> Table:
         if len(self.objects) > 1:
@@ -59,11 +67,42 @@ class Siblings(Result):
         return siblings_page(self, self._stars, self._given)
 
 
+def _is_sun(of: Source) -> bool:
+    return isinstance(of, str) and of.lower() == "sun"
+
+
+def _guests(given: Columns, survey: Columns | Spectra) -> Abundances | None:
+    """The given stars that have abundances of their own, and are not in the survey."""
+    if not isinstance(survey, Columns) or len(element_columns(given)) < FEWEST_ELEMENTS - 1:
+        return None
+    stars = read_abundances(given, Ledger())
+    stars = stars.take(find_stars(given, survey)[stars.row] < 0)
+    return stars if len(stars) else None
+
+
+def _with_guests_orbits(survey: Survey, given: Columns, is_sun: bool, record: Record) -> Survey:
+    orbits, are_guests = survey.whole.orbits, survey.stars.row < 0
+    if not orbits or not are_guests.any():
+        return survey
+    theirs = (
+        sun()
+        if is_sun
+        else orbits_of(read_orbits(given, record.settings["release"], Ledger()), -1 - survey.stars.row[are_guests])
+    )
+    require(
+        theirs.dimensions == orbits.dimensions,
+        f"{given.label} and the survey must both give actions, or both energies.",
+    )
+    return survey.with_orbits(orbits.take(~are_guests).followed_by(theirs))
+
+
 def _given_stars(
     of: Source, object: int | str | None, renames: Mapping[str, str] | None
 ) -> tuple[Columns, Array, Array]:
     """The stars, each one's set, and the sets' names."""
-    if isinstance(of, Result) or is_folder(of):
+    if _is_sun(of):
+        columns = Columns(Table({name: [value] for name, value in _SUN.items()}), "the Sun")
+    elif isinstance(of, Result) or is_folder(of):
         columns = read_members(of)
     elif isinstance(of, str) and not os.path.exists(os.path.expanduser(of)) and "/" not in of and "." not in of:
         names = [name.strip() for name in of.split(",")]
@@ -88,6 +127,8 @@ def siblings(
     elements: str | Sequence[str] | None = None,
     calibrators: Source | None = None,
     all_stars: bool = False,
+    kinematics: bool = False,
+    release: str | None = None,
     column: Mapping[str, str] | None = None,
     where: str | None = None,
     seed: int = 0,
@@ -95,27 +136,35 @@ def siblings(
 ) -> Siblings:
     """Score every star of `survey` as a sibling of the stars `of`. Writes nothing.
 
-    `of` is a table of stars, identifiers joined by commas, or a run of `search` or `tag` (its result or its folder).
-    They are looked up in the survey by identifier or position. Each object of a run, or cluster of a table, is a set of
-    its own; `object` picks one. The other options are those of `tag`.
+    `of` is a table of stars, identifiers joined by commas, "sun", or a run of `search` or `tag` (its result or its
+    folder). They are looked up in the survey by identifier or position, and one that is not there is used if the table
+    has its abundances. Each object of a run, or cluster of a table, is a set of its own; `object` picks one. With
+    `kinematics`, a star's orbit counts too, as that of one that has escaped. The other options are those of `tag`.
     """
     settings = {"of": of, "object": object, "elements": element_list(elements), "calibrators": calibrators}
+    settings |= {"kinematics": kinematics, "release": release}
     record = Record(
         "siblings", settings | {"all_stars": all_stars, "column": dict(column or {}), "where": where, "seed": seed}
     )
     given, labels, names = _given_stars(of, object, column)
-    prepared = Survey.of(read_survey(survey, record), record, workers)
-    at = join(given, prepared.columns, prepared.stars.row)
+    table = read_survey(survey, record)
+    prepared = Survey.of(table, record, workers, _guests(given, table))
+    prepared = _with_guests_orbits(prepared, given, _is_sun(of), record)
+    rows = prepared.stars.row
+    at = (
+        find_stars(given, prepared.columns, rows[rows >= 0])
+        if (rows < 0).any()
+        else join(given, prepared.columns, rows)
+    )
+    at[-1 - rows[rows < 0]] = np.flatnonzero(rows < 0)
     present = np.unique(labels[(at >= 0) & (labels >= 0)])
     require(
         len(present),
         f"No star of {given.label} is among the {len(prepared.stars):,} kept from {prepared.columns.label}. "
         f"{record.ledger.summary()} --all-stars keeps more.",
     )
-    sets, learned = (
-        [np.unique(at[(at >= 0) & (labels == one)]) for one in present],
-        prepared.learn(record, calibrators, workers),
-    )
+    sets = [np.unique(at[(at >= 0) & (labels == one)]) for one in present]
+    learned, _ = prepared.learn(record, calibrators, workers)
     with record.stage("rank"):
         ranker = Ranker.of(learned, np.random.default_rng(seed))
         ranked = map_threads(
@@ -125,6 +174,7 @@ def siblings(
         objects["unity_chi2"], objects["unity_evidence"] = np.array([ranker.unity(stars) for stars in sets]).T
         ours = vstack([Table(one) for one in ranked])
         ours.add_column(np.repeat(names[present], [len(one["row"]) for one in ranked]), 0, "object_id")
-        ours["row"] = prepared.stars.row[ours["row"]]
+        ours["row"] = rows[ours["row"]]
+        ours = ours[ours["row"] >= 0]
         theirs = input_rows([prepared.columns.table], np.zeros(len(ours), int), np.array(ours["row"]), ours.colnames)
     return Siblings(record, annotated(objects), hstack([annotated(ours), theirs]), prepared.stars, sets)

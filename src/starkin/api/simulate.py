@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.table import Table, vstack
+from astropy.table import Table, hstack, vstack
 
 from starkin.core import sphere
 from starkin.core.errors import require
@@ -16,6 +16,7 @@ from starkin.io.ledger import Ledger
 from starkin.io.read import Source
 from starkin.io.spectra import BLOCK
 from starkin.io.write import format_of, write_blocks, write_table
+from starkin.mocks.orbits import orbit_columns
 from starkin.mocks.sky import MockSky, radius_holding, stars_within
 from starkin.mocks.spectra import MockSpectra, SpectralModel
 from starkin.mocks.survey import Design, Giants, Population, draw_population, measure, spreads_of
@@ -81,9 +82,8 @@ def _pieces(kind: str, workers: int | None = None, **options: Any) -> tuple[int,
         require(name in _OPTIONS[kind], f"The mock {kind!r} has no option {name}. It has: {', '.join(_OPTIONS[kind])}.")
     if kind == "survey":
         design, population, rng = _population(**options)
-        return design.stars, iter(
-            [measure(population, spreads_of(population.elements, design.spreads), design.error_scatter, rng)]
-        )
+        table = measure(population, spreads_of(population.elements, design.spreads), design.error_scatter, rng)
+        return design.stars, iter([hstack([table, orbit_columns(population, rng)])])
     if kind == "sky":
         sky = mock_sky(**options)
         return sky.stars, stream_threads(sky.piece, range(sky.pieces), workers, "Simulating")

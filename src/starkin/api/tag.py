@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +10,16 @@ from astropy.table import Table, hstack
 
 from starkin.api.results import Result, about, catalogues_for, plural, shown
 from starkin.api.survey import Survey, element_list, read_survey
+from starkin.chemistry.actions import columns_of
 from starkin.chemistry.checks import known_names, shared_instruments
 from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES, Grouper, point_grouper
+from starkin.chemistry.limits import FOUND_SHARE, exclusion
+from starkin.chemistry.listing import Listing, with_populations
+from starkin.chemistry.orbits import spread_of
 from starkin.chemistry.pixel_distances import pixel_grouper
 from starkin.chemistry.prepare import choose_elements, named, note_left_out
 from starkin.chemistry.scores import members_of, silhouettes
-from starkin.chemistry.space import fill_missing
+from starkin.chemistry.space import Field, Space, fill_missing
 from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reader, Reduced, paper_space
 from starkin.chemistry.tagging import Tagging, check_held_out, tag_by_dbscan, tag_by_mixture
 from starkin.core.arrays import Array
@@ -64,7 +68,7 @@ class Tagged(Result):
         if not len(groups):
             return (
                 f"The data support no group {among}: chance explains the strongest, "
-                f"at a false discovery rate of {settings['fdr']}."
+                f"at a false discovery rate of {settings['fdr']}.{self._limit()}"
             )
         new = groups["expected_false"][groups["known_name"] == ""]
         false = min(new.max(initial=0), len(new))
@@ -72,6 +76,11 @@ class Tagged(Result):
             f"{plural(len(groups), 'group')} {among}, {len(new):,} of them in no "
             f"catalogue given; {about(false)} of those would be chance."
         )
+        if populations := int((groups["kind"] == "population").sum()):
+            text += f" Of the groups, {populations:,} {'is a population' if populations == 1 else 'are populations'}."
+        if marginal := int(groups["marginal"].sum()):
+            text += f" Near the threshold, and marked as marginal: {marginal:,}."
+        text += self._limit()
         if checked := int(np.isfinite(groups["held_out_chance"]).sum()):
             passed = (groups["held_out_chance"] <= 0.05).sum()
             text += (
@@ -80,12 +89,25 @@ class Tagged(Result):
             )
         return text
 
+    def _limit(self) -> str:
+        """What the lack of any birth cluster rules out."""
+        size = self.record.findings.get("excluded_size")
+        if not size:
+            return ""
+        if size["stars"] is None:
+            return " These data rule out no birth cluster: even the largest could be missed."
+        interval = f"{size['low']:,} to {size['high']:,}" if size["high"] else f"{size['low']:,} or more"
+        return (
+            f" There is no birth cluster with {size['stars']:,} sampled stars (68% interval: {interval}), "
+            f"since {FOUND_SHARE:.0%} of those would be listed."
+        )
+
     def overview(self) -> Table:
         iron = {"fe_h": ".2f"} if "fe_h" in self.groups.colnames else {}
-        held = {"held_out_chance": ".3f"} if "held_out_chance" in self.groups.colnames else {}
+        held = {"marginal": "", "held_out_chance": ".3f"} if "held_out_chance" in self.groups.colnames else {}
         return shown(
-            self.groups, group_id="", n_members="", **iron, silhouette=".2f", significance=".1f", expected_false=".2g",
-            **held, shared="", known_name="",
+            self.groups, group_id="", kind="", n_members="", **iron, silhouette=".2f", significance=".1f",
+            expected_false=".2g", **held, shared="", known_name="",
         )  # fmt: skip
 
     def page(self) -> Page:
@@ -152,23 +174,50 @@ def _by_dbscan(
     return stars, reduced, tagging
 
 
+def _orbit_columns(space: Space, field: Field, sets: list[Array]) -> dict[str, Array]:
+    """Each group's actions or energy, and its spread in them."""
+    assert space.orbits and field.joint
+    orbits, log_field = space.orbits, space.orbits.log_field(space.values, field.joint)
+    spreads = np.array([spread_of(orbits.take(stars), log_field[stars]) for stars in sets]).reshape(-1, 2)
+    return columns_of(orbits.means_of(sets)) | dict(zip(("orbit_spread_km_s", "orbit_spread_error_km_s"), spreads.T))
+
+
 def _by_mixture(
     survey: Survey, record: Record, calibrators: Source | None, workers: int | None
-) -> tuple[Tagging, dict[str, Array]]:
-    settings, learned = record.settings, survey.learn(record, calibrators, workers)
+) -> tuple[Tagging, Listing, dict[str, Array]]:
+    """The clusters against chance, the list, and the columns that only this method gives."""
+    settings, has_twin = record.settings, bool(survey.fitted.all())
+    learned, tagging = survey.learn(record, calibrators, workers, has_twin)
     with record.stage("tag"):
-        tagging = tag_by_mixture(learned, settings["seed"], workers, twin=bool(survey.fitted.all()))
-        tagging = tagging.first(count_listed(tagging.log_expected_false, settings["fdr"]))
+        tagging = (tagging or tag_by_mixture(learned, settings["seed"], workers, has_twin)).listed(settings["fdr"])
+    with record.stage("populations"):
+        listing = (
+            Listing.of(tagging)
+            if survey.reduced
+            else with_populations(learned.space, survey.elements, tagging, settings["fdr"])
+        )
+    if listing.are_populations.all():
+        with record.stage("limit"):
+            limit = exclusion(learned, tagging, settings["fdr"])._asdict()
+        record.findings["excluded_size"] = {
+            name: round(size) if np.isfinite(size) else None for name, size in limit.items()
+        }
+
     scatter = chance = np.empty(0)
-    if len(tagging.groups.evidence):
+    if len(listing.groups.evidence):
         with record.stage("check"):
             rng = np.random.default_rng(settings["seed"])
-            scatter, chance, held = check_held_out(tagging, survey.whole, survey.fitted, rng)
+            scatter, chance, held = check_held_out(listing.groups, tagging.twin, survey.whole, survey.fitted, rng)
         record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
         record.ledger.note(
             f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."
         )
-    return tagging, {"held_out_scatter": scatter, "held_out_chance": chance}
+    columns = {"marginal": listing.are_marginal(settings["fdr"])}
+    for name, values in ("held_out_scatter", scatter), ("held_out_chance", chance):
+        columns[name] = np.where(listing.are_populations, np.nan, values)
+    if learned.space.orbits:
+        columns |= _orbit_columns(learned.space, learned.field, members_of(listing.groups.labels(len(learned.space))))
+    return tagging, listing, columns
 
 
 def tag(
@@ -179,6 +228,8 @@ def tag(
     known: Source | Sequence[Source] = (),
     calibrators: Source | None = None,
     all_stars: bool = False,
+    kinematics: bool = False,
+    release: str | None = None,
     epsilon: float | None = None,
     min_samples: int = MIN_SAMPLES,
     catalogue: Source | None = None,
@@ -191,13 +242,14 @@ def tag(
     seed: int = 0,
     workers: int | None = None,
 ) -> Tagged:
-    """Group a survey's stars by their chemistry alone. Writes nothing.
+    """Group a survey's stars by their chemistry, and with `kinematics` by their orbits too. Writes nothing.
 
     `method` "mixture" lists groups down to the false discovery rate `fdr`. It keeps one evolutionary phase at good
     signal-to-noise unless `all_stars`, and measures errors on `calibrators`, a table of known clusters' members.
     "dbscan" (Price-Jones & Bovy 2019) lists every group; `epsilon` is a fraction of the median distance between stars,
     and is found by a sweep unless given. `known` are catalogues that name groups. `column` maps our column names to
-    the table's, and `where` filters its rows.
+    the table's, and `where` filters its rows. Orbits come from the table's astrometry and radial velocities, with the
+    zero point of Gaia's `release`, or else from its own actions or energy.
 
     Spectra are a table with a column of `flux` arrays, or a folder of apStar or aspcapStar files with a `catalogue` of
     Teff and log g. For them "dbscan" takes the number of `components` (0 for the whole residuals), the treatment of
@@ -211,7 +263,13 @@ def tag(
         "fit_metallicity": fit_metallicity,
     }
     if method == "dbscan":
-        refuse_unused("--method mixture", calibrators=calibrators is not None, all_stars=all_stars)
+        refuse_unused(
+            "--method mixture",
+            calibrators=calibrators is not None,
+            all_stars=all_stars,
+            kinematics=kinematics,
+            release=release,
+        )
     else:
         refuse_unused("--method dbscan", epsilon=epsilon, min_samples=min_samples != MIN_SAMPLES, **for_spectra)
     require(min_samples >= 2, "--min-samples must be 2 or more.")
@@ -220,6 +278,7 @@ def tag(
     known = catalogues_for(known)
     settings = {"method": method, "elements": element_list(elements), "known": known, "calibrators": calibrators}
     settings |= {"all_stars": all_stars, "epsilon": epsilon, "min_samples": min_samples, "fdr": fdr}
+    settings |= {"kinematics": kinematics, "release": release}
     settings |= {"catalogue": catalogue, "components": components, "masks": masks, "fit_metallicity": fit_metallicity}
     record = Record("tag", {**settings, "column": dict(column or {}), "where": where, "seed": seed})
     catalogues, given = read_catalogues(known, column), read_survey(input, record, catalogue)
@@ -228,31 +287,41 @@ def tag(
     else:
         refuse_unused("abundances", elements=elements)
     columns = given if isinstance(given, Columns) else given.columns
+    orbits = None
     if method == "dbscan":
-        (stars, reduced, tagging), checks = _by_dbscan(given, record, workers), dict[str, Array]()
-        points = stars.values
+        stars, reduced, tagging = _by_dbscan(given, record, workers)
+        points, listing, checks = stars.values, Listing.of(tagging), dict[str, Array]()
     else:
         survey = Survey.of(given, record, workers)
-        stars, reduced, (tagging, checks) = (
-            survey.stars,
-            survey.reduced,
-            _by_mixture(survey, record, calibrators, workers),
-        )
+        tagging, listing, checks = _by_mixture(survey, record, calibrators, workers)
+        stars, reduced, orbits = survey.stars, survey.reduced, survey.whole.orbits
         points = survey.whole.values[:, survey.fitted]
 
     with record.stage("describe"):
-        found = tagging.groups
+        found = listing.groups
         sets = members_of(found.labels(len(stars)))
         groups = Table({"group_id": np.arange(len(sets)), "n_members": np.array([len(one) for one in sets], int)})
+        groups["kind"] = np.where(listing.are_populations, "population", "cluster")
         groups["silhouette"] = silhouettes(points, sets)
-        groups.update(significance_columns(tagging.log_expected_false))
+        groups.update(significance_columns(listing.log_expected_false))
         groups["known_name"] = known_names(columns, stars.row, sets, catalogues)
         groups.update({"evidence": found.evidence, **checks, "shared": shared_instruments(columns, stars.row, sets)})
         filled = fill_missing(stars.values)[0]
         centres = np.array([filled[one].mean(axis=0) for one in sets]).reshape(-1, len(stars.elements))
         groups.update({name + "_h" * (name in ELEMENTS): centre for name, centre in zip(stars.elements, centres.T)})
         ours = Table({"group_id": found.group, "row": stars.row[found.star], "probability": found.probability})
+        if orbits:
+            ours.update(columns_of(orbits.take(found.star)))
         theirs = input_rows([columns.table], 0 * found.star, stars.row[found.star], ours.colnames)
         members = hstack([annotated(ours), theirs])
         dropped = Table({"row": np.setdiff1d(np.arange(len(columns)), stars.row, assume_unique=True)})
-    return Tagged(record, annotated(groups), members, annotated(dropped), [columns], stars, tagging, reduced)
+    return Tagged(
+        record,
+        annotated(groups),
+        members,
+        annotated(dropped),
+        [columns],
+        stars,
+        replace(tagging, groups=found),
+        reduced,
+    )

@@ -1,23 +1,19 @@
-"""Measure how far siblings lie apart, from clusters that are known or beyond doubt."""
+"""Measure how far siblings lie apart in this very survey, from clusters that are given or listed."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import betaln
 
+from starkin.chemistry.calibration import PRIOR_STARS, fit_student, less_cluster_means
 from starkin.chemistry.space import Scatter, Space
 from starkin.core.arrays import Array
 
-_PRIOR_STARS = 10  # the weight of the scatter assumed so far
-_FREEDOMS = np.array([3.0, 4, 6, 10, 20, 60])
-
-
-def _less_cluster_means(values: Array, weights: Array, labels: Array) -> tuple[Array, Array]:
-    """Residuals, and the share of its variance that each keeps once the mean is taken out."""
-    total, weighted = np.zeros((2, labels.max() + 1, values.shape[1]))
-    np.add.at(total, labels, weights)
-    np.add.at(weighted, labels, weights * values)
-    return values - (weighted / total)[labels], 1 - weights / total[labels]
+_FEWEST_SPARE = 5  # stars beyond one for each cluster
+_TREND_STARS = 30.0  # hold each slope towards 0
+_SIGNIFICANT = 2.0  # times what noise explains, below which there is no trend
+_LEAST_KEPT = 0.2  # of its variance, for a residual to be used
+_CLIP = 3.0  # standard deviations, in the correlations
+_CORRELATION_STARS = 3  # for each dimension, that hold the correlations as they were
 
 
 def _trend_terms(space: Space) -> Array:
@@ -29,35 +25,33 @@ def _trend_terms(space: Space) -> Array:
     return (space.photospheres[:, :, None] * leading[:, None]).reshape(len(space), -1)
 
 
-def calibrate(space: Space, stars: Array, labels: Array) -> Space:
-    """The space with its scatter measured on these stars' clusters, and less the trends that remain within them."""
+def calibrate(space: Space, stars: Array, labels: Array, source: str, prior_stars: float = PRIOR_STARS) -> Space:
+    """The space with its scatter measured on these stars' clusters, and less the trends that remain within them.
+
+    The scatter that it had counts for `prior_stars`. No element's falls below its quoted errors.
+    """
     labels = np.unique(labels, return_inverse=True)[1]
-    spare = len(stars) - labels.max(initial=-1) - 1
-    if spare < 5:
+    if len(stars) - labels.max(initial=-1) - 1 < _FEWEST_SPARE:
         return space
-    chosen, before = space.take(stars), space.scatter
-    variances = space.variances()[stars]
-    residuals, kept = _less_cluster_means(chosen.values, 1 / variances, labels)
+    chosen = space.take(stars)
+    variances = chosen.whitened_variances()
+    residuals, kept = less_cluster_means(chosen.values @ space.whitening, 1 / variances, labels)
     # Only within a cluster can a trend in iron be told from the giant branch's own slope with metallicity.
     every = _trend_terms(space)
-    terms = _less_cluster_means(every[stars], np.ones(every[stars].shape), labels)[0]
-    slopes = np.linalg.solve(terms.T @ terms + 30 * np.eye(terms.shape[1]), terms.T @ residuals)
-    used = ~chosen.missing & (kept > 0.2)
-    scaled = np.where(used, (residuals - terms @ slopes) / np.sqrt(variances * np.maximum(kept, 0.2)), 0)
+    terms = less_cluster_means(every[stars], np.ones(every[stars].shape), labels)[0]
+    slopes = np.linalg.solve(terms.T @ terms + _TREND_STARS * np.eye(terms.shape[1]), terms.T @ residuals)
+    # Noise alone explains one unit of variance for each term, and would add a false trend to every star.
+    explained = ((terms @ slopes) ** 2).sum(axis=0) / (residuals.var(axis=0) + 1e-30)
+    slopes *= np.maximum(1 - _SIGNIFICANT * terms.shape[1] / (explained + 1e-30), 0)
+    used = ~chosen.missing & (kept > _LEAST_KEPT)
+    scaled = used * (residuals - terms @ slopes) / np.sqrt(variances * np.maximum(kept, _LEAST_KEPT))
 
-    counts, fits = used.sum(axis=0), []
-    for freedom in _FREEDOMS:
-        ratio = np.ones(len(counts))
-        for _ in range(12):
-            weighted = scaled**2 * (freedom + 1) / (freedom + scaled**2 / ratio)
-            ratio = (weighted.sum(axis=0) + _PRIOR_STARS) / (counts + _PRIOR_STARS)
-        likelihood = -(freedom + 1) / 2 * np.log1p(scaled**2 / ratio / freedom).sum()
-        likelihood -= counts @ (np.log(ratio * freedom) / 2 + betaln(0.5, freedom / 2))
-        fits.append((likelihood, freedom, ratio))
-    _, freedom, ratio = max(fits, key=lambda fit: fit[0])
-
-    clipped = np.clip(scaled / np.sqrt(ratio), -3, 3)
-    products = clipped.T @ clipped + (3 * len(ratio) + _PRIOR_STARS) * np.eye(len(ratio))
-    correlation = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
-    scatter = Scatter(np.maximum(before.typical * ratio, space.typical_quoted), correlation, freedom, len(stars))
-    return replace(space, values=space.values - every @ slopes, scatter=scatter)
+    ratios, freedom = fit_student(scaled, used, prior_stars)
+    clipped = np.clip(scaled / np.sqrt(ratios), -_CLIP, _CLIP)
+    products = clipped.T @ clipped + (_CORRELATION_STARS * len(ratios) + prior_stars) * np.eye(len(ratios))
+    scales = np.sqrt(ratios / products.diagonal())
+    colouring = np.linalg.inv(space.whitening)
+    covariance = colouring.T @ (products * np.outer(scales, scales)) @ colouring
+    covariance += np.diag(np.maximum(space.typical_quoted - covariance.diagonal(), 0))
+    scatter = Scatter(covariance, freedom, len(stars), f"{len(stars):,} stars in {source}")
+    return replace(space, values=space.values - every @ slopes @ colouring, scatter=scatter)

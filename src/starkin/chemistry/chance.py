@@ -7,6 +7,8 @@ from starkin.kernels.gaussians import Gaussians
 
 _SLIDE, _LONG = 8.0, 3.0  # in units of the errors: the step, and the spread above which an axis lies along the sheet
 _MOST_FRESH = 0.15
+_MOST_FRESH_ON_LONGEST = 0.7
+_BLOCK = 50_000  # stars at a time
 _TAIL = 30  # strongest chance groups, to which the tail is fitted
 
 
@@ -19,22 +21,29 @@ def smoothed(values: Array, density: Gaussians, whitening: Array, clustered: Arr
 
     Nothing moves across the sheet, so it keeps its thickness and all the shape that no smooth model captures, and
     chance groups form as readily as in the survey; but siblings go different ways. Members of sure clusters
-    (`clustered`) would leave a trail even so, and are drawn afresh. `whitening` turns values into units of the errors.
+    (`clustered`) would leave a trail even so, and are drawn afresh.
+
+    `whitening` turns the abundances into units of their errors. Any further columns are orbits. Those stay, and each
+    star slides about the abundances that its orbit predicts, so the ties between the two are kept.
     """
-    result, colouring = values.copy(), np.linalg.inv(whitening)
-    variances, turns = np.linalg.eigh(whitening.T @ density.covariances @ whitening)
+    own, held = slice(len(whitening)), slice(len(whitening), None)
+    covariances = density.covariances
+    regressions = np.linalg.solve(covariances[:, held, held], covariances[:, held, own])
+    conditional = covariances[:, own, own] - covariances[:, own, held] @ regressions
+    variances, turns = np.linalg.eigh(whitening.T @ conditional @ whitening)
     # The share of each axis's variance that is replaced: most of the longest if need be, little of the others.
     fresh = np.minimum(_SLIDE**2 / variances, _MOST_FRESH) * (variances > _LONG**2)
-    fresh[:, -1] = np.minimum(_SLIDE**2 / variances[:, -1], 0.7)
-    for first in range(0, len(values), 50_000):
-        part = result[first : first + 50_000]
-        owner = (np.cumsum(density.shares(part)[0], axis=0)[:-1] < rng.random(len(part))).sum(axis=0)
+    fresh[:, -1] = np.minimum(_SLIDE**2 / variances[:, -1], _MOST_FRESH_ON_LONGEST)
+
+    result, colouring = values.copy(), np.linalg.inv(whitening)
+    for first in range(0, len(values), _BLOCK):
+        part = result[first : first + _BLOCK]
+        owners = (np.cumsum(density.shares(part)[0], axis=0)[:-1] < rng.random(len(part))).sum(axis=0)
         for j, (mean, turn) in enumerate(zip(density.means, turns)):
-            along = (part[owner == j] - mean) @ whitening @ turn
-            step = along * (np.sqrt(1 - fresh[j]) - 1) + np.sqrt(fresh[j] * variances[j]) * rng.standard_normal(
-                along.shape
-            )
-            part[owner == j] += step @ turn.T @ colouring
+            offsets = part[owners == j] - mean
+            along = (offsets[:, own] - offsets[:, held] @ regressions[j]) @ whitening @ turn
+            kicks = np.sqrt(fresh[j] * variances[j]) * rng.standard_normal(along.shape)
+            part[owners == j, own] += (along * (np.sqrt(1 - fresh[j]) - 1) + kicks) @ turn.T @ colouring
     result[clustered] = density.sample(int(clustered.sum()), rng)
     return result
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from starkin.chemistry.calibrate import calibrate
-from starkin.chemistry.space import Space
+from starkin.chemistry.calibration import PRIOR_STARS
+from starkin.chemistry.space import Field, Scatter, Space
 from starkin.core.arrays import Array
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import Model, group_ratios
-from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.kernels.gibbs import State, by_cluster, move_stars, split_and_merge
 from starkin.kernels.neighbours import fill_neighbours
 from starkin.runs.threads import map_threads, with_progress
@@ -21,7 +21,13 @@ FEWEST = 3  # members of a group
 SURE = 3.0
 NEIGHBOURS = 32
 _MOST_BLOCKS = 800  # searched for one block's neighbours: exact up to 51,000 stars
-_ROUNDS, _ROUND_SWEEPS = 4, 3
+_BLOCKS_AT_ONCE = 32
+_MOST_BY_SIZE = 10.0
+_ROUNDS = 5
+_ROUND_SWEEPS = 3
+_MOST_TEACHERS = 20_000
+_MOST_PRIOR_STARS = 200  # that a shipped calibration counts for, against the survey's own groups
+_RESHAPED = 0.4  # neighbours are found again if the scatter's axes change by this much in the logarithm
 _SLOPES = np.linspace(1.8, 4, 45)
 
 
@@ -49,6 +55,11 @@ class Sizes:
         return np.where(sizes > 1, prior - sizes * np.log(self.alone), 0)
 
 
+def discounted(evidence: Array, sizes: Array, misfit: float) -> Array:
+    """If chance gives `misfit` for each member, size alone earns no more than about _MOST_BY_SIZE."""
+    return evidence / (1 + misfit * sizes / _MOST_BY_SIZE)
+
+
 @dataclass(frozen=True)
 class Groups:
     """Groups, strongest first, and a row for each star in each."""
@@ -57,6 +68,10 @@ class Groups:
     group: Array
     star: Array
     probability: Array
+
+    @classmethod
+    def none(cls) -> Groups:
+        return cls(np.empty(0), np.empty(0, int), np.empty(0, int), np.empty(0))
 
     def labels(self, size: int) -> Array:
         labels, likely = np.full(size, -1), self.probability >= 0.5
@@ -68,8 +83,8 @@ class Groups:
         return np.bincount(self.group, self.probability >= 0.5, len(self.evidence)).astype(int)
 
     def ranked(self, misfit: float = 0) -> Groups:
-        """In order of evidence. If chance gives `misfit` for each member, size alone earns no more than about 10."""
-        evidence = self.evidence / (1 + misfit * self.sizes / 10)
+        """In order of their `discounted` evidence."""
+        evidence = discounted(self.evidence, self.sizes, misfit)
         order = np.argsort(-evidence, kind="stable")
         group = np.argsort(order)[self.group]
         rows = np.lexsort([-self.probability, group])
@@ -85,36 +100,43 @@ class Learned:
     """What the sampler needs besides the stars."""
 
     space: Space
-    density: Gaussians
+    field: Field
     sizes: Sizes
     chain: Chain | None  # to go on with
     clustered: Array  # stars in sure clusters
+    teachers: Array  # the stars that the scatter was learned from, if it was
+
+
+def nearest_neighbours(points: Array, count: int, workers: int | None) -> tuple[Array, Array]:
+    """An order in which neighbours are close, and each point's nearest, as places in that order."""
+    blocks = sort_into_blocks(points)
+    nearest = np.empty((len(points), min(count, len(points) - 1)), np.int32)
+
+    def fill(first: int) -> None:
+        fill_neighbours(blocks, nearest, first, min(first + _BLOCKS_AT_ONCE, len(blocks.values)), _MOST_BLOCKS)
+
+    map_threads(fill, range(0, len(blocks.values), _BLOCKS_AT_ONCE), workers, "Finding neighbours")
+    return blocks.order, nearest
 
 
 class Chain:
     """One run of the sampler, on stars sorted so that neighbours are close in memory."""
 
     def __init__(self, space: Space, labels: Array, rng: np.random.Generator, workers: int | None) -> None:
-        self.rng, blocks, size = rng, sort_into_blocks(space.whitened()), len(space)
-        self.order, self.nearest = blocks.order, np.empty((size, min(NEIGHBOURS, size - 1)), np.int32)
-        map_threads(
-            lambda first: fill_neighbours(
-                blocks, self.nearest, first, min(first + 32, len(blocks.values)), _MOST_BLOCKS
-            ),
-            range(0, len(blocks.values), 32),
-            workers,
-            "Finding neighbours",
-        )
+        self.rng = rng
+        self.order, self.nearest = nearest_neighbours(space.whitened(), NEIGHBOURS, workers)
         _, first, which = np.unique(labels[self.order], return_index=True, return_inverse=True)
-        self.slots, self.names = first[which].astype(np.int32), np.r_[np.arange(size), size]
+        self.slots = first[which].astype(np.int32)
+        self.names = np.arange(len(space) + 1)
 
-    def use(self, space: Space, density: Gaussians) -> None:
+    def use(self, space: Space, field: Field) -> None:
         self.model: Model
-        self.model, self.lone = space.take(self.order).model(density, self.rng)
+        self.model, self.lone = space.take(self.order).model(field, self.rng)
         size, _, width = self.model.stars.shape
         components = np.zeros(size, np.int32)
         components[self.slots] = self.lone
-        sums, weights = np.empty((size + 3, 2, width), np.float32), np.empty((size + 1, width), np.float32)
+        weights = np.empty((size + 1, width), np.float32)
+        sums = np.empty((size + 3, 2, width), np.float32)
         self.state = State(self.slots, self.names, components, sums, weights)
 
     def sweep(self, sizes: Sizes) -> None:
@@ -143,29 +165,43 @@ class Chain:
         return self.order[members[np.repeat(evidence > SURE * counts + 5, counts)]]
 
 
-def learn(space: Space, calibrated: bool, rng: np.random.Generator, workers: int | None) -> Learned:
-    """Alternate short runs with new fits of the centres' density, the law of sizes and, unless given, the scatter."""
-    size = len(space)
-    density = fit_gaussians(space.roughened(rng), rng)
-    sizes, chain = Sizes(size / 2, size / 16, 2.1), Chain(space, np.arange(size), rng, workers)
-    mapped = space.scatter.typical
+def _has_changed_shape(before: Space, after: Space) -> bool:
+    variances = np.linalg.eigvalsh(before.whitening.T @ after.scatter.covariance @ before.whitening)
+    return bool(np.log(variances).std() > _RESHAPED)
+
+
+def weight_of(scatter: Scatter) -> float:
+    """The stars that it counts for, against the survey's own groups."""
+    return float(np.clip(scatter.stars, PRIOR_STARS, _MOST_PRIOR_STARS))
+
+
+def learn(space: Space, may_calibrate: bool, rng: np.random.Generator, workers: int | None) -> Learned:
+    """Alternate short runs with new fits of the field, the law of sizes and, if allowed, the scatter."""
+    size, first = len(space), space
+    field = Field.of(space)
+    sizes = Sizes(size / 2, size / 16, 2.1)
+    chain = Chain(space, np.arange(size), rng, workers)
+    prior_stars = weight_of(space.scatter)
+    teachers = np.empty(0, int)
     for turn in with_progress(range(_ROUNDS), _ROUNDS, "Learning the survey"):
-        chain.use(space, density)
+        chain.use(space, field)
         for _ in range(_ROUND_SWEEPS):
             chain.sweep(sizes)
             sizes = Sizes.of(np.bincount(chain.slots))
         labels, sure = chain.labels(), chain.sure_stars(sizes)
-        if not calibrated:
-            teachers = sure[:20_000] if len(sure) < 20_000 else sure[labels[sure] % (len(sure) // 20_000 + 1) == 0]
-            space = calibrate(space, teachers, labels[teachers])
+        if may_calibrate:
+            some = sure[labels[sure] % (len(sure) // _MOST_TEACHERS + 1) == 0]
+            calibrated = calibrate(space, some, labels[some], "listed groups", prior_stars)
+            teachers = teachers if calibrated is space else some
+            space = calibrated
         if turn == _ROUNDS // 2:
             # Centres are what is smooth, so a sure cluster gives one star.
-            teachers = np.ones(size, bool)
-            teachers[np.delete(sure, np.unique(labels[sure], return_index=True)[1])] = False
-            density = fit_gaussians(space.roughened(rng)[teachers], rng, iterations=8, start=density)
-            if np.log(space.scatter.typical / mapped).std() > 0.4:
+            used = np.ones(size, bool)
+            used[np.delete(sure, np.unique(labels[sure], return_index=True)[1])] = False
+            field = Field.of(space, used, field)
+            if _has_changed_shape(first, space):
                 chain = Chain(space, labels, rng, workers)
-    return Learned(space, density, sizes, chain, np.isin(np.arange(size), sure))
+    return Learned(space, field, sizes, chain, np.isin(np.arange(size), sure), teachers)
 
 
 def sample(
@@ -177,7 +213,7 @@ def sample(
     """
     size, visits, kept = len(learned.space), [], sweeps[1]
     chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
-    chain.use(learned.space, learned.density)
+    chain.use(learned.space, learned.field)
     for turn in with_progress(range(sum(sweeps)), sum(sweeps), doing):
         chain.sweep(learned.sizes)
         if turn >= sweeps[0]:

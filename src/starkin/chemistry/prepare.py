@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from starkin.chemistry.space import Space, fill_missing, make_space
+from starkin.chemistry.calibration import DWARF_TEFFS, GIANT_LOGG, Calibration, are_dwarfs, shipped
+from starkin.chemistry.space import Space, fill_missing, make_space, with_real_scatter
 from starkin.core.arrays import Array
 from starkin.core.errors import require
 from starkin.io.abundances import Abundances
@@ -13,7 +14,8 @@ from starkin.io.ledger import Ledger
 from starkin.io.rounding import blurred, rounding_steps
 
 FEWEST_STARS, FEWEST_ELEMENTS = 50, 3
-_GIANT_LOGG = 3.6
+_CALIBRATED_SHARE = 0.5  # of the elements must be calibrated for dwarfs, for those to be kept beside giants
+_COMMON_SHARE = 0.3  # of the stars must have an element, and of the elements a star
 _GOOD_SNR = 70.0
 _EVOLVED_DEX = 0.025  # the scatter in [C/N] that Teff and log g must explain
 _SOLAR_C_OVER_N = 4.0
@@ -46,19 +48,49 @@ def choose_elements(stars: Abundances, wanted: Sequence[str] | None, least_share
     return chosen
 
 
-def like_with_like(stars: Abundances, ledger: Ledger) -> Abundances:
-    """One evolutionary phase, at good signal-to-noise."""
+def can_mix_phases(stars: Abundances, wanted: Sequence[str] | None, survey: str) -> bool:
+    """Has the survey's calibration put its dwarfs on the giants' scale, in most of the elements?"""
+    common = [
+        name for name, share in zip(stars.elements, np.isfinite(stars.values).mean(axis=0)) if share > _COMMON_SHARE
+    ]
+    calibrated = shipped()[survey].dwarfs if survey in shipped() else {}
+    return bool(common) and np.mean([name in calibrated for name in wanted or common]) >= _CALIBRATED_SHARE
+
+
+def like_with_like(stars: Abundances, mixes_phases: bool, ledger: Ledger) -> Abundances:
+    """One evolutionary phase unless the calibration allows both, at good signal-to-noise."""
     kept = np.ones(len(stars), bool)
-    if np.isfinite(stars.logg).mean() > 0.5:
-        giants, dwarfs = stars.logg < _GIANT_LOGG, stars.logg >= _GIANT_LOGG
+    giants, dwarfs = stars.logg < GIANT_LOGG, are_dwarfs(stars)
+    if mixes_phases and giants.any() and dwarfs.any():
+        is_calibrated = (stars.teff >= DWARF_TEFFS[0]) & (stars.teff <= DWARF_TEFFS[-1])
+        kept = ledger.keep(kept, giants | (dwarfs & is_calibrated), "neither giants nor dwarfs of a calibrated Teff")
+        ledger.note(f"Giants were kept, and dwarfs of {DWARF_TEFFS[0]:.0f} to {DWARF_TEFFS[-1]:.0f} K on their scale.")
+    elif np.isfinite(stars.logg).mean() > 0.5:
         phase, chosen = ("giants", giants) if giants.sum() >= dwarfs.sum() / 2 else ("dwarfs", dwarfs)
         kept = ledger.keep(kept, chosen, f"not {phase}")
-        ledger.note(f"Only {phase} were kept: log g {'below' if phase == 'giants' else 'from'} {_GIANT_LOGG}.")
+        ledger.note(f"Only {phase} were kept: log g {'below' if phase == 'giants' else 'from'} {GIANT_LOGG}.")
     if np.isfinite(stars.snr).mean() > 0.5:
         least = min(_GOOD_SNR, np.nanmedian(stars.snr) * 0.6)
         kept = ledger.keep(kept, ~(stars.snr < least), "of low signal-to-noise")
         ledger.note(f"Only stars with a signal-to-noise of {least:.0f} or more were kept.")
     return stars.take(kept)
+
+
+def with_guests(stars: Abundances, guests: Abundances) -> Abundances:
+    """The survey's stars and then these, in the survey's elements.
+
+    A trend cannot be carried beyond the survey's own stars, so a guest outside their range has its photosphere dropped.
+    """
+    columns = [guests.elements.index(name) if name in guests.elements else -1 for name in stars.elements]
+    values, errors = (np.c_[own, np.full(len(guests), np.nan)][:, columns] for own in (guests.values, guests.errors))
+    is_within = np.ones(len(guests), bool)
+    for theirs, own in (stars.teff, guests.teff), (stars.logg, guests.logg):
+        is_within &= (own >= np.fmin.reduce(theirs)) & (own <= np.fmax.reduce(theirs))
+    teff, logg = (np.where(is_within, own, np.nan) for own in (guests.teff, guests.logg))
+    theirs = stars.row, stars.values, stars.errors, stars.teff, stars.logg, stars.snr
+    return Abundances(
+        stars.elements, *map(np.concatenate, zip(theirs, (-1 - guests.row, values, errors, teff, logg, guests.snr)))
+    )
 
 
 def note_left_out(stars: Abundances, kept: Sequence[str], wanted: Sequence[str] | None, ledger: Ledger) -> None:
@@ -133,6 +165,28 @@ def _trends(stars: Abundances) -> Array:
     return terms @ slopes[:5]
 
 
+def _calibrated_trends(stars: Abundances, calibration: Calibration | None) -> Array:
+    """As the calibration has them. For other elements they are the survey's own, on top of iron's."""
+    trends = _trends(stars)
+    if calibration and calibration.trends and np.isfinite(stars.teff + stars.logg).any():
+        for at, element in enumerate(stars.elements):
+            is_known = element in calibration.trends
+            trends[:, at] = (
+                calibration.trend(element, stars) if is_known else trends[:, at] + calibration.trend("fe", stars)
+            )
+    return trends
+
+
+def _dwarfs_among_giants(stars: Abundances, calibration: Calibration | None) -> tuple[Abundances, Array]:
+    """The stars without what dwarfs are not calibrated in, and the factors on each value's variance."""
+    is_dwarf = are_dwarfs(stars)[:, None]
+    if not (calibration and calibration.dwarfs and 0 < is_dwarf.sum() < np.isfinite(stars.logg).sum()):
+        return stars, np.ones(stars.values.shape)
+    ratios = np.array([calibration.dwarfs.get(element, np.nan) for element in stars.elements])
+    values = np.where(is_dwarf & np.isnan(ratios), np.nan, stars.values)
+    return replace(stars, values=values), np.where(is_dwarf, np.nan_to_num(ratios, nan=1) ** 2, 1)
+
+
 def _without_dredge_up(stars: Abundances, fitted: list[str], ledger: Ledger) -> tuple[Abundances, list[str]]:
     """Mixing turns carbon into nitrogen as a giant climbs, and leaves their sum alone."""
     if "c" not in fitted or "n" not in fitted:
@@ -152,23 +206,34 @@ def _without_dredge_up(stars: Abundances, fitted: list[str], ledger: Ledger) -> 
 
 
 def prepare(
-    stars: Abundances, wanted: Sequence[str] | None, label: str, rng: np.random.Generator, ledger: Ledger
+    stars: Abundances, wanted: Sequence[str] | None, label: str, survey: str, mixes_phases: bool, ledger: Ledger
 ) -> tuple[Abundances, Space, Array]:
-    """The stars that are kept, their space in every element worth having, and which of those are to be fitted."""
-    fitted = choose_elements(stars, wanted, 0.3, label)
-    common = choose_elements(stars, None, 0.3, label) if len(fitted) < len(stars.elements) > FEWEST_ELEMENTS else []
+    """The stars that are kept, their space in every element worth having, and which of those are to be fitted.
+
+    `survey` is the title by which a calibration is found.
+    """
+    fitted = choose_elements(stars, wanted, _COMMON_SHARE, label)
+    has_spare = len(fitted) < len(stars.elements) > FEWEST_ELEMENTS
+    common = choose_elements(stars, None, _COMMON_SHARE, label) if has_spare else []
     note_left_out(stars, fitted, wanted, ledger)
-    stars = _without_artefacts(stars.only([name for name in stars.elements if name in fitted + common]), rng, ledger)
+    stars = stars.only([name for name in stars.elements if name in fitted + common])
+    stars = _without_artefacts(stars, np.random.default_rng(0), ledger)
     if not wanted:
         stars, fitted = _without_dredge_up(stars, fitted, ledger)
-    measured = np.isfinite(stars.only(fitted).values).mean(axis=1)
-    stars = stars.take(ledger.keep(np.ones(len(stars), bool), measured >= 0.3, "with under a third of the elements"))
+    calibration = shipped().get(survey)
+    stars, factors = _dwarfs_among_giants(stars, calibration if mixes_phases else None)
+    is_measured = np.isfinite(stars.only(fitted).values).mean(axis=1) >= _COMMON_SHARE
+    kept = ledger.keep(np.ones(len(stars), bool), is_measured, "with under a third of the elements")
+    stars, factors = stars.take(kept), factors[kept]
     choose_elements(stars, stars.elements, 0, label)
+
     photospheres = standard_photospheres(stars)
+    has_photospheres = photospheres.any()
     ledger.note(
         "Trends with Teff and log g were removed."
-        if photospheres.any()
+        if has_photospheres
         else "There is no Teff or log g to remove trends by."
     )
-    space = make_space(stars.values - _trends(stars), stars.errors, photospheres)
+    space = make_space(stars.values - _calibrated_trends(stars, calibration), stars.errors, photospheres, snr=stars.snr)
+    space = with_real_scatter(replace(space, relative=space.relative * factors), stars.elements, survey)
     return stars, space, np.isin(stars.elements, fitted)

@@ -1,17 +1,30 @@
 """A chemical space as the mixture sees it: values, errors, and a smooth model of where stars lie."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
 
+from starkin.chemistry.calibration import FREEDOM, OF_RESIDUAL, OVER_QUOTED, SHARED_DEX, SHARED_QUOTED, shipped
+from starkin.chemistry.orbits import Orbits, SpreadPrior
 from starkin.core.arrays import Array
+from starkin.core.robust import robust_spread
 from starkin.kernels.cluster_marginal import Model, lone_densities
-from starkin.kernels.gaussians import Gaussians
+from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.kernels.lanes import SINGLES
 
-_VAGUE = 9.0  # a missing value is its best guess, with this many times that guess's variance
+VAGUE = 9.0  # a missing value is its best guess, with this many times that guess's variance
+_LEAST_VARIANCE = 0.1  # of a star's error, over a typical star's
+_LEAST_SPREAD = 0.1  # the same, of the centres along any axis
+_EVEN_SNR = 100.0  # at which noise adds as much as all else
+_QUOTED_SHARE = 0.1  # of the stars must have an element's error, for it to count as quoted
+_SAMPLE = 20_000  # stars, for medians
+_FEWEST_COMPLETE = 500  # stars with every element, to use those alone
+_COLDEST_KM_S = 7.0  # the youngest stars of the disc spread so much
+_ITERATIONS = 24
+_REFIT_ITERATIONS = 8
 
 
 def fill_missing(values: Array) -> tuple[Array, Array]:
@@ -34,55 +47,58 @@ def fill_missing(values: Array) -> tuple[Array, Array]:
 class Scatter:
     """How far siblings lie apart: measurement errors and their true spread together."""
 
-    typical: Array  # each dimension's variance for a typical star
-    correlation: Array
-    freedom: float = 60.0  # of Student's t
-    stars: int = 0  # how many stars in clusters it was measured on
+    covariance: Array  # for a typical star; the scale of a Student's t
+    freedom: float = 60.0  # of that t
+    stars: int = 0  # in the clusters that it was measured on
+    source: str = "the quoted errors"  # in words
+
+    @property
+    def typical(self) -> Array:
+        return self.covariance.diagonal()
+
+    @cached_property
+    def whitening(self) -> Array:
+        """Multiplying by this makes a typical star's errors independent and of size 1.
+
+        Each dimension is taken given the more precise ones, which few stars lack, so that a gap spoils little else.
+        """
+        order = np.argsort(self.typical, kind="stable")
+        whitening = np.empty_like(self.covariance)
+        whitening[np.ix_(order, order)] = np.linalg.inv(np.linalg.cholesky(self.covariance[np.ix_(order, order)])).T
+        return whitening
 
 
 @dataclass(frozen=True)
 class Space:
     values: Array  # (stars, dimensions), gaps filled
-    quoted: Array  # variances; 0 where there is none
+    relative: Array  # each value's variance from noise, over a typical star's
     missing: Array
-    guess_variance: Array  # of each dimension, given the others
     photospheres: Array  # (stars, 2): Teff and log g, standardised; 0 where unknown
+    guess_variance: Array  # of each dimension, given the others
+    typical_quoted: Array  # each dimension's median quoted variance; 0 where there is none
     scatter: Scatter
+    orbits: Orbits | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, which: Array) -> Space:
-        names = ("values", "quoted", "missing", "photospheres")
-        return replace(self, **{name: getattr(self, name).take(which, axis=0) for name in names})
+        names = ("values", "relative", "missing", "photospheres")
+        orbits = self.orbits and self.orbits.take(which)
+        return replace(self, orbits=orbits, **{name: getattr(self, name).take(which, axis=0) for name in names})
 
     def with_values(self, values: Array) -> Space:
         """Other stars, with the same errors and gaps."""
         return replace(self, values=fill_missing(np.where(self.missing, np.nan, values))[0])
 
     def only(self, dimensions: Array) -> Space:
-        scatter = self.scatter
-        scatter = replace(
-            scatter, typical=scatter.typical[dimensions], correlation=scatter.correlation[dimensions][:, dimensions]
-        )
-        names = ("values", "quoted", "missing", "guess_variance")
+        scatter = replace(self.scatter, covariance=self.scatter.covariance[dimensions][:, dimensions])
+        names = ("values", "relative", "missing", "guess_variance", "typical_quoted")
         return replace(self, scatter=scatter, **{name: getattr(self, name)[..., dimensions] for name in names})
 
-    @cached_property
-    def typical_quoted(self) -> Array:
-        return np.median(self.quoted[:: len(self) // 20_000 + 1], axis=0)
-
-    def variances(self) -> Array:
-        """Of what exceeds the quoted errors, half is taken to scale with them and half to be the same for all stars."""
-        typical = self.scatter.typical
-        scale = np.where(self.typical_quoted > 0, (1 + typical / np.maximum(self.typical_quoted, 1e-30)) / 2, 0)
-        own = self.quoted * scale + np.maximum(typical - self.typical_quoted * scale, 0)
-        return np.where(self.missing, _VAGUE * self.guess_variance + typical, own)
-
-    @cached_property
+    @property
     def whitening(self) -> Array:
-        """Multiplying by this makes a typical star's errors independent and of size 1."""
-        return np.linalg.inv(np.linalg.cholesky(self.scatter.correlation)).T / np.sqrt(self.scatter.typical)[:, None]
+        return self.scatter.whitening
 
     @cached_property
     def middle(self) -> Array:
@@ -91,51 +107,145 @@ class Space:
     def whitened(self) -> Array:
         return (self.values - self.middle) @ self.whitening
 
+    def whitened_variances(self) -> Array:
+        """Of each star's errors. Its noise is its own in each element, and leaves alone what the elements share.
+
+        Of an element's own scatter beyond the quoted error, half is taken to scale with the noise.
+        """
+        own = 1 / (self.whitening**2).sum(axis=1)
+        scaling = (np.minimum(self.typical_quoted, own) + own) / 2
+        excess = np.where(self.missing, VAGUE * self.guess_variance, scaling * (self.relative - 1))
+        return np.maximum(1 + excess @ self.whitening**2, _LEAST_VARIANCE)
+
+    def errors(self, rng: np.random.Generator) -> Array:
+        """A draw of each star's offset from its cluster."""
+        spreads = np.sqrt(replace(self, missing=np.zeros_like(self.missing)).whitened_variances())
+        return rng.standard_t(self.scatter.freedom, spreads.shape) * spreads @ np.linalg.inv(self.whitening)
+
     def roughened(self, rng: np.random.Generator) -> Array:
         """Values whose filled gaps scatter as real ones do, for learning the shape of the whole."""
         values = self.values.copy()
-        values[self.missing] += (
-            rng.standard_normal(self.missing.sum()) * np.sqrt(self.guess_variance)[self.missing.nonzero()[1]]
-        )
+        spreads = np.sqrt(self.guess_variance)[self.missing.nonzero()[1]]
+        values[self.missing] += spreads * rng.standard_normal(len(spreads))
         return values
 
     def spread_of_centres(self, density: Gaussians) -> tuple[Array, Array]:
         """Each component's whitened variances and axes, once the stars' errors are taken out."""
         spreads, turns = np.linalg.eigh(self.whitening.T @ density.covariances @ self.whitening)
-        return np.maximum(spreads - 1, 0.1), turns
+        return np.maximum(spreads - 1, _LEAST_SPREAD), turns
 
-    def model(self, density: Gaussians, rng: np.random.Generator) -> tuple[Model, Array]:
-        """For the kernels, given the density of measured values; and a component for each star."""
+    def model(self, field: Field, rng: np.random.Generator) -> tuple[Model, Array]:
+        """For the kernels; and a component of the field for each star."""
         size, dimensions = self.values.shape
         width = -(-dimensions // SINGLES) * SINGLES
         stars = np.ones((size, 2, width), np.float32)
-        stars[:, 0, :dimensions], stars[:, 1, :dimensions] = self.whitened(), self.variances() @ self.whitening**2
+        stars[:, 0, :dimensions] = self.whitened()
+        stars[:, 1, :dimensions] = self.whitened_variances()
+
+        density = field.chemistry
         spreads, turns = self.spread_of_centres(density)
         axes = np.zeros((len(spreads), dimensions + 2, width), np.float32)
         axes[:, :dimensions, :dimensions] = turns
-        axes[:, dimensions, :dimensions] = (((density.means - self.middle) @ self.whitening)[:, None] @ turns)[:, 0]
+        axes[:, dimensions, :dimensions] = np.vecmat((density.means - self.middle) @ self.whitening, turns)
         axes[:, dimensions + 1, :dimensions] = spreads
-        freedom, mask = self.scatter.freedom, (np.arange(width) < dimensions).astype(np.float32)
+
+        freedom = self.scatter.freedom
         height = dimensions * (gammaln(freedom / 2 + 0.5) - gammaln(freedom / 2) - np.log(freedom / 2) / 2)
-        model = Model(stars, np.zeros(size, np.float32), axes, np.log(density.weights), mask, freedom, float(height))
-        alone, components = lone_densities(model, rng.random(size))
-        model.alone[:] = alone - self.missing.sum(axis=1) * np.log(_VAGUE) / 2
+        mask = (np.arange(width) < dimensions).astype(np.float32)
+        alone = np.zeros(size, np.float32)
+        model = Model(stars, alone, axes, np.log(density.weights), mask, freedom, float(height))
+        densities, components = lone_densities(model, rng.random(size))
+        alone[:] = densities - self.missing.sum(axis=1) * np.log(VAGUE) / 2
         return model, components
 
 
-def make_space(values: Array, errors: Array, photospheres: Array, least_share: float = 0.65) -> Space:
-    """Until clusters say otherwise, siblings are taken to differ by their quoted errors or, if more, by `least_share`
-    of the scatter that remains in an element once the others are known. In a real survey that scatter is mostly error.
-    """
+def _warm_in_orbit(joint: Gaussians, elements: int) -> Gaussians:
+    """No part of the field is as tight in orbit as a family is, or it would take one for its own."""
+    own, orbit = slice(elements), slice(elements, None)
+    covariances = joint.covariances.copy()
+    explained = covariances[:, orbit, own] @ np.linalg.solve(covariances[:, own, own], covariances[:, own, orbit])
+    variances, axes = np.linalg.eigh(covariances[:, orbit, orbit] - explained)
+    covariances[:, orbit, orbit] = explained + axes * np.maximum(variances, _COLDEST_KM_S**2)[:, None] @ axes.mT
+    return replace(joint, covariances=covariances)
+
+
+@dataclass(frozen=True)
+class Field:
+    """The smooth density of a survey's measured values."""
+
+    chemistry: Gaussians
+    joint: Gaussians | None = None  # of the chemistry and then the orbit, if orbits are used
+    spreads: SpreadPrior | None = None  # of families in those
+
+    @classmethod
+    def of(cls, space: Space, used: Array | slice = slice(None), start: Field | None = None) -> Field:
+        """Its random numbers are always the same, so that a seed changes neither what is rare nor what is common."""
+        rng = np.random.default_rng(0)
+        values = space.roughened(rng)[used]
+        iterations = _REFIT_ITERATIONS if start else _ITERATIONS
+        chemistry = fit_gaussians(values, rng, iterations=iterations, start=start.chemistry if start else None)
+        if not space.orbits:
+            return cls(chemistry)
+        both = np.column_stack([values, space.orbits.speeds[used]])[space.orbits.known[used]]
+        joint = fit_gaussians(both, rng, iterations=2 * iterations, start=start.joint if start else None)
+        return cls(
+            chemistry, _warm_in_orbit(joint, values.shape[1]), SpreadPrior.of(np.empty((0, space.orbits.dimensions)))
+        )
+
+    def only(self, dimensions: Array) -> Field:
+        """`dimensions` is True for the elements that stay."""
+        orbital = np.ones(self.joint.means.shape[1] - len(dimensions) if self.joint else 0, bool)
+        joint = self.joint and self.joint.marginal(np.r_[dimensions, orbital])
+        return replace(self, chemistry=self.chemistry.marginal(dimensions), joint=joint)
+
+
+def _relative_variances(quoted: Array, typical: Array, snr: Array | None) -> Array:
+    """A value without an error is as noisy as the star's others, or else as its signal-to-noise implies."""
+    relative = np.ma.masked_invalid(quoted / np.where(typical > 0, typical, np.nan))
+    by_snr = np.ma.masked_invalid(np.full(len(quoted), np.nan) if snr is None else 1 + (_EVEN_SNR / snr) ** 2)
+    by_snr = np.ma.filled(by_snr / np.ma.median(by_snr), 1.0)
+    of_star = np.ma.filled(np.ma.exp(np.ma.log(relative).mean(axis=1)), by_snr)
+    return np.where(relative.mask, of_star[:, None], relative.data)
+
+
+def residual_variances(space: Space) -> Array:
+    """What remains of each element's scatter once the others are known. In a real survey that is mostly error."""
+    complete = ~space.missing.any(axis=1)
+    sample = (space.values[complete] if complete.sum() > _FEWEST_COMPLETE else space.values)[:_SAMPLE]
+    precision = np.linalg.inv(np.atleast_2d(np.cov(sample.T)) + 1e-12 * np.eye(sample.shape[1]))
+    residuals = (sample - sample.mean(axis=0)) @ precision / precision.diagonal()
+    return robust_spread(residuals) ** 2
+
+
+def make_space(
+    values: Array, errors: Array, photospheres: Array, least_share: float = OF_RESIDUAL, snr: Array | None = None
+) -> Space:
+    """With independent errors: the quoted ones or, if more, `least_share` of the scatter in `residual_variances`."""
     missing = np.isnan(values)
     filled, variance = fill_missing(values)
     quoted = np.where(missing, np.nan, errors**2)
-    for column in quoted.T:
-        known = np.isfinite(column)
-        column[~known] = np.median(column[known]) if known.mean() > 0.1 else 0
-    sample = filled[~missing.any(axis=1)][:20_000] if (~missing.any(axis=1)).sum() > 500 else filled[:20_000]
-    precision = np.linalg.inv(np.atleast_2d(np.cov(sample.T)) + 1e-12 * np.eye(values.shape[1]))
-    residuals = (sample - sample.mean(axis=0)) @ precision / precision.diagonal()
-    robust = (1.4826 * np.median(np.abs(residuals - np.median(residuals, axis=0)), axis=0)) ** 2
-    typical = np.maximum(np.median(quoted, axis=0), least_share**2 * robust + 1e-12)
-    return Space(filled, quoted, missing, variance, photospheres, Scatter(typical, np.eye(len(typical))))
+    known = np.ma.masked_invalid(quoted[:: len(quoted) // _SAMPLE + 1])
+    typical = np.where(known.count(axis=0) > _QUOTED_SHARE * len(known), np.ma.median(known, axis=0), 0)
+    relative = _relative_variances(quoted, typical, snr)
+    space = Space(filled, relative, missing, photospheres, variance, typical, Scatter(np.diag(variance)))
+    least = least_share**2 * residual_variances(space) + 1e-12
+    return replace(space, scatter=Scatter(np.diag(np.maximum(typical, least))))
+
+
+def with_real_scatter(space: Space, elements: Sequence[str], survey: str) -> Space:
+    """With the scatter of real siblings: the survey's calibration where there is one, and else the cautious rule."""
+    quoted = np.sqrt(space.typical_quoted)
+    usual = np.median(quoted[quoted > 0]) if quoted.any() else np.inf
+    shared = np.full(len(elements), min(SHARED_DEX, SHARED_QUOTED * usual))
+    own = np.maximum(OVER_QUOTED * quoted, np.sqrt(space.scatter.typical))
+    if "fe" in elements:  # it has the most lines, and the others are measured against it
+        iron = elements.index("fe")
+        own[iron] = max(OVER_QUOTED * quoted[iron], own.min() if not quoted[iron] else 0)
+    scatter = Scatter(np.empty(0), FREEDOM, 0, "a cautious rule, as this survey has no calibration")
+    if calibration := shipped().get(survey):
+        for at, element in enumerate(elements):
+            shared[at] = calibration.shared.get(element, calibration.shared["fe"])
+            own[at] = max(calibration.own[element], quoted[at]) if element in calibration.own else own[at]
+        source = f"the calibration of {survey} on {calibration.stars:,} stars in known clusters and pairs"
+        scatter = Scatter(np.empty(0), calibration.freedom, calibration.stars, source)
+    return replace(space, scatter=replace(scatter, covariance=np.outer(shared, shared) + np.diag(own**2)))

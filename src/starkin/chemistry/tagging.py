@@ -8,15 +8,27 @@ from typing import Any
 import numpy as np
 
 from starkin.chemistry import chance, dbscan, mixture
+from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.checks import held_out_check
+from starkin.chemistry.family_moves import as_groups, find_families
 from starkin.chemistry.mixture import Groups, Learned
+from starkin.chemistry.orbits import SpreadPrior
 from starkin.chemistry.scores import members_of
-from starkin.chemistry.space import Space
+from starkin.chemistry.space import Field, Space
 from starkin.core.arrays import Array
+from starkin.core.discovery import count_listed
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.runs.threads import count_workers, map_threads
 
 _LARGEST = 30
+# However few groups the reruns give, two are allowed for at the first evidence, and they grow rarer by a factor e for
+# each step of the second. With orbits, 50 reruns of one survey gave half as many, and a step of 1.3.
+_BY_CHEMISTRY = (0.0, 2.5)
+_WITH_ORBITS = (-2.0, 1.5)
+_FAMILY_ROUNDS = 2
+_SURE_FAMILY = 12.0  # evidence
+_TEACHERS_FDR = 0.05
+_TEACHERS_LISTED = 0.9  # of their stars must be in listed groups; the rest are at their groups' edges
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,15 @@ class Tagging:
     log_expected_false: Array
     chance_scores: list[Array]  # of each rerun
     twin: Twin | None = None
+    misfit: float = 0.0  # as for `Groups.ranked`
+    floor: tuple[float, float] = _BY_CHEMISTRY
 
-    def first(self, count: int) -> Tagging:
+    def chance_of(self, evidence: Array) -> Array:
+        """The log of the mixture's chance groups with so much evidence."""
+        return chance.log_expected_false(evidence, self.chance_scores, *self.floor)
+
+    def listed(self, fdr: float) -> Tagging:
+        count = count_listed(self.log_expected_false, fdr)
         return replace(self, groups=self.groups.first(count), log_expected_false=self.log_expected_false[:count])
 
 
@@ -69,10 +88,44 @@ def tag_by_dbscan(
 
 
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
-    values = chance.smoothed(
-        learned.space.roughened(rng), learned.density, learned.space.whitening, learned.clustered, rng
-    )
-    return replace(learned, space=learned.space.with_values(values), chain=None)
+    space, field = learned.space, learned.field
+    values = space.roughened(rng)
+    result = chance.smoothed(values, field.chemistry, space.whitening, learned.clustered, rng)
+    if space.orbits and field.joint:
+        known, speeds = space.orbits.known, space.orbits.speeds.copy()
+        both = np.column_stack([values, speeds])[known]
+        both = chance.smoothed(both, field.joint, space.whitening, learned.clustered[known], rng)
+        result[known], speeds[known] = np.split(both, [values.shape[1]], axis=1)
+        space = replace(space, orbits=replace(space.orbits, speeds=speeds))
+    return replace(learned, space=space.with_values(result), chain=None)
+
+
+def _groups(
+    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int], doing: str = ""
+) -> Groups:
+    by_chemistry = mixture.sample(learned, rng, workers, sweeps, doing)
+    if not learned.space.orbits:
+        return by_chemistry
+    return as_groups(find_families(learned.space, learned.field, by_chemistry, workers))
+
+
+def _learn_from_families(learned: Learned, may_calibrate: bool, workers: int | None) -> Learned:
+    """With orbits far more clusters are sure. They are taken out of the field, and may teach the scatter."""
+    space, field, teachers = learned.space, learned.field, learned.teachers
+    for turn in range(_FAMILY_ROUNDS):
+        scene = find_families(space, field, Groups.none(), workers)
+        groups = as_groups(scene)
+        is_drawn = np.random.default_rng(0).random(len(groups.star)) < groups.probability
+        is_drawn &= groups.evidence[groups.group] > _SURE_FAMILY
+        stars, labels = groups.star[is_drawn], groups.group[is_drawn]
+        if may_calibrate and not turn:
+            space = calibrate(space, stars, labels, "listed groups", mixture.weight_of(space.scatter))
+            teachers = teachers if space is learned.space else groups.star[is_drawn & (groups.probability >= 0.5)]
+        clustered = learned.clustered | np.isin(np.arange(len(space)), stars)
+        spreads = [one.shape.log_spreads for one in scene.families if one.evidence > _SURE_FAMILY]
+        prior = SpreadPrior.of(np.reshape(spreads, (-1, len(scene.spreads.means))))
+        field = replace(Field.of(space, ~clustered, field), spreads=prior)
+    return replace(learned, space=space, field=field, clustered=clustered, teachers=teachers)
 
 
 def _misfit(reruns: list[Groups]) -> float:
@@ -85,23 +138,25 @@ def _misfit(reruns: list[Groups]) -> float:
 
 def _without_some(learned: Learned, rng: np.random.Generator, workers: int | None) -> Twin:
     """Tag again without every fifth dimension, in order of information."""
-    space, density = learned.space, learned.density
+    space = learned.space
     fitted = np.argsort(np.argsort(space.scatter.typical / space.guess_variance)) % 5 != 2
     if fitted.sum() < 4:
         return Twin(np.ones_like(fitted), np.full(len(space), -1))
-    density = Gaussians(density.weights, density.means[:, fitted], density.covariances[:, fitted][:, :, fitted])
-    again = replace(learned, space=space.only(fitted), density=density, chain=None)
-    return Twin(fitted, mixture.sample(again, rng, workers, sweeps=(3, 5)).labels(len(space)))
+    again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
+    return Twin(fitted, _groups(again, rng, workers, sweeps=(3, 5)).labels(len(space)))
 
 
 def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool = False) -> Tagging:
-    """With `twin`, also a second tagging on which some elements are left to check the groups."""
+    """With `twin`, also a second tagging on which some elements are left to check the groups.
+
+    The `seed` is the sampler's. The smoothed surveys are a yardstick, and are the same for every seed.
+    """
 
     def run(index: int) -> Any:
-        rng = np.random.default_rng([seed, index])
+        rng = np.random.default_rng([0 if index else seed, index])
         if index:
-            return mixture.sample(smoothed_survey(learned, rng), rng, inner, sweeps=(5, 13))
-        groups = mixture.sample(learned, rng, inner, sweeps=(2, 13), doing="Sampling groups")
+            return _groups(smoothed_survey(learned, rng), rng, inner, sweeps=(5, 13))
+        groups = _groups(learned, rng, inner, sweeps=(2, 13), doing="Sampling groups")
         return groups, _without_some(learned, rng, inner) if twin else None
 
     runs = range(1 + chance.count_reruns(len(learned.space)))
@@ -109,16 +164,36 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
     (groups, second), *reruns = map_threads(run, runs, workers)
     misfit = _misfit(reruns)
     groups, scores = groups.ranked(misfit), [rerun.ranked(misfit).evidence for rerun in reruns]
-    return Tagging(groups, chance.log_expected_false(groups.evidence, scores, 0, 2.5), scores, second)
+    floor = _WITH_ORBITS if learned.space.orbits else _BY_CHEMISTRY
+    return Tagging(groups, chance.log_expected_false(groups.evidence, scores, *floor), scores, second, misfit, floor)
+
+
+def learn_from_listed(
+    space: Space, may_calibrate: bool, seed: int, workers: int | None, twin: bool = False
+) -> tuple[Learned, Tagging | None]:
+    """Learn the model. The survey's own groups may change its scatter only if they are themselves listed.
+
+    So if it was changed, the survey is tagged, and that tagging is given too.
+    """
+    learned = mixture.learn(space, may_calibrate, np.random.default_rng(seed), workers)
+    if space.orbits:
+        learned = _learn_from_families(learned, may_calibrate, workers)
+    if not len(learned.teachers):
+        return learned, None
+    tagging = tag_by_mixture(learned, seed, workers, twin)
+    labels = tagging.listed(_TEACHERS_FDR).groups.labels(len(space))
+    if (labels[learned.teachers] >= 0).mean() >= _TEACHERS_LISTED:
+        return learned, tagging
+    return learn_from_listed(space, False, seed, workers)
 
 
 def check_held_out(
-    tagging: Tagging, whole: Space, fitted: Array, rng: np.random.Generator
+    listed: Groups, twin: Twin | None, whole: Space, fitted: Array, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """`held_out_check`, and the dimensions held out. If all were fitted, each group's twin is checked in its place."""
-    groups = members_of(tagging.groups.labels(len(whole)))
-    if tagging.twin:
-        fitted, labels = tagging.twin.fitted, tagging.twin.labels
+    groups = members_of(listed.labels(len(whole)))
+    if twin:
+        fitted, labels = twin.fitted, twin.labels
         twins = [*members_of(labels), np.empty(0, int)]
         votes = [Counter(labels[stars].tolist()).most_common(1)[0] for stars in groups]
         groups = [twins[name if count > len(stars) / 3 else -1] for (name, count), stars in zip(votes, groups)]

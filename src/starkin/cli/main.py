@@ -54,7 +54,7 @@ def search(
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:
-    """Find clusters, dwarf galaxies and streams in Gaia's astrometry."""
+    """Find clusters, moving groups, dwarf galaxies and streams in Gaia's astrometry."""
     o.run("search", locals())
 
 
@@ -64,7 +64,7 @@ def tag(
     output: o.Output,
     method: Annotated[str, Option(help="mixture, or dbscan (Price-Jones & Bovy 2019).")] = "mixture",
     elements: o.Elements = None, known: o.Known = None, calibrators: o.Calibrators = None,
-    all_stars: o.AllStars = False,
+    all_stars: o.AllStars = False, kinematics: o.Kinematics = False, release: o.Release = None,
     epsilon: Annotated[float | None, Option(help="dbscan: a fraction of the median distance between stars.",
                                             show_default="swept")] = None,
     min_samples: Annotated[int, Option(help="dbscan: the points that make a core.")] = 3,
@@ -75,17 +75,18 @@ def tag(
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:
-    """Find birth clusters in a survey's chemistry."""
+    """Find birth clusters and populations in a survey's chemistry."""
     o.run("tag", locals())
 
 
 @app.command()
 def siblings(
     survey: Annotated[Path, Argument(help="A table of abundances.")],
-    of: Annotated[str, Option(help="A table of stars, identifiers joined by commas, or the folder of a run.")],
+    of: Annotated[str, Option(help="A table of stars, identifiers joined by commas, sun, or the folder of a run.")],
     output: o.Output,
     object: Annotated[str | None, Option(help="One object of that run, or one cluster of that table.")] = None,
     elements: o.Elements = None, calibrators: o.Calibrators = None, all_stars: o.AllStars = False,
+    kinematics: o.Kinematics = False, release: o.Release = None,
     column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:
@@ -118,6 +119,7 @@ def inject(
     trials: Annotated[int | None, Option(help="Objects of each kind.", show_default="5; 20 in a survey")] = None,
     region: o.Region = None, release: o.Release = None, work: o.Work = None,
     elements: o.Elements = None, calibrators: o.Calibrators = None, all_stars: o.AllStars = False,
+    kinematics: o.Kinematics = False,
     fdr: o.Fdr = 0.05, column: o.Column = None, where: o.Where = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:
@@ -147,7 +149,7 @@ def forecast(
     stars: Annotated[int | None, Option(help="How many stars.", show_default="the preset's")] = None,
     volume: Annotated[float | None, Option(help="In kpc³.", show_default="the preset's")] = None,
     errors: Annotated[str | None, Option(help="In dex, as in fe=0.02,mg=0.03; or conservative, optimistic or "
-                                         "theoretical.", show_default="the preset's")] = None,
+                                         "theoretical.", show_default="those of real siblings")] = None,
     slope: Annotated[float, Option(help="Of the cluster mass function.")] = 2.1,
     output: o.MaybeOutput = None, seed: o.Seed = 0, workers: o.Workers = None,
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,

@@ -36,6 +36,7 @@ Release = Annotated[
 ]
 Elements = Annotated[str | None, Option(help="The elements to fit, as in mg,si,fe.", show_default="all")]
 Calibrators = Annotated[Path | None, Option(help="Members of known clusters, to measure errors on.")]
+Kinematics = Annotated[bool, Option("--kinematics", help="Use orbits as well as chemistry.")]
 AllStars = Annotated[bool, Option("--all-stars", help="Keep every evolutionary phase and signal-to-noise.")]
 
 

@@ -9,10 +9,13 @@ from astropy.table import Table
 from scipy.special import expit
 
 from starkin.api.results import Result, shown
+from starkin.chemistry.calibration import OVER_QUOTED, SHARED_DEX, shipped
 from starkin.chemistry.dbscan import LARGE
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
-from starkin.experiments.recovery import Trial
+from starkin.experiments.recovery import Errors, Trial
+from starkin.io.surveys import apogee_dr17
+from starkin.kernels.gaussians import Gaussians
 from starkin.mocks.survey import SPREAD_NAMES, SPREADS, STAR_MASS, Design, Giants, draw_clusters, spreads_of
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
@@ -29,6 +32,7 @@ PRESETS = {
 }
 _TAGGED = 100_000  # the most stars of a mock that are tagged
 _DRAWS = 1000
+_PROBES = 8  # stars of a cluster at which the survey's density is taken
 _STEP = 0.7  # what "better precision" multiplies errors by
 
 
@@ -99,39 +103,48 @@ def _errors(given: str | Mapping[str, float], lacking: tuple[str, ...]) -> dict[
     return errors
 
 
-def _compositions(errors: dict[str, float]) -> float:
-    """The log of the number of compositions that these errors tell apart: the information in a star's abundances."""
+def _real_errors(survey: str, quoted: dict[str, float]) -> Errors:
+    """Those of real siblings: APOGEE's calibration, which serves its successor too, or else the cautious rule."""
+    if survey == "galah":
+        return Errors({name: OVER_QUOTED * value for name, value in quoted.items()}, {"fe": SHARED_DEX})
+    calibration = shipped()[apogee_dr17.SURVEY.title]
+    return Errors({name: calibration.own[name] for name in quoted}, calibration.shared, calibration.freedom)
+
+
+def _centres(errors: Errors) -> Gaussians:
     giants = Giants.built_in()
-    at, spreads = [2 + giants.elements.index(name) for name in errors], np.array(list(errors.values()))
-    scaled = giants.model.covariances[:, at][:, :, at] / spreads / spreads[:, None]
-    return float(giants.model.weights @ np.linalg.slogdet(np.eye(len(at)) + scaled)[1] / 2)
+    return giants.model.marginal(2 + np.array([giants.elements.index(name) for name in errors.own]))
 
 
-def _gains(errors: dict[str, float]) -> Table:
-    typical = float(np.median(list(errors.values())))
-    steps = [("all", "take 30% off the errors of", {name: value * _STEP for name, value in errors.items()})]
+def _compositions(errors: Errors) -> float:
+    """The log of the number of compositions that these errors tell apart: the information in a star's abundances."""
+    centres, whitening = _centres(errors), errors.scatter.whitening
+    whitened = whitening.T @ centres.covariances @ whitening
+    return float(centres.weights @ np.linalg.slogdet(np.eye(len(whitening)) + whitened)[1] / 2)
+
+
+def _gains(errors: Errors) -> Table:
+    own = errors.own
+    typical = float(np.median(list(own.values())))
+    steps = [("all", "take 30% off the errors of", errors.scaled(_STEP))]
     for name in SPREADS:
-        change = ("halve the error of", errors[name] / 2) if name in errors else ("add, at the median error,", typical)
-        steps.append((name, change[0], errors | {name: change[1]}))
+        change, error = ("halve the error of", own[name] / 2) if name in own else ("add, at the median error,", typical)
+        steps.append((name, change, replace(errors, own=own | {name: error})))
     rows = [(name, change, np.exp(_compositions(better) - _compositions(errors))) for name, change, better in steps]
     return Table(rows=rows[:1] + sorted(rows[1:], key=lambda row: -row[2]), names=("element", "change", "gain"))
 
 
-def _features(sizes: Array, centres: Array, errors: dict[str, float], stars: int) -> Array:
+def _features(sizes: Array, centres: Array, errors: Errors, stars: int) -> Array:
     """For each cluster: 1, how far its stars stand above the survey's density in log odds, and its log size."""
-    giants, spreads = Giants.built_in(), np.array(list(errors.values()))
-    at, model = [giants.elements.index(name) for name in errors], giants.model
-    both = 2 + np.array(at)
-    survey = replace(
-        model, means=model.means[:, both], covariances=model.covariances[:, both][:, :, both] + np.diag(spreads**2)
-    )
-    noise = np.random.default_rng(0).standard_normal((8, len(centres), len(at))) * spreads
-    around = survey.shares((centres[:, at] + noise).reshape(-1, len(at)))[1].reshape(8, -1).mean(axis=0)
-    contrast = np.log(sizes / stars) - np.log(2 * np.pi * np.e * spreads**2).sum() / 2 - around
+    model, covariance = _centres(errors), errors.scatter.covariance
+    survey = replace(model, covariances=model.covariances + covariance)
+    own = centres[:, [Giants.built_in().elements.index(name) for name in errors.own]].repeat(_PROBES, axis=0)
+    around = survey.shares(own + errors.draw(len(own), np.random.default_rng(0)))[1].reshape(-1, _PROBES).mean(axis=1)
+    contrast = np.log(sizes / stars) - np.linalg.slogdet(2 * np.pi * np.e * covariance)[1] / 2 - around
     return np.column_stack([np.ones(len(sizes)), contrast, np.log(sizes / 30)])
 
 
-def _fractions(design: Design, sizes: Array, errors: dict[str, float], method: str, seed: int) -> Array:
+def _fractions(design: Design, sizes: Array, errors: Errors, method: str, seed: int) -> Array:
     """Draws of the share of the clusters above 15 members, of these `sizes`, that a method recovers.
 
     A survey that is too large to tag quickly gets a smaller stand-in, whose errors are enlarged until its clusters
@@ -142,7 +155,7 @@ def _fractions(design: Design, sizes: Array, errors: dict[str, float], method: s
     centres = Giants.built_in().draw(len(sizes), False, rng)[:, 2:]
     wanted, own = _features(sizes, centres, errors, design.stars), errors
     while _features(sizes, centres, own, size)[:, 1].mean() > max(wanted[:, 1].mean(), 0) + 0.3:
-        own = {name: 1.03 * value for name, value in own.items()}
+        own = own.scaled(1.03)
     trial = Trial.of(replace(design, stars=size, volume=design.volume * size / design.stars), own, seed)
     found = trial.recovered(trial.by_dbscan(1) if method == "dbscan" else trial.by_mixture(1))
     if size == design.stars or min(found.sum(), (~found).sum()) < 3:
@@ -168,20 +181,22 @@ def forecast(
 ) -> Forecast:
     """Count and tag mocks of a survey: a preset ("apogee", "galah" or "mwm") changed by the other options.
 
-    `errors` are dex by element, or the name of one of the paper's sets. `volume` is in kpc³.
+    Siblings scatter as real ones do, unless `errors` give dex by element or name one of the paper's sets. `volume`
+    is in kpc³.
     """
     require(survey.lower() in PRESETS, f"There is no preset {survey!r}. Choose one of {', '.join(PRESETS)}.")
     size, spreads, lacking = PRESETS[survey.lower()]
-    own = _errors(errors or spreads, lacking)
+    own = Errors(_errors(errors, lacking)) if errors else _real_errors(survey.lower(), _errors(spreads, lacking))
     design = Design(stars=size if stars is None else stars, volume=volume, slope=slope)
     require(1000 <= design.stars <= 10_000_000, "--stars must be between 1,000 and 10 million.")
     record = Record(
         "forecast",
-        {"survey": survey, "stars": design.stars, "volume": volume, "errors": own, "slope": slope, "seed": seed},
+        {"survey": survey, "stars": design.stars, "volume": volume, "errors": own.own, "slope": slope, "seed": seed},
     )
     record.findings.update(
         sampling_rate=design.sampling_rate, smallest_cluster_mass=10 * STAR_MASS / design.sampling_rate
     )
+    record.findings["shared_scatter"] = own.shared.get("fe", 0)
     rows, rng, jobs, counts = [], np.random.default_rng(seed), [], {}
     with record.stage("forecast"):
         for mock in (replace(design, sampling=sampling) for sampling in ("floor", "poisson")):
@@ -191,7 +206,7 @@ def forecast(
                 (mock, np.concatenate([sizes[sizes > LARGE] for sizes in draws]), own, method)
                 for method in ("dbscan", "mixture")
             ]
-        jobs.append((*jobs[1][:2], {name: value * _STEP for name, value in own.items()}, "mixture"))
+        jobs.append((*jobs[1][:2], own.scaled(_STEP), "mixture"))
         *fractions, better = map_threads(lambda job: _fractions(*job, seed), jobs, workers, "Tagging mocks")
     for (mock, _, _, method), fraction in zip(jobs, fractions):
         tens, large = counts[mock.sampling].mean(axis=0)

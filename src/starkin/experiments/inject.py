@@ -108,9 +108,10 @@ def _in_sky(sources: list[Source], record: Record, workers: int | None, work: st
 def _in_survey(columns: Columns | Spectra, record: Record, workers: int | None) -> Table:
     settings, survey = record.settings, Survey.of(columns, record, workers)
     require(settings["method"] in (None, "mixture", "dbscan"), "Abundances take --method mixture or dbscan.")
-    learned = survey.learn(record, settings["calibrators"], workers)
+    refuse_unused("--method mixture", kinematics=settings["kinematics"] and settings["method"] == "dbscan")
+    learned, _ = survey.learn(record, settings["calibrators"], workers)
     sizes = np.tile(np.array(settings["members"] or (5, 10, 20, 40, 80), int), settings["trials"] or 20)
-    record.ledger.note("Planted siblings scatter by the errors that the fit uses, about a centre like a real star's.")
+    record.ledger.note("Planted siblings scatter as the fit takes real ones to, about a centre like a real star's.")
     # Planted stars stay a tenth of the survey, so that they do not change it.
     batch = np.cumsum(sizes) // max(len(survey.stars) // 10, sizes.max())
     found = np.zeros(len(sizes), bool)
@@ -146,6 +147,7 @@ def inject(
     elements: str | Sequence[str] | None = None,
     calibrators: Source | None = None,
     all_stars: bool = False,
+    kinematics: bool = False,
     region: str | Sequence[float] | None = None,
     release: str | None = None,
     fdr: float = 0.05,
@@ -181,6 +183,7 @@ def inject(
         "elements": element_list(elements),
         "calibrators": calibrators,
         "all_stars": all_stars,
+        "kinematics": kinematics,
         "region": region,
         "fdr": fdr,
     }
@@ -190,10 +193,16 @@ def inject(
     )
     if _is_survey(sources, record.settings):
         for_sky = {"shape": shape != "plummer", "no_photometry": not photometry, "region": region is not None}
-        refuse_unused("astrometry", distances=distances, radii=radii, work=work, release=release, **for_sky)
+        refuse_unused("astrometry", distances=distances, radii=radii, work=work, **for_sky)
         table = _in_survey(read_survey(sources[0], record), record, workers)
     else:
-        refuse_unused("abundances", elements=elements, calibrators=calibrators is not None, all_stars=all_stars)
+        refuse_unused(
+            "abundances",
+            elements=elements,
+            calibrators=calibrators is not None,
+            all_stars=all_stars,
+            kinematics=kinematics,
+        )
         table = _in_sky(sources, record, workers, work)
     keys = table.colnames[: table.colnames.index("found")]
     grouped = table[*keys, "found"].group_by(keys).groups

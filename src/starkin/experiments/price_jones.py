@@ -14,7 +14,7 @@ from starkin.chemistry.scores import draws_of_ten, match_groups, members_of, sil
 from starkin.chemistry.space import make_space
 from starkin.chemistry.spectral_space import Reader, learned_space, paper_space
 from starkin.core.arrays import Array
-from starkin.experiments.recovery import Trial
+from starkin.experiments.recovery import Errors, Trial
 from starkin.io.abundances import read_abundances, read_photospheres
 from starkin.io.columns import Columns
 from starkin.io.join import cluster_labels
@@ -122,7 +122,7 @@ def _density_ratio(trial: Trial, labels: Array, points: Array) -> Array:
 def run_case(case: Case, detailed: bool, workers: int | None) -> dict[str, Any]:
     """Both methods' scores. In detail: the sweep in epsilon, silhouettes, and where the recovered centres lie."""
     trial, residuals, shares = (
-        (Trial.of(Design(**case.options), _errors(case), case.seed), None, None)
+        (Trial.of(Design(**case.options), Errors(_errors(case)), case.seed), None, None)
         if case.space in SPREAD_NAMES
         else _from_spectra(case, workers)
     )
@@ -160,7 +160,7 @@ def run_case(case: Case, detailed: bool, workers: int | None) -> dict[str, Any]:
 
 def run_grid(case: Case, workers: int | None) -> Table:
     """Groups and recovery over epsilon and the minimum number of points (their figure 3)."""
-    trial, rows = Trial.of(Design(**case.options), _errors(case), case.seed), []
+    trial, rows = Trial.of(Design(**case.options), Errors(_errors(case)), case.seed), []
     for least in 2, 3, 5, 8, 12, 20, 30:
         grouper = dbscan.point_grouper(trial.points, least, workers)
         for fraction in np.linspace(0.04, 0.24, 11):
@@ -186,7 +186,7 @@ def run_open_clusters(case: Case, source: Source, workers: int | None) -> tuple[
     largest = np.argsort(-np.bincount(labels[stars.row] + 1)[1:], kind="stable")[:3]
     stars = stars.take(np.isin(labels[stars.row], largest))
     errors = _errors(replace(case, elements=stars.elements))
-    mock = Trial.of(Design(**case.options), errors, case.seed)
+    mock = Trial.of(Design(**case.options), Errors(errors), case.seed)
     points, first = np.r_[mock.points, stars.values], mock.population.cluster.max() + 1
     cluster = np.r_[mock.population.cluster, first + labels[stars.row]]
     space = make_space(points, np.array(list(errors.values())) + 0 * points, np.zeros((len(points), 2)))

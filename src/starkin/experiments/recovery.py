@@ -1,18 +1,41 @@
 """Mock surveys tagged by both methods: what forecast and reproduce are made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from starkin.chemistry import dbscan, mixture
+from starkin.chemistry import dbscan
+from starkin.chemistry.calibration import FREEDOM
 from starkin.chemistry.scores import recovery_of_labels
-from starkin.chemistry.space import Space, make_space
-from starkin.chemistry.tagging import tag_by_mixture
+from starkin.chemistry.space import Scatter, Space, make_space
+from starkin.chemistry.tagging import learn_from_listed, tag_by_mixture
 from starkin.core.arrays import Array
-from starkin.core.discovery import count_listed
 from starkin.mocks.survey import Design, Giants, Population, draw_population
 
 FDR = 0.05
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How far a mock's siblings lie apart, in dex. Without a `shared` part they are Gaussian, as in the paper."""
+
+    own: dict[str, float]
+    shared: dict[str, float] = field(default_factory=dict)  # as in `chemistry/calibration.py`
+    freedom: float = FREEDOM
+
+    def scaled(self, factor: float) -> Errors:
+        own, shared = ({name: factor * value for name, value in part.items()} for part in (self.own, self.shared))
+        return Errors(own, shared, self.freedom)
+
+    @property
+    def scatter(self) -> Scatter:
+        shared = np.array([self.shared.get(name, self.shared.get("fe", 0)) for name in self.own])
+        return Scatter(np.outer(shared, shared) + np.diag(list(self.own.values())) ** 2, self.freedom)
+
+    def draw(self, stars: int, rng: np.random.Generator) -> Array:
+        shape = stars, len(self.own)
+        deviates = rng.standard_t(self.freedom, shape) if self.shared else rng.standard_normal(shape)
+        return deviates @ np.linalg.inv(self.scatter.whitening)
 
 
 @dataclass(frozen=True)
@@ -25,21 +48,21 @@ class Trial:
     seed: int
 
     @classmethod
-    def of(cls, design: Design, errors: dict[str, float], seed: int) -> Trial:
+    def of(cls, design: Design, errors: Errors, seed: int) -> Trial:
+        """Siblings have these errors, and the tagger is told so."""
         rng = np.random.default_rng(seed)
         population = draw_population(design, Giants.built_in(), rng)
-        spreads = np.array(list(errors.values()))
-        points = population.abundances[:, [population.elements.index(element) for element in errors]]
-        points = points + spreads * rng.standard_normal(points.shape)
-        return cls(population, points, make_space(points, spreads + 0 * points, np.zeros((len(points), 2))), seed)
+        points = population.abundances[:, [population.elements.index(element) for element in errors.own]]
+        points = points + errors.draw(len(points), rng)
+        space = make_space(points, np.array(list(errors.own.values())) + 0 * points, np.zeros((len(points), 2)))
+        return cls(population, points, replace(space, scatter=errors.scatter) if errors.shared else space, seed)
 
     def by_dbscan(self, workers: int | None = None) -> Array:
         return dbscan.sweep(dbscan.point_grouper(self.points, dbscan.MIN_SAMPLES, workers), None).labels
 
     def by_mixture(self, workers: int | None = None) -> Array:
-        learned = mixture.learn(self.space, False, np.random.default_rng(self.seed), workers)
-        tagging = tag_by_mixture(learned, self.seed, workers)
-        return tagging.groups.first(count_listed(tagging.log_expected_false, FDR)).labels(len(self.points))
+        learned, tagging = learn_from_listed(self.space, True, self.seed, workers)
+        return (tagging or tag_by_mixture(learned, self.seed, workers)).listed(FDR).groups.labels(len(self.points))
 
     def recovered(self, labels: Array, larger_than: int = dbscan.LARGE) -> Array:
         return recovery_of_labels(labels, self.population.cluster, larger_than)

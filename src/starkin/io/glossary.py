@@ -9,7 +9,10 @@ from starkin.io.elements import ELEMENTS
 GLOSSARY = {
     "object_id": ("", "The object's row in the objects table"),
     "group_id": ("", "The group's row in the groups table"),
-    "kind": ("", "compact (cluster or dwarf galaxy), stream, or extended (wider than a cluster, or than the data)"),
+    "kind": (
+        "",
+        "An object is compact, a stream, or extended (wider than a cluster); a group is a cluster or a population",
+    ),
     "ra": ("deg", "Right ascension, ICRS"),
     "dec": ("deg", "Declination, ICRS"),
     "pmra": ("mas/yr", "Proper motion in right ascension, times cos(dec)"),
@@ -106,6 +109,13 @@ GLOSSARY = {
         "",
         "Log odds for one cluster, discounted if chance makes large groups; for dbscan, log size",
     ),
+    "marginal": ("", "The group is near the threshold, so that another seed may not list it"),
+    "j_r": ("kpc km/s", "Radial action"),
+    "l_z": ("kpc km/s", "Angular momentum about the Galaxy's axis, positive with its rotation"),
+    "j_z": ("kpc km/s", "Vertical action"),
+    "energy": ("km2/s2", "Orbital energy, on the input's own scale"),
+    "orbit_spread_km_s": ("km/s", "The members' spread in orbit along one axis; empty if they are fully mixed"),
+    "age_gyr": ("Gyr", "Age of the planted cluster"),
     "held_out_scatter": ("", "Scatter in the held-out elements over that of matched field stars"),
     "held_out_chance": ("", "Chance that matched field stars scatter as little; 0.005 at least"),
     "shared": ("", "A telescope, fibre bundle or plate that most members share"),
@@ -113,7 +123,7 @@ GLOSSARY = {
     "chance_share": ("", "Share of unrelated stars that score as high"),
     "given": ("", "The star is one of those given; it is scored against the others"),
     "n_given": ("", "Given stars that the survey has"),
-    "unity_chi2": ("", "Chi squared of the given stars about their mean, per degree of freedom"),
+    "unity_chi2": ("", "Chi squared of the given stars about their mean, per degree of freedom, from its median"),
     "unity_evidence": ("", "Log likelihood ratio of one birth cluster against unrelated stars"),
     "homogeneity": ("", "Share of the find's members that come from its matched cluster"),
     "completeness": ("", "Share of the matched cluster's stars that the find holds"),
@@ -128,7 +138,7 @@ _UNIT_ENDING = re.compile(r"^(.*?)(_pc|_deg|_km_s|_msun|)$")
 _WITH_ERRORS = (
     "radius_deg distance_pc log_age extinction_v metallicity mass_msun jacobi_radius_pc radius_pc core_radius_pc "
     "tidal_radius_pc ellipticity position_angle_deg dispersion_km_s x_pc y_pc z_pc u_km_s v_km_s w_km_s density "
-    "width_deg"
+    "width_deg j_r l_z j_z energy orbit_spread_km_s"
 )
 
 

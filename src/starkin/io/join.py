@@ -11,11 +11,8 @@ from starkin.io.columns import Columns
 _MATCH_DEG = 2 / 3600  # wide enough for most stars' motion between 2MASS and Gaia
 
 
-def join(left: Columns, right: Columns, among: Array | None = None) -> Array:
-    """For each row of `left`, its row in `right` or -1: by Gaia's identifier, the survey's, or else position.
-
-    `among` limits the rows of `right`, and the result then counts along it.
-    """
+def _matches(left: Columns, right: Columns, among: Array | None) -> tuple[Array, bool]:
+    """As `find_stars`, and whether the tables have anything to be compared by."""
     among = np.arange(len(right)) if among is None else among
     found, comparable = np.full(len(left), -1), False
     for kind in "source_id", "star_id":
@@ -36,6 +33,20 @@ def join(left: Columns, right: Columns, among: Array | None = None) -> Array:
                 ours[wanted], distance_upper_bound=np.radians(_MATCH_DEG)
             )[1]
             found[wanted] = np.r_[placed, -1][at]
+    return found, comparable
+
+
+def find_stars(left: Columns, right: Columns, among: Array | None = None) -> Array:
+    """For each row of `left`, its row in `right` or -1: by Gaia's identifier, the survey's, or else position.
+
+    `among` limits the rows of `right`, and the result then counts along it.
+    """
+    return _matches(left, right, among)[0]
+
+
+def join(left: Columns, right: Columns, among: Array | None = None) -> Array:
+    """The same, for tables that must have identifiers or positions in common."""
+    found, comparable = _matches(left, right, among)
     require(
         comparable,
         f"{left.label} and {right.label} share no identifier or position. Both need source_id, star_id (such as "

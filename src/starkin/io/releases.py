@@ -49,6 +49,10 @@ def _signs(columns: Columns) -> Iterator[tuple[str, list[Release]]]:
         yield "the size of its errors in motion against those in parallax", [RELEASES["dr2"]]
 
 
+def shows_release(columns: Columns) -> bool:
+    return any(len(releases) == 1 for _, releases in _signs(columns))
+
+
 def release_of(columns: Columns, asked: str | None) -> tuple[Release, str]:
     """The release, and a note that says how it was chosen."""
     if asked:

@@ -48,6 +48,15 @@ _COLUMNS = {
     "radius_arcmin": ("arcmin", "r_50 rhalf Rscale"),
     "distance_modulus": ("", ""),
     "distance": ("kpc", ""),
+    "distance_error": ("kpc", "distance_err e_distance"),
+    "j_r": ("kpc km/s", "JR"),
+    "l_z": ("kpc km/s", "LZ j_phi JPhi"),
+    "j_z": ("kpc km/s", "JZ"),
+    "j_r_error": ("kpc km/s", "e_J_R j_r_err e_JR jr_err"),
+    "l_z_error": ("kpc km/s", "e_L_Z l_z_err e_LZ lz_err"),
+    "j_z_error": ("kpc km/s", "e_J_Z j_z_err e_JZ jz_err"),
+    "energy": ("km2/s2", "E_50"),
+    "energy_error": ("km2/s2", "e_Energy energy_err E_err"),
 }
 _UNIT_SUFFIX = re.compile(r"(.*?\w[*\]]?)\s*[\[(]([^()\[\]]{2,}|K)[\])]\s*")
 # The words after a name that make it another quantity, and are no cross-match's suffix.

@@ -15,12 +15,25 @@ class Gaussians:
     means: Array  # (k, d)
     covariances: Array  # (k, d, d)
 
+    def marginal(self, dimensions: Array) -> Gaussians:
+        return Gaussians(self.weights, self.means[:, dimensions], self.covariances[:, dimensions][:, :, dimensions])
+
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         which = rng.choice(len(self.weights), size, p=self.weights / self.weights.sum())
         draws = rng.standard_normal((size, self.means.shape[1]))
         for j, root in enumerate(np.linalg.cholesky(self.covariances)):
             draws[which == j] = self.means[j] + draws[which == j] @ root.T
         return draws
+
+    def sample_given(self, known: Array, rng: np.random.Generator) -> Array:
+        """The last dimensions, drawn for each of these values (n, d) of the first."""
+        own, rest = slice(known.shape[1]), slice(known.shape[1], None)
+        shares = self.marginal(np.arange(known.shape[1])).shares(known)[0]
+        which = (np.cumsum(shares, axis=0)[:-1] < rng.random(len(known))).sum(axis=0)
+        regressions = np.linalg.solve(self.covariances[:, own, own], self.covariances[:, own, rest])
+        roots = np.linalg.cholesky(self.covariances[:, rest, rest] - self.covariances[:, rest, own] @ regressions)
+        means = self.means[which, rest] + np.vecmat(known - self.means[which, own], regressions[which])
+        return means + np.matvec(roots[which], rng.standard_normal(means.shape))
 
     def shares(self, points: Array) -> tuple[Array, Array]:
         """Each component's share (k, n) of each point, and the points' log densities."""
@@ -35,25 +48,29 @@ class Gaussians:
         return shares / total, peak + np.log(total) - points.shape[1] / 2 * np.log(2 * np.pi)
 
 
+def improved(model: Gaussians, points: Array, weights: Array, iterations: int) -> Gaussians:
+    """By expectation-maximisation. Each covariance is pulled towards the pooled one, so none collapses onto a clump."""
+    pull = points.shape[1] + 2
+    jitter = np.diag(1e-8 * points.var(axis=0) + 1e-14)
+    for _ in range(iterations):
+        shares = model.shares(points)[0] * weights + 1e-12
+        counts = shares.sum(axis=1)
+        means = shares @ points / counts[:, None]
+        scatter = np.array([(points - mean).T * share @ (points - mean) for mean, share in zip(means, shares)])
+        pooled = scatter.sum(axis=0) / counts.sum()
+        covariances = (scatter + pull * pooled) / (counts + pull)[:, None, None] + jitter
+        model = Gaussians(counts / counts.sum(), means, covariances)
+    return model
+
+
 def fit_gaussians(
     points: Array, rng: np.random.Generator, *, iterations: int = 24, start: Gaussians | None = None
 ) -> Gaussians:
-    """Fit by expectation-maximisation on a sample, with fewer components if the points are few.
-
-    Each covariance is pulled towards the pooled one, so that no component collapses onto a clump.
-    """
+    """Fit a sample of the points, with fewer components if they are few."""
     points = points[rng.permutation(len(points))[:_SAMPLE]]
     size, dimensions = points.shape
     count = int(np.clip(size // (8 * dimensions), 1, _COMPONENTS))
     pooled = np.atleast_2d(np.cov(points.T, bias=True))
-    jitter = np.diag(1e-8 * pooled.diagonal() + 1e-14)
-    pull = dimensions + 2
-    model = start or Gaussians(np.full(count, 1 / count), points[:count], np.tile(pooled + jitter, (count, 1, 1)))
-    for _ in range(iterations):
-        shares = model.shares(points)[0] + 1e-12
-        counts = shares.sum(axis=1)
-        means = shares @ points / counts[:, None]
-        scatter = np.array([(points - mean).T * share @ (points - mean) for mean, share in zip(means, shares)])
-        pooled = scatter.sum(axis=0) / size
-        model = Gaussians(counts / size, means, (scatter + pull * pooled) / (counts + pull)[:, None, None] + jitter)
-    return model
+    pooled += np.diag(1e-8 * pooled.diagonal() + 1e-14)
+    start = start or Gaussians(np.full(count, 1 / count), points[:count], np.tile(pooled, (count, 1, 1)))
+    return improved(start, points, np.ones(size), iterations)

@@ -15,6 +15,10 @@ KPC_PER_KM_S_MYR = 1.02271e-3
 DISC = (6.8e10, 3.0, 0.28)  # Miyamoto and Nagai's: solar masses, and its length and height in kpc
 SPHERES = ((5e9, 1.0), (1.71e9, 0.07))  # Hernquist's: solar masses and kpc
 HALO = (5.4e11, 15.62)  # Navarro, Frenk and White's: the same
+# At the Sun, these give:
+CIRCULAR_KM_S = 231.5
+EPICYCLE = 39.0  # km/s for each kpc
+VERTICAL = 71.0
 
 
 @inline

@@ -23,6 +23,7 @@ SPREADS = {
 DENSITY, STAR_MASS = 0.05e9, 0.6  # solar masses per cubic kpc, and per star
 CLUSTER_MASSES = np.geomspace(50, 1e7, 3000)
 POOL = 3545  # the giants of APOGEE DR12 that pass the paper's cut in temperature
+_GOLDEN = 0.618034  # its multiples spread clusters evenly between the radii of the grid
 _SUN_KPC, _GRADIENT = 8.0, -0.06  # the disc's [Fe/H] falls by this much per kpc
 
 
@@ -141,6 +142,7 @@ class Population:
     abundances: Array  # (stars, elements)
     photospheres: Array  # (stars, 2): Teff and log g
     radius: Array
+    birth_radius: Array  # of each cluster
 
     @property
     def true_group(self) -> Array:
@@ -160,7 +162,15 @@ def draw_population(design: Design, giants: Giants, rng: np.random.Generator) ->
     radius = radii[np.searchsorted(reached, birth[cluster] + rng.random(design.stars)) % len(radii)]
     abundances = centres[cluster] + design.intrinsic * rng.standard_normal((design.stars, centres.shape[1]))
     photospheres = giants.draw(design.stars, giants.rows is not None, rng)[:, :2]
-    return Population(giants.elements, cluster, centres, abundances, photospheres, radius)
+    return Population(
+        giants.elements,
+        cluster,
+        centres,
+        abundances,
+        photospheres,
+        radius,
+        radii[birth] + np.diff(radii)[0] * (np.arange(len(birth)) * _GOLDEN % 1 - 0.5),
+    )
 
 
 def spreads_of(elements: tuple[str, ...], name: str) -> Array:

@@ -69,6 +69,7 @@ def _against_chance(tagged: Any, tagging: Any) -> Panel:
         (tagging.groups.evidence, 1, "blue", "listed"),
         (np.concatenate(tagging.chance_scores), len(tagging.chance_scores), "red", "clusters smoothed away"),
     ):
+        scores = scores[np.isfinite(scores)]
         scores, ranks = (
             np.sort(scores)[::-1],
             np.unique(np.geomspace(1, max(len(scores), 1), 300).astype(int))[: len(scores)],

@@ -6,7 +6,6 @@ It is the search's likelihood, with a position x in space and a velocity v in pl
 """
 
 import numpy as np
-from scipy.stats import cauchy, norm
 
 from starkin.astrometry.space.phases import Phases
 from starkin.core.arrays import Array
@@ -28,6 +27,16 @@ def mean_velocities(group: Group, positions: Array) -> Array:
     return group.velocity + (positions - group.origin) @ group.gradient.T
 
 
+def gaussian(offsets: Array, variances: Array | float) -> Array:
+    return np.exp(-(offsets**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
+
+
+def radial_density(offsets: Array, variances: Array | float) -> Array:
+    """Of a radial velocity about its mean, with a share of odd ones; 1 for a star that has none."""
+    cauchy = ODD_KM_S / (np.pi * (ODD_KM_S**2 + offsets**2))
+    return np.nan_to_num((1 - ODD_SHARE) * gaussian(offsets, variances) + ODD_SHARE * cauchy, nan=1)
+
+
 def velocity_density(group: Group, phases: Phases) -> Array:
     """A Gaussian across the sky (t), times the density of the radial velocity (r) given that, if the star has one:
 
@@ -45,5 +54,4 @@ def velocity_density(group: Group, phases: Phases) -> Array:
     regression = np.matvec(inverses, covariances[:, :2, 2])
     delta = offsets[:, 2] - np.vecdot(regression, offsets[:, :2])
     variance = covariances[:, 2, 2] - np.vecdot(regression, covariances[:, :2, 2])
-    along = (1 - ODD_SHARE) * norm.pdf(delta, scale=np.sqrt(variance)) + ODD_SHARE * cauchy.pdf(delta, scale=ODD_KM_S)
-    return across * np.where(phases.has_radial_velocity, along, 1)
+    return across * radial_density(delta, variance)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starkin.astrometry.streams.corridor import SEGMENT_DEG
-from starkin.astrometry.streams.start import ACROSS, ALONG, CURVES, Start
+from starkin.astrometry.streams.start import ACROSS, ALONG, CURVES, MODULUS, Start
 from starkin.core.arrays import Array
 
 KNOT_DEG = SEGMENT_DEG / 2
@@ -89,6 +89,13 @@ class Curves:
         wider.information[:, own, own] = self.information
         wider.pulls[:, own] = self.pulls
         return wider
+
+    def at_modulus(self, modulus: float) -> Curves:
+        """With another first guess at the distance, and without what the stars have said of that."""
+        is_modulus = np.arange(CURVES) == MODULUS
+        start = replace(self.start, levels=np.where(is_modulus, modulus, self.start.levels))
+        information = self.information * ~is_modulus[:, None, None]
+        return replace(self, start=start, information=information, pulls=self.pulls * ~is_modulus[:, None])
 
     @cached_property
     def _gain(self) -> Array:

@@ -83,6 +83,11 @@ def _extended(sky: Sky, known: Known, best: Ribbon, is_forwards: bool) -> Ribbon
     return best
 
 
+def _at_best_distance(ribbon: Ribbon) -> Ribbon:
+    """A turn-off can pass for giants that are much further away, and a fit cannot pass from one to the other."""
+    return max(ribbon, ribbon.with_best_population().fitted(_ITERATIONS), key=lambda one: one.evidence)
+
+
 def grow(sky: Sky, known: Known, start: Start) -> Ribbon | None:
     ribbon = None
     for _ in range(_MOST_READS):
@@ -93,6 +98,7 @@ def grow(sky: Sky, known: Known, start: Start) -> Ribbon | None:
             break
         start = ribbon.restart()
     assert ribbon
+    ribbon = _at_best_distance(ribbon)
     for is_forwards in True, False:
         ribbon = _extended(sky, known, ribbon, is_forwards)
-    return ribbon.fitted(_FIRST_ITERATIONS)
+    return _at_best_distance(ribbon).fitted(_ITERATIONS)

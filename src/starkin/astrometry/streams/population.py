@@ -14,17 +14,17 @@ from starkin.io.stars import Stars
 
 MODULI = (12.5, 19.5)  # 3 to 80 kpc
 OFF_SEQUENCE = 0.05  # of the members have magnitudes and colours like the field's: the horizontal branch, blends
-USUAL_REDDENING = 0.03  # mag in BP - RP from the isochrone, by dust or by another metallicity
+USUAL_REDDENING = 0.02  # mag in BP - RP from the isochrone, by dust or by another metallicity
+REDDENING_WIDTH = 0.08  # of its prior
 _LOG_AGE = 10.08
-_METALLICITY = -1.5
+_METALLICITIES = (-2.0, -1.5, -1.1, -0.8)
 _STEP_MAG = 0.05
 _ABSOLUTE = np.arange(-4, 12, _STEP_MAG)
 _DEPTH_MAG = 0.2  # the members' scatter in magnitude about the isochrone, by distance, age and companions
-_WIDTH_MAG = 0.045  # and in colour
+_WIDTH_MAG = 0.03  # and in colour
 _ERROR_AT_20 = 0.06  # of BP - RP at G = 20 (Riello et al. 2021),
 _ERROR_SLOPE = 0.33  # whose decimal logarithm grows by this for each magnitude
 _COMPLETE_SHARE = 0.97  # of the stars are brighter than the limit
-_ANY_MODULUS = np.arange(14, 17.6, 0.7)  # 6 to 32 kpc
 _TRIAL_MODULI = np.arange(13, 18.6, 0.5)
 _TRIAL_REDDENINGS = np.array([-0.06, 0.04, 0.14, 0.26])
 
@@ -42,19 +42,21 @@ class _Sequence(NamedTuple):
     widths: Array
 
 
+def _isochrone(metallicity: float) -> Array:
+    """(3, points): the number of stars, the absolute G and the colour, up to the tip of the red giants."""
+    grid = built_in()
+    nearest = np.abs(grid.metallicities - metallicity).argmin(), np.abs(grid.log_ages - _LOG_AGE).argmin()
+    points = grid.points[nearest][:, : sum(STAGE_POINTS[:2])].astype(float)
+    finer = np.linspace(0, points.shape[1] - 1, 10 * points.shape[1])
+    mass, magnitude, colour = (np.interp(finer, np.arange(len(values)), values) for values in points)
+    return np.array([np.gradient(mass_function_below(mass)), magnitude, colour])
+
+
 @cache
 def _sequence() -> _Sequence:
-    """The main sequence and the red giants, smoothed by the members' scatter."""
-    grid = built_in()
-    isochrone = grid.points[
-        np.abs(grid.metallicities - _METALLICITY).argmin(), np.abs(grid.log_ages - _LOG_AGE).argmin()
-    ]
-    points = isochrone[:, : sum(STAGE_POINTS[:2])].astype(float)
-    finer = np.linspace(0, points.shape[1] - 1, 20 * points.shape[1])
-    mass, magnitude, colour = (np.interp(finer, np.arange(len(values)), values) for values in points)
-    weights = np.gradient(mass_function_below(mass)) * np.exp(
-        -((_ABSOLUTE[:, None] - magnitude) ** 2) / (2 * _DEPTH_MAG**2)
-    )
+    """Over a range of metallicities, which moves the giants' colours most; and smoothed by the members' scatter."""
+    counts, magnitude, colour = np.concatenate([_isochrone(one) for one in _METALLICITIES], axis=1)
+    weights = counts * np.exp(-((_ABSOLUTE[:, None] - magnitude) ** 2) / (2 * _DEPTH_MAG**2))
     weights += 1e-30
     numbers = weights.sum(axis=1)
     colours = weights @ colour / numbers
@@ -120,14 +122,13 @@ class Diagram(NamedTuple):
             self.in_gaia_bands, OFF_SEQUENCE + (1 - OFF_SEQUENCE) * in_magnitude * in_colour / self.field, 1
         )
 
-    def odds_at_any_distance(self) -> Array:
-        return self.odds(_ANY_MODULUS[:, None]).mean(axis=0)
-
-    def best_population(self, odds: Array) -> tuple[float, float] | None:
+    def best_population(self, odds: Array, furthest: float = MODULI[1]) -> tuple[float, float] | None:
         """The modulus and reddening that suit stars with these odds of membership, if they have Gaia's bands."""
         if not self.in_gaia_bands.any():
             return None
         gains = np.log1p(odds * self.odds(_TRIAL_MODULI[:, None, None], _TRIAL_REDDENINGS[:, None])).sum(axis=-1)
+        gains -= ((_TRIAL_REDDENINGS - USUAL_REDDENING) / REDDENING_WIDTH) ** 2 / 2
+        gains[1:][_TRIAL_MODULI[1:] > furthest] = -np.inf
         at_modulus, at_reddening = np.unravel_index(gains.argmax(), gains.shape)
         return float(_TRIAL_MODULI[at_modulus]), float(_TRIAL_REDDENINGS[at_reddening])
 

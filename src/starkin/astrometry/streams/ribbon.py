@@ -18,7 +18,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from starkin.astrometry.streams.corridor import SEGMENT_DEG, Corridor, segment_of
 from starkin.astrometry.streams.curves import Curves, Places, knots_for
-from starkin.astrometry.streams.population import MODULI, USUAL_REDDENING, parallax_at
+from starkin.astrometry.streams.population import MODULI, REDDENING_WIDTH, USUAL_REDDENING, parallax_at
 from starkin.astrometry.streams.start import ACROSS, ALONG, CURVES, MODULUS, OFFSET, Start, frame_axes
 from starkin.core.arrays import Array
 from starkin.kernels import star_matrix as m
@@ -51,7 +51,7 @@ class Shape(NamedTuple):
 
 
 _PRIOR_MEANS = np.array(Shape(np.log(0.3), np.log(0.1), np.log(1.05), USUAL_REDDENING))
-_PRIOR_WIDTHS = np.array(Shape(0.9, 0.7, 0.04, 0.08))
+_PRIOR_WIDTHS = np.array(Shape(0.9, 0.7, 0.04, REDDENING_WIDTH))
 _GUESSED_ERRORS = 0.5  # in place of the third, if the errors were estimated
 
 
@@ -294,13 +294,13 @@ class Ribbon:
         terms = self.terms(self.corridor, blur=1.0)
         odds = self.share * terms.profile * terms.by_motion
         likeliest = np.argsort(-odds, kind="stable")[:_MOST_FOR_POPULATION]
-        best = self.corridor.diagram.take(likeliest).best_population(odds[likeliest])
+        best = self.corridor.diagram.take(likeliest).best_population(
+            odds[likeliest], self.curves.start.furthest_modulus
+        )
         if best is None:
             return self
-        levels = self.curves.start.levels.copy()
-        levels[MODULUS], reddening = best
-        curves = Curves.of(replace(self.curves.start, levels=levels), self.curves.knots)
-        return replace(self, curves=curves, shape=self.shape._replace(reddening=reddening))
+        modulus, reddening = best
+        return replace(self, curves=self.curves.at_modulus(modulus), shape=self.shape._replace(reddening=reddening))
 
     def fitted(self, iterations: int) -> Ribbon:
         terms = self.terms(self.corridor, blur=1.0)

@@ -17,6 +17,7 @@ CURVES = 4
 
 _ARC_DEG = 4.0  # to each side, over which an orbit's slopes are taken,
 _LONGEST_MYR = 40.0  # unless that takes longer than this
+_FASTEST_KM_S = 400.0  # of a stream across the sky
 _STEPS = 6
 _STEEPEST = np.array([1.0, 0.4, 0.4, 0.06])  # for each degree; an orbit at its turning point has no useful slope
 _MOST_CURVATURE = 0.03  # for each degree
@@ -46,6 +47,13 @@ class Start:
     def velocity(self) -> Array:
         """The proper motion as a vector."""
         return self.levels[[ALONG, ACROSS]] @ self.frame[:2]
+
+    @property
+    def furthest_modulus(self) -> float:
+        """Further away, its motion would carry it out of the Galaxy, whichever way the Sun's is added."""
+        sun = np.linalg.norm(self.frame[:2] @ (sphere.SUN_VELOCITY @ sphere.GALACTIC))
+        kpc = (_FASTEST_KM_S + sun) / (sphere.KM_S * np.linalg.norm(self.velocity) + 1e-9)
+        return float(10 + 5 * np.log10(kpc))
 
     def may_reach(self, directions: Array, velocities: Array, reach_deg: float = _REACH_DEG) -> Array:
         """Could each of these be on the same stream, given how much a stream bends and changes its motion?"""

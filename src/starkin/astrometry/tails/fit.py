@@ -12,19 +12,19 @@ each generation. Only the amplitudes a are fitted.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import median_abs_deviation
 
 from starkin.astrometry.candidate import DETAILS, Candidate, no_details
 from starkin.astrometry.match.claims import Claims
 from starkin.astrometry.sky.index import Sky, count
 from starkin.astrometry.sky.tiers import NEARBY_PARALLAXES
 from starkin.astrometry.space.field import COLDEST_KM_S
+from starkin.astrometry.space.likelihood import gaussian, radial_density
 from starkin.astrometry.space.phases import across_covariances, radial_variances
 from starkin.astrometry.tails.cluster import REACH_PC, Debris, Prediction, Sightlines
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.robust import robust_spread
 from starkin.io.stars import STAR, Stars
-from starkin.kernels.space_group import ODD_KM_S, ODD_SHARE
 
 WINDOW_KM_S = 6.0  # the radius of the window, across the sky
 LEAST_EVIDENCE = 6.0  # the gain in log likelihood, below which a cluster has shown no tails
@@ -84,16 +84,6 @@ def _in_region(stars: Stars, debris: Debris, reach_pc: float) -> Stars:
     return stars.take(used[(chi2 < _REGION_CHI2) & ((offsets**2).sum(axis=0) < reach_pc**2)])
 
 
-def _gaussian(offsets: Array, variances: Array | float) -> Array:
-    return np.exp(-(offsets**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
-
-
-def _radial_density(offsets: Array, variances: Array | float) -> Array:
-    """With the share of odd velocities that moving groups have; 1 for a star that has none."""
-    odd = ODD_KM_S / (np.pi * (ODD_KM_S**2 + offsets**2))
-    return np.nan_to_num((1 - ODD_SHARE) * _gaussian(offsets, variances) + ODD_SHARE * odd, nan=1)
-
-
 def _debris_densities(stars: Stars, predicted: Prediction) -> tuple[Array, Array, Array]:
     """f (generations, stars); and the radial velocity that the motion across the sky implies, with its variance."""
     covariances = predicted.covariances[..., :2, :2] + across_covariances(stars, predicted.distances[0])
@@ -106,8 +96,8 @@ def _debris_densities(stars: Stars, predicted: Prediction) -> tuple[Array, Array
     with_north = with_north - en / ee * with_east
     means = predicted.radial_velocities + with_east / ee * east + with_north / nn * north
     variances = radial - with_east**2 / ee - with_north**2 / nn
-    along = _radial_density(stars["radial_velocity"] - means, variances + radial_variances(stars))
-    return _gaussian(east, ee) * _gaussian(north, nn) * along, means, variances
+    along = radial_density(stars["radial_velocity"] - means, variances + radial_variances(stars))
+    return gaussian(east, ee) * gaussian(north, nn) * along, means, variances
 
 
 def _field_densities(stars: Stars, mean: Prediction) -> tuple[Array, Array]:
@@ -116,11 +106,11 @@ def _field_densities(stars: Stars, mean: Prediction) -> tuple[Array, Array]:
     known = radial[np.isfinite(radial)]
     middle, spread = 0.0, _FIELD_KM_S
     if len(known) >= _FEWEST_FOR_SPREAD:
-        middle, spread = np.median(known), max(median_abs_deviation(known, scale="normal"), _FIELD_KM_S / 2)
-    flat = _radial_density(radial - middle, spread**2) / (np.pi * WINDOW_KM_S**2)
+        middle, spread = np.median(known), max(float(robust_spread(known)), _FIELD_KM_S / 2)
+    flat = radial_density(radial - middle, spread**2) / (np.pi * WINDOW_KM_S**2)
     in_window = -np.expm1(-(WINDOW_KM_S**2) / (2 * COLDEST_KM_S**2))
-    ridge = _gaussian(mean.offsets[0], COLDEST_KM_S**2).prod(axis=1) / in_window
-    return flat, ridge * _radial_density(radial, COLDEST_KM_S**2 + mean.covariances[0, :, 2, 2])
+    ridge = gaussian(mean.offsets[0], COLDEST_KM_S**2).prod(axis=1) / in_window
+    return flat, ridge * radial_density(radial, COLDEST_KM_S**2 + mean.covariances[0, :, 2, 2])
 
 
 def _profiles(debris: Debris, seen: Sightlines) -> Array:

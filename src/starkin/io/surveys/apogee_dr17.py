@@ -18,6 +18,8 @@ SURVEY = Survey(
         "pmra_error": "GAIAEDR3_PMRA_ERROR GAIA_PMRA_ERROR",
         "pmdec_error": "GAIAEDR3_PMDEC_ERROR GAIA_PMDEC_ERROR",
         "parallax_error": "GAIAEDR3_PARALLAX_ERROR GAIA_PARALLAX_ERROR",
+        "radial_velocity": "VHELIO_AVG",
+        "radial_velocity_error": "VERR",
         "telescope": "Tel",
         "fibre": "MEANFIB",
         "plate": "FIELD LOCATION_ID",

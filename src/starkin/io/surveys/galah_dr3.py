@@ -9,6 +9,8 @@ SURVEY = Survey(
     spellings={
         "source_id": "dr3_source_id",
         "snr": "snr_c3_iraf snr_c2_iraf",
+        "radial_velocity": "rv_galah",
+        "radial_velocity_error": "e_rv_galah",
         "fibre": "pivot",
         "plate": "field_id",
     },

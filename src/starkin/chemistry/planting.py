@@ -1,0 +1,42 @@
+"""Birth clusters that are like a survey's own stars, to plant in it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from starkin.chemistry.mixture import Learned
+from starkin.chemistry.orbits import MIXED_SHARE, SPREADS_KM_S
+from starkin.chemistry.space import Space
+from starkin.core.arrays import Array
+
+
+def _orbits_for(learned: Learned, centres: Array, cluster: Array, borrowed: Space, rng: np.random.Generator) -> Space:
+    """Each cluster has an orbit that suits its chemistry, and a spread from the prior. A mixed one has the field's."""
+    joint, orbits = learned.field.joint, borrowed.orbits
+    if not (joint and orbits):
+        return borrowed
+    spreads = SPREADS_KM_S[rng.integers(len(SPREADS_KM_S), size=len(centres)), : orbits.dimensions]
+    speeds = joint.sample_given(centres, rng)[cluster] + spreads[cluster] * rng.standard_normal(orbits.speeds.shape)
+    variances, axes = np.linalg.eigh(np.nan_to_num(orbits.covariances))
+    speeds += np.matvec(axes, np.sqrt(np.abs(variances)) * rng.standard_normal(speeds.shape))
+    is_mixed = (rng.random(len(centres)) < MIXED_SHARE)[cluster]
+    speeds[is_mixed] = joint.sample_given(centres[cluster[is_mixed]], rng)
+    return replace(borrowed, orbits=replace(orbits, speeds=np.where(orbits.known[:, None], speeds, np.nan)))
+
+
+def plant_in_survey(learned: Learned, sizes: Array, rng: np.random.Generator) -> tuple[Space, Array]:
+    """The survey with clusters added after its stars, and the truth. Members borrow real stars' errors and gaps."""
+    space, density = learned.space, learned.field.chemistry
+    cluster = np.repeat(np.arange(len(sizes)), sizes)
+    spreads, turns = space.spread_of_centres(density)
+    colouring = np.linalg.inv(space.whitening)
+    without_errors = replace(density, covariances=colouring.T @ (turns * spreads[:, None]) @ turns.mT @ colouring)
+    centres = without_errors.sample(len(sizes), rng)
+
+    lenders = rng.integers(len(space), size=len(cluster))
+    members = _orbits_for(learned, centres, cluster, space.take(lenders), rng)
+    both = space.take(np.r_[np.arange(len(space)), lenders])
+    if space.orbits and members.orbits:
+        both = replace(both, orbits=space.orbits.followed_by(members.orbits))
+    values = np.r_[space.values, centres[cluster] + members.errors(rng)]
+    return both.with_values(values), np.r_[np.full(len(space), -1), cluster]
