@@ -33,7 +33,10 @@ def compare():
         np.testing.assert_allclose(one[1], other[1])
     stars = read_stars(Columns.read(starkin.simulate("sky", stars=300, clusters=2)), Ledger())
     patch = Patch.of(stars, sphere.direction(100, -35))
-    scores = [Anchors(Scene(patch), device).score(np.arange(0, 30, 5))[0] for device in (cuda, CPU)]
+    scene = Scene(patch)
+    scores = [
+        Anchors(patch, scene.density / scene.total, device).score(np.arange(0, 30, 5))[0] for device in (cuda, CPU)
+    ]
     np.testing.assert_allclose(*scores, atol=2e-3)
     assert np.ptp(scores[0]) > 1
 

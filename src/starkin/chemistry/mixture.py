@@ -9,6 +9,7 @@ from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.calibration import PRIOR_STARS
 from starkin.chemistry.space import Field, Scatter, Space
 from starkin.core.arrays import Array
+from starkin.core.robust import robust_spread
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import Model, group_ratios
 from starkin.kernels.gibbs import State, by_cluster, move_stars, split_and_merge
@@ -19,12 +20,15 @@ FEWEST = 3  # members of a group
 # A group may teach the model only with this much evidence per member. Faults in the smooth model give large groups
 # with less, and learning from those would feed on itself.
 SURE = 3.0
+_FAR_TIGHTER = 0.5  # of the assumed scatter,
+_FEWEST_TIGHT = 10  # in so many stars, makes a group sure too
 NEIGHBOURS = 32
 _MOST_BLOCKS = 800  # searched for one block's neighbours: exact up to 51,000 stars
 _BLOCKS_AT_ONCE = 32
 _MOST_BY_SIZE = 10.0
 _ROUNDS = 5
 _ROUND_SWEEPS = 3
+_FRESH_SWEEPS = 4  # as many chance groups have formed by then as ever do
 _MOST_TEACHERS = 20_000
 _MOST_PRIOR_STARS = 200  # that a shipped calibration counts for, against the survey's own groups
 _RESHAPED = 0.4  # neighbours are found again if the scatter's axes change by this much in the logarithm
@@ -38,6 +42,11 @@ class Sizes:
     alone: float
     pairs: float
     slope: float
+
+    @classmethod
+    def generous(cls, stars: int) -> Sizes:
+        """Where every chain starts: so many pairs that groups form quickly, and the false ones then dissolve."""
+        return cls(stars / 2, stars / 16, 2.1)
 
     @classmethod
     def of(cls, counts: Array) -> Sizes:
@@ -147,6 +156,13 @@ class Chain:
         pairs = np.column_stack([stars, self.nearest[stars, rng.integers(self.nearest.shape[1], size=len(stars))]])
         split_and_merge(self.model, self.state, pairs, prior, rng.random(size + 1009))
 
+    def adapt(self, sizes: Sizes, sweeps: int) -> Sizes:
+        """Sweep, and fit the law of sizes again after each."""
+        for _ in range(sweeps):
+            self.sweep(sizes)
+            sizes = Sizes.of(np.bincount(self.slots))
+        return sizes
+
     def evidence(self, members: Array, edges: Array, sizes: Sizes) -> Array:
         """The log odds that each set of stars is one cluster rather than lone stars."""
         counts = np.diff(edges)
@@ -162,7 +178,18 @@ class Chain:
         counts = np.diff(edges)
         members, counts = members[np.repeat(counts >= 5, counts)], counts[counts >= 5]
         evidence = self.evidence(members, np.r_[0, np.cumsum(counts)], sizes)
-        return self.order[members[np.repeat(evidence > SURE * counts + 5, counts)]]
+        is_sure = evidence > SURE * counts + 5
+        for at, stars in enumerate(np.split(members, np.cumsum(counts))[:-1]):
+            is_sure[at] |= evidence[at] > 0 and self._is_far_tighter(stars)
+        return self.order[members[np.repeat(is_sure, counts)]]
+
+    def _is_far_tighter(self, stars: Array) -> bool:
+        """Than the scatter allows for. Chance fills the scatter, so such a group shows that the scatter is too wide."""
+        if len(stars) < _FEWEST_TIGHT:
+            return False
+        values, variances = np.moveaxis(self.model.stars[stars][:, :, self.model.mask > 0], 1, 0)
+        offsets = (values - np.median(values, axis=0)) / np.sqrt(variances)
+        return bool(robust_spread(offsets.ravel()) < _FAR_TIGHTER)
 
 
 def _has_changed_shape(before: Space, after: Space) -> bool:
@@ -179,15 +206,13 @@ def learn(space: Space, may_calibrate: bool, rng: np.random.Generator, workers: 
     """Alternate short runs with new fits of the field, the law of sizes and, if allowed, the scatter."""
     size, first = len(space), space
     field = Field.of(space)
-    sizes = Sizes(size / 2, size / 16, 2.1)
+    sizes = Sizes.generous(size)
     chain = Chain(space, np.arange(size), rng, workers)
     prior_stars = weight_of(space.scatter)
     teachers = np.empty(0, int)
     for turn in with_progress(range(_ROUNDS), _ROUNDS, "Learning the survey"):
         chain.use(space, field)
-        for _ in range(_ROUND_SWEEPS):
-            chain.sweep(sizes)
-            sizes = Sizes.of(np.bincount(chain.slots))
+        sizes = chain.adapt(sizes, _ROUND_SWEEPS)
         labels, sure = chain.labels(), chain.sure_stars(sizes)
         if may_calibrate:
             some = sure[labels[sure] % (len(sure) // _MOST_TEACHERS + 1) == 0]
@@ -214,6 +239,8 @@ def sample(
     size, visits, kept = len(learned.space), [], sweeps[1]
     chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
     chain.use(learned.space, learned.field)
+    if not learned.chain:  # a rerun must have the start that the survey had, or fewer chance groups would form in it
+        chain.adapt(Sizes.generous(size), _FRESH_SWEEPS)
     for turn in with_progress(range(sum(sweeps)), sum(sweeps), doing):
         chain.sweep(learned.sizes)
         if turn >= sweeps[0]:

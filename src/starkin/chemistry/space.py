@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import log
 
 import numpy as np
 from scipy.special import gammaln
@@ -22,6 +23,7 @@ _EVEN_SNR = 100.0  # at which noise adds as much as all else
 _QUOTED_SHARE = 0.1  # of the stars must have an element's error, for it to count as quoted
 _SAMPLE = 20_000  # stars, for medians
 _FEWEST_COMPLETE = 500  # stars with every element, to use those alone
+_TAILED_SHARE = 0.5  # of a lone star's residuals follow the errors' Student's t, and the rest the field's Gaussian
 _COLDEST_KM_S = 7.0  # the youngest stars of the disc spread so much
 _ITERATIONS = 24
 _REFIT_ITERATIONS = 8
@@ -55,6 +57,11 @@ class Scatter:
     @property
     def typical(self) -> Array:
         return self.covariance.diagonal()
+
+    @property
+    def own(self) -> Array:
+        """The variance in each dimension that the others do not share."""
+        return 1 / (self.whitening**2).sum(axis=1)
 
     @cached_property
     def whitening(self) -> Array:
@@ -112,7 +119,7 @@ class Space:
 
         Of an element's own scatter beyond the quoted error, half is taken to scale with the noise.
         """
-        own = 1 / (self.whitening**2).sum(axis=1)
+        own = self.scatter.own
         scaling = (np.minimum(self.typical_quoted, own) + own) / 2
         excess = np.where(self.missing, VAGUE * self.guess_variance, scaling * (self.relative - 1))
         return np.maximum(1 + excess @ self.whitening**2, _LEAST_VARIANCE)
@@ -133,6 +140,25 @@ class Space:
         """Each component's whitened variances and axes, once the stars' errors are taken out."""
         spreads, turns = np.linalg.eigh(self.whitening.T @ density.covariances @ self.whitening)
         return np.maximum(spreads - 1, _LEAST_SPREAD), turns
+
+    def _allowance_for_outliers(self, model: Model, components: Array) -> Array:
+        """What a lone star's log density gains if its errors may have the tails that a sibling's have.
+
+        The field is made of Gaussians. Without this, a star with one wild element would gain by joining any group.
+        Each element's residual r, given the star's other elements, gains log((1 - share) + share · t(r) / normal(r)).
+        """
+        dimensions, freedom = self.values.shape[1], self.scatter.freedom
+        values, variances = np.moveaxis(model.stars[:, :, :dimensions], 1, 0)
+        squares = np.empty_like(values)
+        for component, axes in enumerate(model.axes[:, :, :dimensions]):
+            own = components == component
+            turn, (mean, spreads) = axes[:dimensions], axes[dimensions:]
+            precision = turn / (spreads + 1) @ turn.T
+            residuals = (values[own] - turn @ mean) @ precision / precision.diagonal()
+            squares[own] = residuals**2 / (1 / precision.diagonal() - 1 + variances[own])
+        log_ratios = model.log_height / dimensions - (freedom + 1) / 2 * np.log1p(squares / freedom) + squares / 2
+        gains = np.logaddexp(log(1 - _TAILED_SHARE), log(_TAILED_SHARE) + log_ratios)
+        return np.sum(gains * ~self.missing, axis=1)
 
     def model(self, field: Field, rng: np.random.Generator) -> tuple[Model, Array]:
         """For the kernels; and a component of the field for each star."""
@@ -156,6 +182,7 @@ class Space:
         model = Model(stars, alone, axes, np.log(density.weights), mask, freedom, float(height))
         densities, components = lone_densities(model, rng.random(size))
         alone[:] = densities - self.missing.sum(axis=1) * np.log(VAGUE) / 2
+        alone += self._allowance_for_outliers(model, components)
         return model, components
 
 

@@ -25,6 +25,7 @@ _LARGEST = 30
 # each step of the second. With orbits, 50 reruns of one survey gave half as many, and a step of 1.3.
 _BY_CHEMISTRY = (0.0, 2.5)
 _WITH_ORBITS = (-2.0, 1.5)
+_SWEEPS, _TWIN_SWEEPS = (2, 13), (0, 5)  # skipped, and kept
 _FAMILY_ROUNDS = 2
 _SURE_FAMILY = 12.0  # evidence
 _TEACHERS_FDR = 0.05
@@ -90,10 +91,12 @@ def tag_by_dbscan(
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
     space, field = learned.space, learned.field
     values = space.roughened(rng)
-    result = chance.smoothed(values, field.chemistry, space.whitening, learned.clustered, rng)
+    # A step of several times the shared scatter would also smooth away a pipeline's artefacts, which make false groups.
+    result = chance.smoothed(values, field.chemistry, np.diag(space.scatter.own**-0.5), learned.clustered, rng)
     if space.orbits and field.joint:
         known, speeds = space.orbits.known, space.orbits.speeds.copy()
         both = np.column_stack([values, speeds])[known]
+        # But siblings who keep their common orbit are parted only by that longer step.
         both = chance.smoothed(both, field.joint, space.whitening, learned.clustered[known], rng)
         result[known], speeds[known] = np.split(both, [values.shape[1]], axis=1)
         space = replace(space, orbits=replace(space.orbits, speeds=speeds))
@@ -143,7 +146,7 @@ def _without_some(learned: Learned, rng: np.random.Generator, workers: int | Non
     if fitted.sum() < 4:
         return Twin(np.ones_like(fitted), np.full(len(space), -1))
     again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
-    return Twin(fitted, _groups(again, rng, workers, sweeps=(3, 5)).labels(len(space)))
+    return Twin(fitted, _groups(again, rng, workers, sweeps=_TWIN_SWEEPS).labels(len(space)))
 
 
 def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool = False) -> Tagging:
@@ -155,8 +158,8 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
     def run(index: int) -> Any:
         rng = np.random.default_rng([0 if index else seed, index])
         if index:
-            return _groups(smoothed_survey(learned, rng), rng, inner, sweeps=(5, 13))
-        groups = _groups(learned, rng, inner, sweeps=(2, 13), doing="Sampling groups")
+            return _groups(smoothed_survey(learned, rng), rng, inner, sweeps=_SWEEPS)
+        groups = _groups(learned, rng, inner, sweeps=_SWEEPS, doing="Sampling groups")
         return groups, _without_some(learned, rng, inner) if twin else None
 
     runs = range(1 + chance.count_reruns(len(learned.space)))
