@@ -5,8 +5,9 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.kernels.gaussians import Gaussians
 
-_SLIDE = 8.0  # in units of the errors
-_MOST_FRESH = 0.7  # of the variance along the sheet is replaced
+_SLIDE, _LONG = 8.0, 3.0  # in units of the errors: the step, and the spread above which an axis lies along the sheet
+_MOST_FRESH = 0.15
+_MOST_FRESH_ON_LONGEST = 0.7
 _BLOCK = 50_000  # stars at a time
 _TAIL = 30  # strongest chance groups, to which the tail is fitted
 
@@ -15,12 +16,21 @@ def count_reruns(stars: int) -> int:
     return int(np.clip(50_000 // stars, 1, 10))
 
 
-def smoothed(values: Array, density: Gaussians, whitening: Array, clustered: Array, rng: np.random.Generator) -> Array:
-    """Slide each star at random along the longest axis of the sheet on which abundances lie, by several errors.
+def smoothed(
+    values: Array,
+    density: Gaussians,
+    whitening: Array,
+    clustered: Array,
+    rng: np.random.Generator,
+    *,
+    sideways: bool = True,
+) -> Array:
+    """Slide each star at random along the sheet on which abundances lie, by several times its errors.
 
-    Nothing moves across that, so it keeps its thickness and all the shape that no smooth model captures, and
+    Nothing moves across the sheet, so it keeps its thickness and all the shape that no smooth model captures, and
     chance groups form as readily as in the survey; but siblings go different ways. Members of sure clusters
-    (`clustered`) would leave a trail even so, and are drawn afresh.
+    (`clustered`) would leave a trail even so, and are drawn afresh. Without `sideways`, stars slide only along the
+    sheet's longest axis, which keeps the clumps that a pipeline leaves in its other directions.
 
     `whitening` turns the abundances into units of their errors. Any further columns are orbits. Those stay, and each
     star slides about the abundances that its orbit predicts, so the ties between the two are kept.
@@ -30,18 +40,19 @@ def smoothed(values: Array, density: Gaussians, whitening: Array, clustered: Arr
     regressions = np.linalg.solve(covariances[:, held, held], covariances[:, held, own])
     conditional = covariances[:, own, own] - covariances[:, own, held] @ regressions
     variances, turns = np.linalg.eigh(whitening.T @ conditional @ whitening)
-    lengths, longest = variances[:, -1], turns[:, :, -1]
-    fresh = np.minimum(_SLIDE**2 / lengths, _MOST_FRESH)
+    # The share of each axis's variance that is replaced: most of the longest if need be, little of the others.
+    fresh = np.minimum(_SLIDE**2 / variances, _MOST_FRESH) * (variances > _LONG**2) * sideways
+    fresh[:, -1] = np.minimum(_SLIDE**2 / variances[:, -1], _MOST_FRESH_ON_LONGEST)
 
     result, colouring = values.copy(), np.linalg.inv(whitening)
     for first in range(0, len(values), _BLOCK):
         part = result[first : first + _BLOCK]
         owners = (np.cumsum(density.shares(part)[0], axis=0)[:-1] < rng.random(len(part))).sum(axis=0)
-        for j, (mean, axis) in enumerate(zip(density.means, longest)):
+        for j, (mean, turn) in enumerate(zip(density.means, turns)):
             offsets = part[owners == j] - mean
-            along = (offsets[:, own] - offsets[:, held] @ regressions[j]) @ whitening @ axis
-            kicks = np.sqrt(fresh[j] * lengths[j]) * rng.standard_normal(len(along))
-            part[owners == j, own] += np.outer(along * (np.sqrt(1 - fresh[j]) - 1) + kicks, axis @ colouring)
+            along = (offsets[:, own] - offsets[:, held] @ regressions[j]) @ whitening @ turn
+            kicks = np.sqrt(fresh[j] * variances[j]) * rng.standard_normal(along.shape)
+            part[owners == j, own] += (along * (np.sqrt(1 - fresh[j]) - 1) + kicks) @ turn.T @ colouring
     result[clustered] = density.sample(int(clustered.sum()), rng)
     return result
 

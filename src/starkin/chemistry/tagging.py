@@ -91,12 +91,13 @@ def tag_by_dbscan(
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
     space, field = learned.space, learned.field
     values = space.roughened(rng)
-    # A step of several times the shared scatter would also smooth away a pipeline's artefacts, which make false groups.
-    result = chance.smoothed(values, field.chemistry, np.diag(space.scatter.own**-0.5), learned.clustered, rng)
+    # The shortest slide that parts siblings: a longer one would smooth away artefacts, which make false groups.
+    own_whitening = np.diag(space.scatter.own**-0.5)
+    result = chance.smoothed(values, field.chemistry, own_whitening, learned.clustered, rng, sideways=False)
     if space.orbits and field.joint:
         known, speeds = space.orbits.known, space.orbits.speeds.copy()
         both = np.column_stack([values, speeds])[known]
-        # But siblings who keep their common orbit are parted only by that longer step.
+        # But siblings who keep their common orbit are parted only by the full slide.
         both = chance.smoothed(both, field.joint, space.whitening, learned.clustered[known], rng)
         result[known], speeds[known] = np.split(both, [values.shape[1]], axis=1)
         space = replace(space, orbits=replace(space.orbits, speeds=speeds))
