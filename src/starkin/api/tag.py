@@ -98,8 +98,9 @@ class Tagged(Result):
             return " These data rule out no birth cluster: even the largest could be missed."
         interval = f"{size['low']:,} to {size['high']:,}" if size["high"] else f"{size['low']:,} or more"
         return (
-            f" There is no birth cluster with {size['stars']:,} sampled stars (68% interval: {interval}), "
-            f"since {FOUND_SHARE:.0%} of those would be listed."
+            f" At best, these data rule out a birth cluster with {size['stars']:,} sampled stars (68% interval: "
+            f"{interval}): {FOUND_SHARE:.0%} of those would be significant if their members were known. "
+            "A blind search needs more stars, which `starkin inject` measures."
         )
 
     def overview(self) -> Table:
