@@ -13,6 +13,9 @@ from starkin.core import sphere
 SKY = DATA / "gaia/sky"
 TARGETS = ("BPMG", "ABDMG", "THA", "TAU", "COL", "OCT")
 AGREEING_KM_S = 3.0
+# In Myr, as Gagné et al. (2018) compiled them. Taurus is under 2 Myr old, but has older stars around it.
+AGES = {"BPMG": 24, "ABDMG": 149, "THA": 45, "COL": 42, "OCT": 35, "UCL": 16, "LCC": 15, "USCO": 10, "CARN": 200}
+AGES |= {"PL8": 60, "PLE": 112, "HYA": 750, "CBER": 562, "IC2391": 50}
 
 
 def nearby():
@@ -70,6 +73,20 @@ def groups():
     verdict("Objects", f"{len(found.objects)}; HDBSCAN, {peer_groups}")
 
 
+def ages():
+    """Of the object that holds most of each association."""
+    found = starkin.search(nearby())
+    members = found.members["object_id", "source_id", "probability"].to_pandas().query("probability >= @MEMBER")
+    held = pd.read_csv(SKY / "nearby_associations.csv").merge(members).groupby("cluster")["object_id"]
+    holders = held.agg(lambda ids: ids.mode()[0]).reindex(AGES).dropna().astype(int)
+    table = found.objects["nature", "log_age", "log_age_error"].to_pandas().iloc[holders].set_index(holders.index)
+    table["offset"] = table["log_age"] - np.log10(pd.Series(AGES) * 1e6)
+    print(table.round(2).to_string())
+    for nature, rows in table.dropna().groupby("nature"):
+        within = (rows["offset"].abs() < 2 * rows["log_age_error"]).sum()
+        verdict(f"Log age, {nature}", f"{rows['offset'].median():+.2f}; {within} of {len(rows)} within two errors")
+
+
 def dealt_out(stars, seed, blur_km_s=4.0):
     """The same stars, each with another's velocity in space."""
     rng = np.random.default_rng(seed)
@@ -83,7 +100,7 @@ def dealt_out(stars, seed, blur_km_s=4.0):
 
 
 def chance():
-    counts = [len(starkin.search(dealt_out(nearby(), seed), physics=False).objects) for seed in range(5)]
+    counts = [len(starkin.search(dealt_out(nearby(), seed), physics=False).objects) for seed in range(10)]
     verdict("Objects once velocities are dealt out again", counts, "1 at most", max(counts) <= 1)
 
 
@@ -142,4 +159,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(groups=groups, chance=chance, tails=tails, speed=speed)
+    run_sections(groups=groups, ages=ages, chance=chance, tails=tails, speed=speed)

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 from astropy.table import vstack
 from common import BLANK, DATA, FIELDS, run_sections, timed, verdict
 from scipy.spatial import KDTree
@@ -24,6 +25,13 @@ def streams(found):
     return found.objects[found.objects["kind"] == "stream"]
 
 
+def are_published(table):
+    """As members of GD-1, by Price-Whelan & Bonaca (2018)."""
+    published = np.load(DATA / "gaia/members/gd1_pricewhelan2018.npy")
+    apart = KDTree(sphere.direction(*published[:, :2].T)).query(np.asarray(directions(table)))[0]
+    return apart < np.radians(1 / 3600)
+
+
 def gd1():
     for name, least in ("gd1.csv.gz", 35), ("gd1_strip.csv.gz", 5):
         table = read_table(FIELDS / name)
@@ -38,10 +46,7 @@ def gd1():
             len(streams(found)) == 1 and best["length_deg"][0] >= least,
         )
         if "mag" in table.colnames and len(best):
-            published = np.load(DATA / "gaia/members/gd1_pricewhelan2018.npy")
-            true = KDTree(sphere.direction(*published[:, :2].T)).query(np.asarray(directions(table)))[0] < np.radians(
-                1 / 3600
-            )
+            true = are_published(table)
             has = np.abs(table["mag"] + table["color"]) < 100
             rows = found.members["row"][
                 (found.members["object_id"] == best["object_id"][0]) & has[found.members["row"]]
@@ -54,9 +59,7 @@ def gd1():
 def spur():
     """GD-1's published members that lie in its spur (Price-Whelan & Bonaca 2018)."""
     table = read_table(FIELDS / "gd1.csv.gz")
-    published = np.load(DATA / "gaia/members/gd1_pricewhelan2018.npy")
-    is_published = KDTree(sphere.direction(*published[:, :2].T)).query(np.asarray(directions(table)))[0] < 5e-6
-    rows = np.flatnonzero(is_published & (np.abs(table["phi1"] + 33) < 4) & (table["phi2"] > 0.75))
+    rows = np.flatnonzero(are_published(table) & (np.abs(table["phi1"] + 33) < 4) & (table["phi2"] > 0.75))
     found = starkin.search(table[[column for column in table.colnames if "phi" not in column]])
     members = found.members["row"][found.members["probability"] >= 0.5]
     verdict("Members in GD-1's spur", f"{np.isin(rows, members).sum()} of {len(rows)}")
@@ -67,28 +70,79 @@ def spur():
     verdict("Its distance", f"{found.objects['distance_pc'][0]:.0f} +- {found.objects['distance_error_pc'][0]:.0f} pc")
 
 
-def overlaid(names=None):
-    """Real streams' members over a simulated halo. The script that lays them there is beside the data."""
-    sys.path.append(str(DATA.parent))
-    from overlay_streams import STREAMS, overlay
+def gap():
+    """GD-1 with 70% of its members taken out of 4 degrees, and with every star taken out of them."""
+    table = read_table(FIELDS / "gd1.csv.gz")
+    in_stretch = np.abs(table["phi1"] + 47) < 2
+    stars = table[[column for column in table.colnames if "phi" not in column]]
+    members = starkin.search(stars).members
+    probability = np.bincount(members["row"], members["probability"], len(stars))
+    is_thinned = in_stretch & (np.random.default_rng(SEED).random(len(stars)) < 0.7 * probability)
+    for what, removed in ("members", is_thinned), ("all stars", in_stretch):
+        verdict(f"Gaps once {what} are taken out", f"\n{starkin.search(stars[~removed]).gaps}")
 
-    found_counts = Counter()
-    for name in names or STREAMS:
-        stars = overlay(name)
-        for how, table in ("with", stars), ("without", stars[stars["true_group"] != 1]):
-            seconds, found = timed(lambda table=table: starkin.search(table, physics=False))
-            members = found.members[found.members["probability"] >= 0.5]
-            results = []
-            for row in found.objects:
-                own = members["true_group"][members["object_id"] == row["object_id"]]
-                completeness, purity = (own == 0).sum() / (table["true_group"] == 0).sum(), np.mean(own == 0)
-                if np.mean(own == 1) < 0.5:
-                    size = f"{row['length_deg']:.0f} by {row['width_deg']:.1f} deg"
-                    results.append(f"{row['kind']} {size}, {completeness:.2f} at a purity of {purity:.2f}")
-                found_counts[how] += row["kind"] == "stream" and completeness >= 0.3 and purity >= 0.5
-            print(f"  {name}, {how} its globular ({seconds:.0f} s): {'; '.join(results) or 'nothing'}", flush=True)
-    verdict("Found with their globulars", found_counts["with"], "6", found_counts["with"] >= 6)
-    verdict("Found without them", found_counts["without"])
+
+def overlay_script():
+    """The script that lays real streams' members over a simulated halo is beside the data."""
+    sys.path.append(str(DATA.parent))
+    import overlay_streams
+
+    return overlay_streams
+
+
+def globulars():
+    table = pd.read_csv(DATA / "gaia/catalogues/lvdb_gc_harris.csv")
+    return table.set_index(table["name"].str.replace("Palomar", "Pal"))
+
+
+def is_stream_found(name, table, what):
+    """Prints what comes out, with the track's distance and gaps."""
+    found = starkin.search(table, physics=False)
+    members = found.members[found.members["probability"] >= 0.5]
+    globular = globulars().loc[name]
+    results, is_found = [], False
+    for row in found.objects:
+        own = members["true_group"][members["object_id"] == row["object_id"]]
+        completeness = (own == 0).sum() / (table["true_group"] == 0).sum()
+        purity = np.mean(own == 0)
+        if np.mean(own == 1) >= 0.5:
+            continue
+        size = f"{row['length_deg']:.0f} by {row['width_deg']:.1f} deg"
+        results.append(f"{row['kind']} {size}, {completeness:.2f} at a purity of {purity:.2f}")
+        if row["kind"] == "stream" and completeness >= 0.3 and purity >= 0.5:
+            is_found = True
+            track = found.tracks[found.tracks["object_id"] == row["object_id"]]
+            nearest = track[np.argmax(directions(track) @ sphere.direction(globular["ra"], globular["dec"]))]
+            kpc = f"{nearest['distance_pc'] / 1000:.1f} +- {nearest['distance_error_pc'] / 1000:.1f}"
+            gaps = (found.gaps["object_id"] == row["object_id"]).sum()
+            results[-1] += f", at {kpc} kpc (the globular, {globular['distance']:.1f}), with {gaps} gaps"
+    print(f"  {name}, {what}: {'; '.join(results) or 'nothing'}", flush=True)
+    return is_found
+
+
+def overlaid():
+    script, counts = overlay_script(), Counter()
+    for name in script.STREAMS:
+        stars = script.overlay(name)
+        counts["with"] += is_stream_found(name, stars, "with its globular")
+        counts["without"] += is_stream_found(name, stars[stars["true_group"] != 1], "without it")
+    verdict("Found with their globulars", counts["with"], "6", counts["with"] >= 6)
+    verdict("Found without them", counts["without"])
+
+
+def held_out():
+    """The same list's other streams, if they have as many members as the poorest of the twelve and lie as high."""
+    script = overlay_script()
+    members = pd.read_parquet(DATA / "gaia/members/starstream_dr3.parquet").query("probability > 0.5")
+    sizes = members["stream"].str.replace("_", " ").value_counts()
+    table = globulars().join(sizes, how="inner")
+    height = np.abs(sphere.direction(table["ra"].to_numpy(), table["dec"].to_numpy()) @ sphere.GALACTIC[2])
+    is_used = table.index.isin(script.STREAMS)
+    is_like = (table["count"] >= table["count"][is_used].min()) & (height >= height[is_used].min())
+    found = [
+        is_stream_found(name, script.overlay(name), "with its globular") for name in table.index[is_like & ~is_used]
+    ]
+    verdict("Held-out streams that are found", f"{sum(found)} of {len(found)}")
 
 
 def halo(stars=10_000_000, seed=UNSEEN_SEED):
@@ -144,4 +198,4 @@ def sagittarius(seed=SEED):
 
 
 if __name__ == "__main__":
-    run_sections(gd1=gd1, spur=spur, overlaid=overlaid, halo=halo, sagittarius=sagittarius)
+    run_sections(gd1=gd1, spur=spur, gap=gap, overlaid=overlaid, held_out=held_out, halo=halo, sagittarius=sagittarius)

@@ -21,6 +21,7 @@ from starkin.core import sphere
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
 from starkin.io.stars import read_stars
+from starkin.kernels.parameters import LOG_DISPERSION
 
 CENTRE = sphere.direction(100, -35)
 
@@ -111,6 +112,17 @@ def test_a_fast_or_near_star_in_a_rich_clusters_core_is_no_member():
     cluster["parallax"][near] = 90
     members = starkin.search(vstack([field(4000, radius=0.25), cluster])).members
     assert len(members) > 17_000 and not np.isin(cluster["source_id"][[fast, near]], members["source_id"]).any()
+
+
+@pytest.mark.parametrize(
+    ("parallax", "km_s", "is_warm"), [(0.19, 17, False), (2.5, 2.5, False), (5.5, 0.5, False), (5.5, 24, True)]
+)
+def test_a_dense_knot_is_an_object_unless_it_shares_no_motion(parallax, km_s, is_warm):
+    """As ω Centauri, the Orion Nebula Cluster and Praesepe are; and Praesepe with the field's velocities."""
+    scene = scene_with([], [])
+    theta = typical_component(scene.patch, np.zeros(2), 0.1, 5000, np.array([1, 3, parallax]))
+    theta[LOG_DISPERSION] = np.log(km_s * parallax / sphere.KM_S)
+    assert scene.component(theta).is_warm == is_warm
 
 
 def test_a_slice_in_parallax_does_not_shift_the_cluster():

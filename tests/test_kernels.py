@@ -15,7 +15,7 @@ from starkin.chemistry.space import Field, Scatter, make_space
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import group_ratios
 from starkin.kernels.gaussians import Gaussians
-from starkin.kernels.neighbours import fill_neighbours
+from starkin.kernels.neighbours import count_neighbours, fill_neighbours
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -81,6 +81,13 @@ def test_neighbours_are_the_nearest(size):
     fill_neighbours(blocks, nearest, 0, len(blocks.values), 800)
     apart = cdist(points[blocks.order], points[blocks.order])
     np.testing.assert_allclose(np.sort(np.take_along_axis(apart, nearest, 1)), np.sort(apart)[:, 1:9], rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 65, 3000])
+def test_neighbours_are_counted_within_a_radius(size):
+    points = np.random.default_rng(size).normal(size=(size, 6)) * np.geomspace(0.3, 3, 6)
+    counts, apart = count_neighbours(sort_into_blocks(points), 1.0), cdist(points, points)
+    assert ((apart < 0.9999).sum(axis=1) - 1 <= counts).all() and (counts <= (apart < 1.0001).sum(axis=1) - 1).all()
 
 
 def small_chain(values):

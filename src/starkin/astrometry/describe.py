@@ -16,6 +16,7 @@ from starkin.astrometry.sky.index import directions
 from starkin.astrometry.tails.shells import SHELL, positions_of, shells_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.robust import weighted_median
 from starkin.io.glossary import companion
 from starkin.io.releases import DEFAULT
 from starkin.io.stars import STAR
@@ -33,7 +34,7 @@ def _radius_deg(found: Candidate) -> Measured:
     if not found.probability.sum():
         return Measured(found.body.radius_deg, found.body.radius_deg)
     apart = sphere.separation(directions(found.stars), found.body.centre)
-    radius = float(np.quantile(apart, 0.5, weights=found.probability, method="inverted_cdf"))
+    radius = weighted_median(apart, found.probability)
     return Measured(radius, radius * _RADIUS_ERROR / np.sqrt(max(found.probability.sum(), 1)))
 
 

@@ -9,13 +9,13 @@ from starkin.chemistry.orbits import Orbits
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.orbits import ACTIONS, Astrometry, Integrals
+from starkin.io.stars import UNQUOTED_KM_S
 from starkin.kernels import orbits as model
 from starkin.kernels.orbits import CIRCULAR_KM_S, EPICYCLE, VERTICAL
 
 _RADIUS_KPC = -sphere.SUN[0]
 _FOCUS = 0.45  # of the Stäckel coordinates, in units of that radius, as suits the disc (Bovy & Rix 2013)
-_UNQUOTED_KM_S = 1.0  # the error of a radial velocity that has none
-_UNQUOTED_ORBIT_KM_S = 3.0  # and that of a table's own action or energy
+_UNQUOTED_ORBIT_KM_S = 3.0  # the error of a table's own action or energy, if it has none
 _UNBOUND = 1000.0  # galpy's actions are above this for an orbit that has none
 
 
@@ -88,7 +88,7 @@ def _from_astrometry(astrometry: Astrometry) -> Orbits:
     speeds = speeds_at(distances)
     by_distance = speeds - speeds_at(distances * np.exp(-errors / distances))
     by_velocity = (sphere.KM_S * distances) ** 2 * (stars["pmra_error"] ** 2 + stars["pmdec_error"] ** 2)
-    by_velocity += np.nan_to_num(stars["radial_velocity_error"], nan=_UNQUOTED_KM_S) ** 2
+    by_velocity += np.nan_to_num(stars["radial_velocity_error"], nan=UNQUOTED_KM_S) ** 2
     covariances = by_distance[:, :, None] * by_distance[:, None] + by_velocity[:, None, None] / 3 * np.eye(3)
     return Orbits(np.where(np.isfinite(by_distance), speeds, np.nan), covariances)
 

@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import betaln
 
 from starkin.core.arrays import Array
+from starkin.core.robust import MAD_TO_SIGMA
 from starkin.io.abundances import Abundances
 
 GIANT_LOGG = 3.6  # a star with a lower one is a giant
@@ -105,7 +106,7 @@ def _regression(values: Array, terms: Array, labels: Array, prior_width: float) 
     weights, both = known.astype(float), np.nan_to_num(np.column_stack([values, terms]))
     for _ in range(6):
         offsets = less_cluster_means(both, weights[:, None] + 0 * both, labels)[0]
-        scale = 1.48 * np.median(np.abs(offsets[known, 0])) + 1e-6
+        scale = MAD_TO_SIGMA * np.median(np.abs(offsets[known, 0])) + 1e-6
         weighted = offsets[:, 1:].T * weights
         slopes = np.linalg.solve(
             weighted @ offsets[:, 1:] + (scale / prior_width) ** 2 * np.eye(terms.shape[1]), weighted @ offsets[:, 0]

@@ -46,6 +46,7 @@ _GOOD_FOR = {
     "ruwe": "doubting bad astrometry",
 }
 
+UNQUOTED_KM_S = 1.0  # the error of a radial velocity that has none
 _USABLE_ERRORS = (1e-6, 90.0)  # mas or mas/yr; beyond them lie fill values
 _TYPICAL_ERROR = 0.1  # DR3 at G = 17.7
 

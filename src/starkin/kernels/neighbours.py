@@ -1,11 +1,11 @@
-"""Each point's nearest neighbours, by the same blocks that DBSCAN uses."""
+"""Each point's nearest neighbours, and their number within a radius, by the same blocks that DBSCAN uses."""
 
 import numpy as np
 
 from starkin.core.arrays import Array
 from starkin.kernels.blocks import BLOCK, Blocks, box_gaps, distances, points_near_box, within
 from starkin.kernels.compiled import inline, kernel
-from starkin.kernels.lanes import SINGLES, lowest_bit, store
+from starkin.kernels.lanes import SINGLES, bits, lowest_bit, store
 
 
 @inline
@@ -62,3 +62,30 @@ def fill_neighbours(blocks: Blocks, nearest: Array, first: int, last: int, most_
         for lane in range(count):
             for place in range(k):
                 nearest[block * BLOCK + lane, place] = heaps[lane, place] & 0xFFFFFFFF
+
+
+@kernel
+def count_neighbours(blocks: Blocks, radius: float) -> Array:
+    """How many others lie within `radius` of each point, to single precision. The counts are by input row."""
+    order, values, low, high, scale = blocks
+    limit = np.float32((radius / scale) ** 2)
+    reach = np.full(BLOCK, limit)
+    counts = np.zeros(len(order), np.int64)
+    for block in range(len(values)):
+        for first in range(block, len(values), SINGLES):
+            others = bits(box_gaps(low, high, block, first) <= limit)
+            while others:
+                other = first + lowest_bit(others)
+                others &= others - 1
+                lanes = points_near_box(values, low, high, block, other, reach)
+                while lanes:
+                    lane = lowest_bit(lanes)
+                    lanes &= lanes - 1
+                    hits = within(distances(values, block, lane, other), limit)
+                    while hits:
+                        i, j = block * BLOCK + lane, other * BLOCK + lowest_bit(hits)
+                        hits &= hits - 1
+                        if i < j:
+                            counts[order[i]] += 1
+                            counts[order[j]] += 1
+    return counts

@@ -11,7 +11,7 @@ from starkin.astrometry.sky.index import identities
 from starkin.core.arrays import Array
 
 _CHILD = 4.5  # a child is this near to its parent, in units of the larger one's scatter
-_CERTAIN = 1 - 1e-6  # the most that a star's probabilities add up to, so that rounding cannot take them past 1
+CERTAIN = 1 - 1e-6  # the most that a star's probabilities add up to, so that rounding cannot take them past 1
 
 
 def _is_on_sky(found: Candidate) -> bool:
@@ -51,9 +51,9 @@ def with_stars_shared(objects: Sequence[Candidate]) -> list[Candidate]:
     if not objects:
         return []
     star = np.unique(np.concatenate([identities(found.stars) for found in objects]), return_inverse=True)[1]
-    probability = np.minimum(np.concatenate([found.probability for found in objects]).astype(float), _CERTAIN)
+    probability = np.minimum(np.concatenate([found.probability for found in objects]).astype(float), CERTAIN)
     odds = probability / (1 - probability)
-    is_overclaimed = np.bincount(star, probability)[star] > _CERTAIN
+    is_overclaimed = np.bincount(star, probability)[star] > CERTAIN
     probability = np.where(is_overclaimed, odds / (1 + np.bincount(star, odds)[star]), probability)
     ends = np.cumsum([len(found.stars) for found in objects])
     results = []

@@ -40,6 +40,9 @@ WARM_MAS_YR = 0.3  # added in quadrature
 NEARLY_FIELD = 0.8  # so is one with this share of the least dispersion that the field can have there
 _DENSE_PEAK = 1.0  # members for each field star
 _DENSE_DEG = 0.6  # no globular is wider
+# Even a dense one is field above these, in quadrature. Its stars would share a distance, and no motion.
+_DENSE_KM_S = 6.0  # twice that of the Orion Nebula Cluster
+_DENSE_MAS_YR = 3.0  # ω Centauri has 0.8, to which crowding adds
 
 SYSTEMATIC_MOTION = 0.03  # mas/yr that Gaia's systematic errors add to any dispersion (Lindegren et al. 2021)
 ASSUMED_PARALLAX = 0.5  # mas, for data that have none
@@ -99,10 +102,12 @@ def _parallax(patch: Patch, theta: Array) -> float:
 
 
 def is_warm(patch: Patch, theta: Array) -> bool:
+    parallax = _parallax(patch, theta)
     if peak_share(theta) > _DENSE_PEAK and theta[p.LOG_RADIUS] < np.log(_DENSE_DEG):
-        return False
-    coldest_field = np.sqrt(least_variances(patch, theta[None, p.U : p.PARALLAX + 1])[0, 0])
-    warmest = min(warmest_dispersion(_parallax(patch, theta)), NEARLY_FIELD * coldest_field)
+        warmest = math.hypot(_DENSE_MAS_YR, _DENSE_KM_S / KM_S * parallax)
+    else:
+        coldest_field = np.sqrt(least_variances(patch, theta[None, p.U : p.PARALLAX + 1])[0, 0])
+        warmest = min(warmest_dispersion(parallax), NEARLY_FIELD * coldest_field)
     return bool(theta[p.LOG_DISPERSION] > np.log(warmest))
 
 

@@ -89,12 +89,13 @@ def _weights(magnitude: Array, counts: Array) -> tuple[Array, float]:
     return weights * effective / weights.sum(), fading
 
 
-def _photometry(found: Candidate) -> Photometry | None:
+def _photometry(found: Candidate, in_field: Array | None) -> Photometry | None:
     magnitude, depth = at_one_distance(found)
     usable = (found.probability >= MEMBER) & (found.stars["gaia_bands"] > 0) & np.isfinite(found.stars["color"])
     order = np.flatnonzero(usable & (magnitude < _FAINTEST_MAG))
     order = order[np.argsort(magnitude[order], kind="stable")]
-    order = order[: max(int(_USED_SHARE * len(order)), FEWEST_STARS)]
+    if not found.body.space:  # a moving group's faintest stars are its nearest, and tell most about its age
+        order = order[: max(int(_USED_SHARE * len(order)), FEWEST_STARS)]
     if len(order) < FEWEST_STARS:
         return None
     # Beyond the brightest, the steps in rank lengthen evenly in the logarithm. Each star stands for its step.
@@ -108,7 +109,10 @@ def _photometry(found: Candidate) -> Photometry | None:
     padding = 0, -len(chosen) % SINGLES
     chosen = np.pad(chosen, padding, "edge")
     on = (1 - _OUTLIERS) * found.probability[chosen]
-    off = (1 - on) / (_OUTLIER_COLOURS * (limit - magnitude[order[0]] + 1))
+    interlopers = 1 / _OUTLIER_COLOURS if in_field is None else in_field[chosen]
+    off_by_colour = _OUTLIERS * found.probability[chosen] / _OUTLIER_COLOURS
+    off_by_colour += (1 - found.probability[chosen]) * interlopers
+    off = off_by_colour / (limit - magnitude[order[0]] + 1)
     rows = [magnitude[chosen], found.stars["color"][chosen]], on, off, np.pad(weights, padding)
     stars, on, off, weights = (np.array(values, np.float32) for values in rows)
     return Photometry(stars, on, off, weights, limit, depth, fading)
@@ -143,9 +147,14 @@ def _draws(grid: Isochrones, photometry: Photometry, priors: list[Prior]) -> tup
     return np.concatenate(draws), Population(*best), prior
 
 
-def fit_isochrone(found: Candidate, parallax: Measured, grid: Isochrones) -> IsochroneFit | None:
-    """None if too few members have Gaia's colours, or if no isochrone accounts for them."""
-    photometry = _photometry(found)
+def fit_isochrone(
+    found: Candidate, parallax: Measured, grid: Isochrones, in_field: Array | None = None
+) -> IsochroneFit | None:
+    """None if too few members have Gaia's colours, or if no isochrone accounts for them.
+
+    `in_field` is p(colour | magnitude) of an interloper, at each star. Without it, they may have any colour.
+    """
+    photometry = _photometry(found, in_field)
     if photometry is None:
         return None
     priors = priors_for(grid, found.body.centre, parallax, photometry.stars[1], photometry.fading)

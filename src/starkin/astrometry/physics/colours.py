@@ -47,6 +47,12 @@ class Diagram:
         as_bright = smooth.sum(axis=1)[self._cells[0]] - own
         return (np.maximum(alike, 0) + prior) / (np.maximum(as_bright, 0) + 1)
 
+    def field_density(self) -> Array:
+        """For each star, p(colour | magnitude) in the field, for each mag of colour; NaN if it has no colour."""
+        densities = np.full(len(self._has_colour), np.nan)
+        densities[self._has_colour] = self._field / _CELL[1]
+        return densities
+
     def odds(self, members: Array, weights: Array, are_the_stars: bool = False) -> Array:
         """For each star, p(colour | magnitude) among these members over that in the field; 1 if it has no colour."""
         own = weights[self._has_colour] if are_the_stars else 0.0
@@ -60,14 +66,23 @@ def can_judge(stars: Array, field: Array) -> bool:
     return bool(np.isfinite(stars).all(axis=0).any() and np.isfinite(field).all(axis=0).sum() >= _FEWEST_FIELD)
 
 
+def diagram_of(found: Candidate, around: Surroundings) -> tuple[Diagram, Array] | None:
+    """For an object's stars, which are also given (2, stars), as they would be seen at its centre."""
+    both = np.concatenate([found.stars, around.field])
+    stars, field = np.split(np.array([magnitudes(both), both["color"]]), [len(found.stars)], axis=1)
+    stars[0] += np.nan_to_num(at_one_distance(found)[0] - found.stars["mag"])
+    if found.body.space:  # which is deep, and so is its field
+        parallaxes = around.field["parallax"]
+        field[0] += 5 * np.log10(np.where(parallaxes > 0, parallaxes, np.nan) / found.body.parallax)
+    return (Diagram(stars, field, around.likeness), stars) if can_judge(stars, field) else None
+
+
 def photometric_probability(found: Candidate, around: Surroundings) -> Array:
     """Each star is judged by the other members, with no isochrone, unless the search has already given its odds."""
     odds, probability = found.colour_odds, found.listed_probability
     if odds is None:
-        both = np.concatenate([found.stars, around.field])
-        stars, field = np.split(np.array([magnitudes(both), both["color"]]), [len(found.stars)], axis=1)
-        stars[0] += np.nan_to_num(at_one_distance(found)[0] - found.stars["mag"])
-        if not can_judge(stars, field):
+        if not (made := diagram_of(found, around)):
             return probability
-        odds = Diagram(stars, field, around.likeness).odds(stars, probability, are_the_stars=True)
+        diagram, stars = made
+        odds = diagram.odds(stars, probability, are_the_stars=True)
     return probability * odds / (probability * odds + 1 - probability)

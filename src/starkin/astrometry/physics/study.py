@@ -8,12 +8,12 @@ import numpy as np
 
 from starkin.astrometry.candidate import MEMBER, Candidate
 from starkin.astrometry.physics.ages import IsochroneFit, fit_isochrone
-from starkin.astrometry.physics.colours import photometric_probability
+from starkin.astrometry.physics.colours import diagram_of, photometric_probability
 from starkin.astrometry.physics.masses import Weight, star_masses, weigh
 from starkin.astrometry.physics.measured import UNKNOWN, Measured
 from starkin.astrometry.physics.nature import nature_of
 from starkin.astrometry.physics.structure import King, fit_ellipse, fit_king
-from starkin.astrometry.physics.surroundings import reach_deg, surroundings_of
+from starkin.astrometry.physics.surroundings import Surroundings, reach_deg, surroundings_of
 from starkin.astrometry.pipeline import Executor, map_in_batches
 from starkin.astrometry.sky.index import Sky, identities
 from starkin.core import sphere
@@ -50,14 +50,16 @@ def parallax_of(found: Candidate, floors: Floors) -> Measured:
 def by_astrometry(found: Candidate, floors: Floors) -> Physics:
     """What is known without any physics: a distance, if the parallax is good."""
     parallax = parallax_of(found, floors)
-    if found.body.space:  # whose centre may be at the Sun, and is known as well as anywhere
-        return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2), "moving group")
     if (track := found.body.track) is not None:
         middle = track[len(track) // 2]
         return Physics(Measured(middle["distance_pc"], middle["distance_error_pc"]), "stream")
-    if found.is_unsupported or found.body.parallax_cut or not parallax.value > _PARALLAX_OVER_ERROR * parallax.error:
+    is_precise = parallax.value > _PARALLAX_OVER_ERROR * parallax.error
+    is_usable = is_precise and not found.is_unsupported and not found.body.parallax_cut
+    # A moving group's centre may be at the Sun, and is then known as well as anywhere.
+    if not (is_usable or found.body.space):
         return Physics()
-    return Physics(Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2))
+    distance = Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2)
+    return Physics(distance, "moving group") if found.body.space else Physics(distance)
 
 
 def _strangers(objects: Sequence[Candidate], centres: Array, radii: Array, at: int) -> Array:
@@ -70,12 +72,15 @@ def _strangers(objects: Sequence[Candidate], centres: Array, radii: Array, at: i
     return np.concatenate([np.empty(0, int), *members])
 
 
-def _study_group(found: Candidate, physics: Physics, floors: Floors, grid: Isochrones) -> Physics:
+def _study_group(found: Candidate, around: Surroundings, physics: Physics, floors: Floors, grid: Isochrones) -> Physics:
     """Each star is brought to the distance of the centre, which for that purpose has no error of its own.
 
-    The stars are seen to a different depth at each distance, so the sum of their masses is only a lower limit.
+    The stars are seen to a different depth at each distance, so the sum of their masses is only a lower limit. Its
+    interlopers are at their own distances too, and so lie on the field's main sequence, where they look like age.
     """
-    fit = fit_isochrone(found, Measured(found.body.parallax, floors.parallax), grid)
+    made = diagram_of(found, around)
+    in_field = made[0].field_density() if made else None
+    fit = fit_isochrone(found, Measured(found.body.parallax, floors.parallax), grid, in_field)
     if not fit:
         return physics
     masses, errors = star_masses(found, fit)
@@ -96,7 +101,7 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
     if found.is_unsupported:
         return physics
     if found.body.space:
-        return _study_group(found, physics, floors, grid)
+        return _study_group(found, around, physics, floors, grid)
 
     if not found.body.fills_patch:  # or else its shape would be that of the data
         ellipticity, position_angle = fit_ellipse(found, around)

@@ -10,6 +10,7 @@ from starkin.astrometry.physics.measured import CONFIDENCE, UNKNOWN, Measured, o
 from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.robust import MAD_TO_SIGMA
 
 _FEWEST_FOR_DISPERSION = 8  # members
 _MOST_FOR_DISPERSION = 150  # the most precise are used
@@ -27,7 +28,6 @@ _UNQUOTED_KM_S = 2.0  # the error of a radial velocity that has none
 _LEAST_SPREAD_KM_S = 1.0  # from binaries, gravitational redshift and convection
 _VELOCITY_FLOOR_KM_S = 0.3  # of Gaia's zero point (Katz et al. 2023)
 _OUTLIER = 3.0  # standard deviations
-_MAD_TO_SIGMA = 1.48
 _WIDEST_COSINE = 0.5  # of a member's angle from the centre
 
 
@@ -50,7 +50,7 @@ def dispersion(found: Candidate, floor: float) -> Measured:
     used = np.argsort(variances, kind="stable")[:_MOST_FOR_DISPERSION]
     offsets2 = np.concatenate(found.body.offsets(stars[used])).astype(np.float32) ** 2
     by_depth = np.repeat([found.body.relative_depth * np.linalg.norm(found.body.velocity), 0], len(used))
-    spreads = _SPREADS * _MAD_TO_SIGMA * np.sqrt(np.median(offsets2) + floor**2)
+    spreads = _SPREADS * MAD_TO_SIGMA * np.sqrt(np.median(offsets2) + floor**2)
     variances = _ERROR_SCALES[:, None, None] ** 2 * np.tile(variances[used], 2) + by_depth**2 + spreads[:, None] ** 2
     scales2 = (variances / _T_TO_SIGMA**2).astype(np.float32)
     log_likelihood = -(np.log(scales2) / 2 + (_FREEDOM + 1) / 2 * np.log1p(offsets2 / (_FREEDOM * scales2))).sum(axis=2)
@@ -95,7 +95,7 @@ def radial_velocity(found: Candidate) -> RadialVelocity:
         )
     offsets = values - np.median(values[used])
     offsets[in_tails] = (found.stars["radial_velocity"] - found.detail("predicted_radial_velocity"))[in_tails]
-    scatter = _MAD_TO_SIGMA * np.median(np.abs(offsets[used]))
+    scatter = MAD_TO_SIGMA * np.median(np.abs(offsets[used]))
     variances = errors**2 + max(scatter**2 - np.median(errors[used]) ** 2, _LEAST_SPREAD_KM_S**2)
     are_outliers = offsets**2 > _OUTLIER**2 * variances
     used &= ~are_outliers

@@ -7,6 +7,7 @@ import numpy as np
 from starkin.astrometry.model.priors import typical_component, typical_dispersion
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.robust import weighted_median
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 
@@ -52,7 +53,7 @@ def start_from(patch: Patch, marks: Array) -> Array:
     nearness = (1 + patch.distance2(x, y) / size_deg**2) ** -2
     weights = marks * patch.real * nearness / (patch.data[m.C_UU] + _PRECISE**2) + 1e-12
     kinematics = patch.data[m.U : m.P + 1]
-    middle = np.array([np.quantile(row, 0.5, weights=weights, method="inverted_cdf") for row in kinematics])
+    middle = np.array([weighted_median(row, weights) for row in kinematics])
     theta = typical_component(patch, np.array([x, y]), size_deg, marks.sum() + 1, middle)
     theta[p.LOG_DISPERSION] = np.log(np.hypot(_START_DISPERSION, typical_dispersion(middle[2])))
     return theta

@@ -7,10 +7,9 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.stars import Stars
+from starkin.io.stars import UNQUOTED_KM_S, Stars
 from starkin.kernels import space_group as k
 
-UNQUOTED_KM_S = 1.0  # the error of a usual radial velocity that has none
 _RADIAL_FLOOR_KM_S = 0.4  # from convection and gravitational redshift, which differ between stars
 _ACROSS_FLOOR_KM_S = 0.2  # from the orbits of unseen companions
 

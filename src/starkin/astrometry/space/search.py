@@ -18,6 +18,7 @@ from starkin.astrometry.space.scene import Component, SpaceScene
 from starkin.astrometry.tails.cluster import Debris
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.robust import weighted_median
 from starkin.io.stars import STAR, Stars, as_given
 from starkin.kernels import space_group as k
 
@@ -63,14 +64,10 @@ def _in_space(component: Component, positions: Array, membership: Array) -> InSp
         velocity_covariance=covariance[p.VELOCITY, p.VELOCITY],
         gradient=group.gradient,
         extent=(offsets.T * membership) @ offsets / membership.sum(),
-        radius_pc=_PROJECTED * _median(np.linalg.norm(offsets, axis=1), membership),
+        radius_pc=_PROJECTED * weighted_median(np.linalg.norm(offsets, axis=1), membership),
         dispersion=float(np.sqrt(np.trace(group.covariance) / 3)),
         log_dispersion_error=float(np.sqrt(covariance[p.DISPERSION.start, p.DISPERSION.start])),
     )
-
-
-def _median(values: Array, weights: Array) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _body(space: InSpace, stars: Stars, membership: Array) -> Body:
@@ -87,13 +84,13 @@ def _body(space: InSpace, stars: Stars, membership: Array) -> Body:
         centre=centre,
         velocity=motion - (motion @ centre) * centre,
         parallax=1000 / distance,
-        radius_deg=_median(sphere.separation(directions(stars), centre), membership),
+        radius_deg=weighted_median(sphere.separation(directions(stars), centre), membership),
         dispersion=space.dispersion * mas_per_km_s,
         depth=1000 * np.sqrt(axes[2] @ space.extent @ axes[2]) / distance**2,
         errors=np.r_[on_sky, motion_errors, 1000 * out_pc / distance**2, space.log_dispersion_error],
         members=float(membership.sum()),
-        motion_blur=_median(stars["pmra_error"], membership),
-        parallax_blur=_median(stars["parallax_error"], membership),
+        motion_blur=weighted_median(stars["pmra_error"], membership),
+        parallax_blur=weighted_median(stars["parallax_error"], membership),
         recession=float(motion @ centre),
         space=space,
     )

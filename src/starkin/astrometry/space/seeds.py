@@ -9,8 +9,10 @@ from scipy.special import xlogy
 from starkin.astrometry.space import parameters as p
 from starkin.astrometry.space.scene import SpaceScene
 from starkin.core.arrays import Array
+from starkin.kernels.blocks import sort_into_blocks
+from starkin.kernels.neighbours import count_neighbours
 
-_BALLS = np.array([[45.0, 2.6], [20.0, 2.0]])  # radii in pc and km/s; the first ball holds the second
+_BALLS = np.array([[45.0, 2.6], [20.0, 2.0]])  # radii in pc and km/s
 _UNIT_BALL = np.pi**3 / 6  # the volume in six dimensions
 _FEWEST_NEIGHBOURS = 3
 _LEAST_SCORE = 5.0
@@ -39,14 +41,10 @@ def find_anchors(scene: SpaceScene) -> list[Anchor]:
     stars = np.flatnonzero(scene.phases.has_radial_velocity & (scene.weights > 0.5))
     positions, velocities = scene.phases.positions[stars], scene.phases.space_velocities[stars]
     points = np.column_stack([positions, velocities])
-    tree = KDTree(points / _BALLS[0].repeat(3))
-    pairs = tree.query_pairs(1.0, output_type="ndarray")
-    offsets = points[pairs[:, 0]] - points[pairs[:, 1]]
     field = _stars_per_pc3(positions) * scene.field_density[stars]
     scores = []
     for ball in _BALLS:
-        within = np.linalg.norm(offsets / ball.repeat(3), axis=1) <= 1
-        found = np.bincount(pairs[within].ravel(), minlength=len(stars))
+        found = count_neighbours(sort_into_blocks(points / ball.repeat(3)), 1.0)
         expected = field * _UNIT_BALL * ball.prod() ** 3 + _SLACK
         is_excess = (found > expected) & (found >= _FEWEST_NEIGHBOURS)
         scores.append(is_excess * (xlogy(found, found / expected) - found + expected))

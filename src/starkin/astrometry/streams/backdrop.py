@@ -68,11 +68,13 @@ def _are_outside(stars: Stars, places: Array, hole: Array) -> Array:
 
 def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float) -> Stars | None:
     """Those of a cone; None if the data end there, or are too crowded."""
-    if not 0 < count(sky.spans_near(centre, radius_deg)) < _CROWDED * np.pi * radius_deg**2:
+    spans = sky.spans_near(centre, radius_deg)
+    if not 0 < count(spans) < _CROWDED * np.pi * radius_deg**2:
         return None
-    if count(sky.spans_near(centre, radius_deg)) < 2 * _FIELD_STARS:
+    if count(spans) < 2 * _FIELD_STARS:
         radius_deg = sky.radius_holding(centre, radius_deg, _FIELD_STARS)
-    stars = sky.read(sky.spans_near(centre, radius_deg), where=are_far)
+        spans = sky.spans_near(centre, radius_deg)
+    stars = sky.read(spans, where=are_far)
     places = directions(stars)
     kept = places @ centre > np.cos(np.radians(radius_deg))
     holes = known.holes

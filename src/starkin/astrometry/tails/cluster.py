@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starkin.astrometry.candidate import MEMBER, Candidate
+from starkin.astrometry.physics.masses import CIRCULAR_KM_S
 from starkin.astrometry.physics.velocities import radial_velocity
 from starkin.astrometry.space.phases import across_covariances
 from starkin.astrometry.tails.debris import debris_covariances
@@ -16,13 +17,12 @@ from starkin.io.stars import Stars
 REACH_PC = 250.0  # from the cluster, to which its debris is followed
 _INSIDE_CHI2 = 7.2  # which holds 70% in six dimensions
 _DISC_KM_S = 15.0  # by which clusters stray from circular orbits along the line of sight
-_CIRCULAR_KM_S = 230.0
 _MOST_MEMBERS = 300  # from whose perspective the radial velocity is found
 
 
 def _disc_radial_velocity(position_pc: Array) -> float:
     x, y, _ = position_pc / 1000 + sphere.SUN
-    circular = _CIRCULAR_KM_S * np.array([y, -x, 0]) / np.hypot(x, y)
+    circular = CIRCULAR_KM_S * np.array([y, -x, 0]) / np.hypot(x, y)
     return float((circular - sphere.SUN_VELOCITY) @ position_pc / np.linalg.norm(position_pc))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from starkin.astrometry.candidate import Candidate, no_details
 from starkin.astrometry.match.claims import Claims
+from starkin.astrometry.match.family import CERTAIN
 from starkin.astrometry.pipeline import Executor, map_in_batches
 from starkin.astrometry.sky.index import Sky, identities
 from starkin.astrometry.tails.cluster import REACH_PC
@@ -17,7 +18,6 @@ from starkin.core.arrays import Array
 LISTED_IN_TAILS = 0.3  # the least probability of a star that is listed for being in the tails
 _LEAST_ODDS = 0.02  # of the stars that a worker hands back
 _FARTHEST_PC = 4000.0  # beyond it, hardly a star has a parallax that places it
-_CERTAIN = 1 - 1e-6
 
 
 def _can_have_tails(found: Candidate) -> bool:
@@ -76,6 +76,6 @@ def with_tails(executor: Executor, objects: Sequence[Candidate]) -> list[Candida
     results = list(objects)
     for at, own in zip(clusters, tails):
         if len(own.stars):
-            left = np.maximum(_CERTAIN - held.on(own.stars), 0)
+            left = np.maximum(CERTAIN - held.on(own.stars), 0)
             results[at] = _with_tails(objects[at], own, left * own.odds / (1 + all_odds.on(own.stars)))
     return results
