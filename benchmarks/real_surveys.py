@@ -10,7 +10,11 @@ from common import DATA, run_sections, timed, verdict
 from sklearn.cluster import HDBSCAN, KMeans
 
 import starkin
+from starkin.api.survey import Survey
 from starkin.chemistry.calibration import shipped
+from starkin.chemistry.planting import are_detected, plant_in_survey
+from starkin.chemistry.tagging import learn, tag_by_mixture
+from starkin.io.columns import Columns
 from starkin.io.read import read_table
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
@@ -177,14 +181,21 @@ def seeds():
 
 
 def limits():
-    """The size that a null result rules out, beside a blind search for planted clusters."""
+    """The size that a null result rules out, beside the whole method on one planted cluster at a time."""
     for name in "pool/apogee_dr13_giants.csv", "pool/apogee_dr17_giants.parquet":
-        result = starkin.tag(CHEMISTRY / name)
+        seconds, result = timed(lambda name=name: starkin.tag(CHEMISTRY / name))
         rate, size = (result.record.findings.get(key) for key in ("doppelganger_rate", "excluded_size"))
-        verdict(name, f"doppelganger rate {rate:.2g}. {result.summary()}")
-        if size and size["stars"] and "13" in name:
-            planted = starkin.inject(CHEMISTRY / name, members=[size["stars"]], trials=20)
-            verdict("Clusters of that size that inject recovers", f"{planted.trials['found'].mean():.2f}")
+        verdict(name, f"doppelganger rate {rate:.2g}, in {seconds:.0f} s {result.record.seconds}. {result.summary()}")
+        if "13" in name:
+            learned = Survey.of(Columns.read(CHEMISTRY / name), result.record).learn(result.record, None, None)[0]
+            detected = []
+            for trial in range(40):
+                space, truth = plant_in_survey(learned, np.array([size["stars"]]), np.random.default_rng([1, trial]))
+                tagging = tag_by_mixture(learn(space, False, None), trial, None).listed(0.05)
+                detected += [are_detected(tagging.groups.labels(len(space)), truth).item()]
+            verdict("Lone clusters of that size that are detected", f"{sum(detected)} of {len(detected)}")
+            planted = starkin.inject(CHEMISTRY / name, members=[size["stars"]], trials=40).trials
+            verdict("By inject, detected and recovered", f"{planted['detected'].sum()} and {planted['found'].sum()}")
 
 
 if __name__ == "__main__":

@@ -98,9 +98,8 @@ class Tagged(Result):
             return " These data rule out no birth cluster: even the largest could be missed."
         interval = f"{size['low']:,} to {size['high']:,}" if size["high"] else f"{size['low']:,} or more"
         return (
-            f" At best, these data rule out a birth cluster with {size['stars']:,} sampled stars (68% interval: "
-            f"{interval}): {FOUND_SHARE:.0%} of those would be significant if their members were known. "
-            "A blind search needs more stars, which `starkin inject` measures."
+            f" These data rule out a birth cluster with {size['stars']:,} sampled stars (68% interval: {interval}), "
+            f"since the search detects {FOUND_SHARE:.0%} of those that are planted."
         )
 
     def overview(self) -> Table:
@@ -199,7 +198,7 @@ def _by_mixture(
         )
     if listing.are_populations.all():
         with record.stage("limit"):
-            limit = exclusion(learned, tagging, settings["fdr"])._asdict()
+            limit = exclusion(learned, tagging, settings["fdr"], workers)._asdict()
         record.findings["excluded_size"] = {
             name: round(size) if np.isfinite(size) else None for name, size in limit.items()
         }

@@ -36,9 +36,7 @@ def smoothed(
     star slides about the abundances that its orbit predicts, so the ties between the two are kept.
     """
     own, held = slice(len(whitening)), slice(len(whitening), None)
-    covariances = density.covariances
-    regressions = np.linalg.solve(covariances[:, held, held], covariances[:, held, own])
-    conditional = covariances[:, own, own] - covariances[:, own, held] @ regressions
+    regressions, conditional = density.given(held, own)
     variances, turns = np.linalg.eigh(whitening.T @ conditional @ whitening)
     # The share of each axis's variance that is replaced: most of the longest if need be, little of the others.
     fresh = np.minimum(_SLIDE**2 / variances, _MOST_FRESH) * (variances > _LONG**2) * sideways
@@ -47,7 +45,7 @@ def smoothed(
     result, colouring = values.copy(), np.linalg.inv(whitening)
     for first in range(0, len(values), _BLOCK):
         part = result[first : first + _BLOCK]
-        owners = (np.cumsum(density.shares(part)[0], axis=0)[:-1] < rng.random(len(part))).sum(axis=0)
+        owners = density.draw_owners(part, rng)
         for j, (mean, turn) in enumerate(zip(density.means, turns)):
             offsets = part[owners == j] - mean
             along = (offsets[:, own] - offsets[:, held] @ regressions[j]) @ whitening @ turn

@@ -80,15 +80,14 @@ def log_student(chi2: Array, variances: Array, freedom: float) -> Array:
 class FamilyScene:
     """A survey's field, and the families found in it so far."""
 
-    def __init__(self, space: Space, field: Field, size: int | None = None) -> None:
-        """`size` is the survey's, if stars have been planted in it."""
+    def __init__(self, space: Space, field: Field) -> None:
         assert space.orbits and field.joint and field.spreads
         self.spreads = field.spreads
         orbits, self.freedom = space.orbits, space.scatter.freedom
         # A filled gap lies at the field's peak, while a family sees it with a vague error.
         chemistry = field.chemistry.shares(space.values)[1] - space.missing.sum(axis=1) * np.log(VAGUE) / 2
         chemistry = np.maximum(chemistry, np.quantile(chemistry, _RAREST))
-        self.size = size or len(space)
+        self.size = len(space)
         chemistry += np.log(self.size) - np.linalg.slogdet(space.whitening)[1]
         in_orbit = np.nan_to_num(orbits.log_field(space.values, field.joint))
         speeds, covariances = np.nan_to_num(orbits.speeds), np.nan_to_num(orbits.covariances)

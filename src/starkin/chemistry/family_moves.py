@@ -4,7 +4,7 @@ import numpy as np
 
 from starkin.chemistry.families import Family, FamilyScene
 from starkin.chemistry.family_seeds import find_seeds
-from starkin.chemistry.mixture import FEWEST, Groups
+from starkin.chemistry.mixture import FEWEST, LISTED, Groups
 from starkin.chemistry.scores import members_of
 from starkin.chemistry.space import Field, Space
 
@@ -14,7 +14,6 @@ _NEIGHBOURS_SHARE = 0.02  # of a family's members that another could claim, for 
 _PRICE = 3.0  # by which two families must beat one, since a real cluster's warm and cool giants differ a little
 _SPLIT_MEMBERS = 20.0  # a poorer family could not pay for a second part
 _SPLIT_TURNS = 2  # in which each part is fitted against the other
-_LISTED = 0.1  # the least probability of a listed star
 
 
 def _grow(scene: FamilyScene, workers: int | None) -> None:
@@ -96,12 +95,12 @@ def _split(scene: FamilyScene, whole: Family) -> None:
 def as_groups(scene: FamilyScene) -> Groups:
     memberships = [scene.membership(family) for family in scene.families]
     kept = [(family, own) for family, own in zip(scene.families, memberships) if (own >= 0.5).sum() >= FEWEST]
-    stars = [family.stars[own >= _LISTED] for family, own in kept]
+    stars = [family.stars[own >= LISTED] for family, own in kept]
     return Groups(
         evidence=np.array([family.evidence for family, _ in kept]),
         group=np.repeat(np.arange(len(kept)), list(map(len, stars))),
         star=np.concatenate([np.empty(0, int), *stars]),
-        probability=np.concatenate([[], *(own[own >= _LISTED] for _, own in kept)]),
+        probability=np.concatenate([[], *(own[own >= LISTED] for _, own in kept)]),
     ).ranked()
 
 

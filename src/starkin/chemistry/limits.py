@@ -1,28 +1,30 @@
 """What a survey can tell apart, and what it rules out when it lists nothing."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit, softmax
 
-from starkin.chemistry.families import FamilyScene
-from starkin.chemistry.mixture import Learned, discounted
-from starkin.chemistry.planting import plant_in_survey
-from starkin.chemistry.scores import members_of
+from starkin.chemistry.mixture import Learned
+from starkin.chemistry.planting import PLANTED_SHARE, are_detected, search_planted
 from starkin.chemistry.space import Space
 from starkin.chemistry.tagging import Tagging
 from starkin.core.arrays import Array
-from starkin.kernels.cluster_marginal import group_ratios
+from starkin.runs.threads import map_threads
 
 _PAIRS = 200_000  # of unrelated stars
 _SIBLING_PAIRS = 4000
+
 FOUND_SHARE = 0.9  # of the clusters of an excluded size would have been listed
-_SIZES = np.unique(np.geomspace(4, 4000, 19).round().astype(int))
-_LARGEST_SHARE = 0.25  # of the survey, that a trial cluster may be
-_TRIALS = 40  # clusters of each size
-_SIZE_BLOCK = 2  # sizes that are tried at a time, until one is large enough
-_RESAMPLES = 200
-_STAND_INS = 4000  # of the survey's stars lend their errors, and set what is rare
+_SMALLEST = 4  # stars of a trial cluster
+_MOST_PLANTED = 40  # clusters in one search
+_SEARCHES = 2  # in a round, side by side
+_ROUNDS = 3  # after each, the next sizes are chosen
+_LARGE_SURVEY = 20_000  # stars, above which one round is saved
+# The chance of a detection is expit(logit(FOUND_SHARE) + log(size / excluded size) / width). These are the trials.
+_LOG_SIZES = np.log(np.geomspace(_SMALLEST, 1e6, 400))[:, None]
+_WIDTHS = np.geomspace(0.15, 0.8, 12)
+_INTERVAL = (0.16, 0.84)
 
 
 def doppelganger_rate(space: Space) -> float:
@@ -49,52 +51,42 @@ class Exclusion(NamedTuple):
     high: float
 
 
-def _evidence_with_orbits(learned: Learned, sizes: Array, rng: np.random.Generator) -> Array:
-    """Each is fitted in the survey, from its true members. So few are planted at once that they are not its field."""
-    evidence = np.full(len(sizes), -np.inf)
-    batches = np.cumsum(sizes) // (len(learned.space) * _LARGEST_SHARE)
-    for batch in (np.flatnonzero(batches == one) for one in np.unique(batches)):
-        space, truth = plant_in_survey(learned, sizes[batch], rng)
-        scene = FamilyScene(space, learned.field, len(learned.space))
-        for at, stars in zip(batch, members_of(truth)):
-            family = scene.fit_members(stars, np.ones(len(stars)))
-            evidence[at] = family.evidence if family else -np.inf
-    return evidence
+def _posterior(sizes: Array, found: Array) -> Array:
+    """(excluded sizes, widths), given which of the clusters of these sizes were detected."""
+    steps = (np.log(sizes)[:, None, None] - _LOG_SIZES) / _WIDTHS
+    chances = expit((logit(FOUND_SHARE) + steps) * np.where(found, 1, -1)[:, None, None])
+    return softmax(np.log(chances + 1e-300).sum(axis=0))
 
 
-def _are_listed(learned: Learned, tagging: Tagging, fdr: float, sizes: Array, rng: np.random.Generator) -> Array:
-    """Would each of these planted clusters, with just its true members, have the evidence to be listed?"""
-    if learned.space.orbits:
-        evidence = _evidence_with_orbits(learned, sizes, rng)
-    else:
-        few = replace(learned, space=learned.space.take(rng.permutation(len(learned.space))[:_STAND_INS]))
-        space, _ = plant_in_survey(few, sizes, rng)
-        edges = np.r_[0, np.cumsum(sizes)]
-        evidence = group_ratios(space.model(learned.field, rng)[0], len(few.space) + np.arange(edges[-1]), edges)
-        evidence += learned.sizes.log_prior(sizes.max())[sizes]
-    return tagging.chance_of(discounted(evidence, sizes, tagging.misfit)) <= np.log(fdr)
+def _next_sizes(posterior: Array, largest: int, rng: np.random.Generator) -> Array:
+    """As many as one search has room for, where they tell most: from where half are detected, up to the limit."""
+    rows, columns = np.unravel_index(rng.choice(posterior.size, _MOST_PLANTED, p=posterior.ravel()), posterior.shape)
+    below = rng.random(_MOST_PLANTED) * logit(FOUND_SHARE) * _WIDTHS[columns]
+    sizes = np.clip(np.exp(_LOG_SIZES[rows, 0] - below), _SMALLEST, largest).astype(int)
+    return sizes[np.cumsum(sizes) <= largest]
 
 
-def _size_found(shares: Array, sizes: Array) -> float:
-    shares = np.maximum.accumulate(shares)
-    reached = int(np.searchsorted(shares, FOUND_SHARE))
-    if reached == len(sizes):
-        return np.inf
-    around = slice(max(reached - 1, 0), reached + 1)
-    return float(np.exp(np.interp(FOUND_SHARE, shares[around], np.log(sizes[around]))))
+def _ladder(largest: int, start: float) -> Array:
+    """Sizes that double, as many as one search has room for."""
+    sizes = (start * 2 ** np.arange(np.log2(largest))).astype(int)
+    return sizes[np.cumsum(sizes) <= largest]
 
 
-def exclusion(learned: Learned, tagging: Tagging, fdr: float) -> Exclusion:
-    """From planted clusters. The interval is from resampling them."""
+def exclusion(learned: Learned, tagging: Tagging, fdr: float, workers: int | None) -> Exclusion:
+    """From blind searches for planted clusters. A curve is fitted to which of them are detected."""
+    largest = max(int(PLANTED_SHARE * len(learned.space)), 2 * _SMALLEST)
+
+    def search(job: tuple[Array, np.random.Generator]) -> Array:
+        return are_detected(*search_planted(learned, tagging, fdr, *job, workers=1))
+
     rng = np.random.default_rng(0)
-    sizes = _SIZES[_LARGEST_SHARE * len(learned.space) >= _SIZES]
-    trials = _TRIALS // 2 if learned.space.orbits else _TRIALS
-    shares = np.empty(0)
-    while len(shares) < len(sizes) and not (shares[-2:] > FOUND_SHARE).any():
-        block = sizes[len(shares) : len(shares) + _SIZE_BLOCK]
-        shares = np.r_[
-            shares, _are_listed(learned, tagging, fdr, block.repeat(trials), rng).reshape(-1, trials).mean(1)
-        ]
-    sizes = sizes[: len(shares)]
-    resampled = [_size_found(rng.binomial(trials, shares) / trials, sizes) for _ in range(_RESAMPLES)]
-    return Exclusion(_size_found(shares, sizes), *np.quantile(resampled, [0.16, 0.84], method="nearest").tolist())
+    batches = [_ladder(largest, _SMALLEST * 2 ** (turn / _SEARCHES)) for turn in range(_SEARCHES)]
+    sizes, found = np.empty(0, int), np.empty(0, bool)
+    for _ in range(_ROUNDS - (len(learned.space) > _LARGE_SURVEY)):
+        sizes = np.concatenate([sizes, *batches])
+        found = np.concatenate([found, *map_threads(search, list(zip(batches, rng.spawn(_SEARCHES))), workers)])
+        posterior = _posterior(sizes, found)
+        batches = [_next_sizes(posterior, largest, rng) for _ in range(_SEARCHES)]
+    summed = np.cumsum(posterior.sum(axis=1))
+    limits = np.exp(np.interp([0.5, *_INTERVAL], summed, _LOG_SIZES[:, 0]))
+    return Exclusion(*np.where(limits <= largest, limits, np.inf).tolist())

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.chemistry.mixture import SURE, Groups
+from starkin.chemistry.mixture import LISTED, SURE, Groups
 from starkin.chemistry.populations import FEWEST_MEMBERS, Population, find_populations
 from starkin.chemistry.space import Space
 from starkin.chemistry.tagging import Tagging
 from starkin.core.arrays import Array
-from starkin.core.discovery import BEYOND_DOUBT
+from starkin.core.discovery import log_cuts
 
-_LISTED = 0.1  # the least probability of a listed star
 _CLUSTER_WEIGHT = 3.0  # stars that a sure cluster counts for, among populations
 _COMMON_SHARE = 0.5  # of the stars may lack an element that is used for populations
 _BROAD = 3.0  # a group that is no wider in any direction than so many times the siblings' variance is one cluster
@@ -32,8 +31,7 @@ class Listing:
 
     def are_marginal(self, fdr: float) -> Array:
         """Those that would not be listed if each were _MARGIN times likelier to be chance."""
-        ranks = np.maximum(np.cumsum(self.log_expected_false > np.log(BEYOND_DOUBT)), 1)
-        return self.log_expected_false + np.log(_MARGIN) > np.log(fdr * ranks)
+        return self.log_expected_false + np.log(_MARGIN) > log_cuts(self.log_expected_false, fdr)
 
 
 def _is_broad(space: Space, stars: Array) -> bool:
@@ -82,7 +80,7 @@ def with_populations(space: Space, elements: list[str], tagging: Tagging, fdr: f
     )
     for population in populations:
         probability = population.probability * np.maximum(1 - taken, 0)
-        stars = np.argsort(-probability, kind="stable")[: (probability >= _LISTED).sum()]
+        stars = np.argsort(-probability, kind="stable")[: (probability >= LISTED).sum()]
         if len(members := np.flatnonzero(probability >= 0.5)) >= FEWEST_MEMBERS:
             entries.append(
                 (population.log_expected_false, np.nan, _is_broad(space, members), stars, probability[stars])

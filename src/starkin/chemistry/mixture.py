@@ -7,6 +7,7 @@ from scipy.special import gammaln
 
 from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.calibration import PRIOR_STARS
+from starkin.chemistry.settle import settled
 from starkin.chemistry.space import Field, Scatter, Space
 from starkin.core.arrays import Array
 from starkin.core.robust import robust_spread
@@ -14,14 +15,17 @@ from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import Model, group_ratios
 from starkin.kernels.gibbs import State, by_cluster, move_stars, split_and_merge
 from starkin.kernels.neighbours import fill_neighbours
+from starkin.kernels.soft_members import Pairs
 from starkin.runs.threads import map_threads, with_progress
 
 FEWEST = 3  # members of a group
+LISTED = 0.1  # the least probability of a listed star
 # A group may teach the model only with this much evidence per member. Faults in the smooth model give large groups
 # with less, and learning from those would feed on itself.
 SURE = 3.0
 _FAR_TIGHTER = 0.5  # of the assumed scatter,
 _FEWEST_TIGHT = 10  # in so many stars, makes a group sure too
+_MOST_OVERLAP = 0.2  # of a group that counts as new
 NEIGHBOURS = 32
 _MOST_BLOCKS = 800  # searched for one block's neighbours: exact up to 51,000 stars
 _BLOCKS_AT_ONCE = 32
@@ -98,6 +102,21 @@ class Groups:
         group = np.argsort(order)[self.group]
         rows = np.lexsort([-self.probability, group])
         return Groups(evidence[order], group[rows], self.star[rows], self.probability[rows])
+
+    def with_new_of(self, other: Groups, stars: int) -> Groups:
+        """These, and those of another chain's groups that these lack. The new ones share what is left of each star."""
+        taken = np.bincount(self.star, self.probability, stars)[other.star]
+        probability = np.minimum(other.probability, 1 - taken)
+        overlaps = np.bincount(other.group, other.probability * taken) / np.bincount(other.group, other.probability)
+        is_new = (overlaps < _MOST_OVERLAP) & (np.bincount(other.group, probability >= 0.5) >= FEWEST)
+        numbers = len(self.evidence) + np.cumsum(is_new) - 1
+        rows = is_new[other.group] & (probability >= LISTED)
+        return Groups(
+            evidence=np.r_[self.evidence, other.evidence[is_new]],
+            group=np.r_[self.group, numbers[other.group[rows]]],
+            star=np.r_[self.star, other.star[rows]],
+            probability=np.r_[self.probability, probability[rows]],
+        ).ranked()
 
     def first(self, count: int) -> Groups:
         rows = self.group < count
@@ -229,30 +248,34 @@ def learn(space: Space, may_calibrate: bool, rng: np.random.Generator, workers: 
     return Learned(space, field, sizes, chain, np.isin(np.arange(size), sure), teachers)
 
 
-def sample(
-    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int], doing: str = ""
-) -> Groups:
+def _in_groups(pairs: Pairs) -> Pairs:
+    """The listed stars of groups that have enough members, in order of those groups, which are numbered from 0."""
+    group = np.unique(pairs.group, return_inverse=True)[1]
+    is_large = np.bincount(group, pairs.probability >= 0.5) >= FEWEST
+    pairs = pairs._replace(group=np.cumsum(is_large)[group] - 1).take(is_large[group] & (pairs.probability >= LISTED))
+    return pairs.take(np.lexsort([pairs.star, pairs.group]))
+
+
+def sample(learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int]) -> Groups:
     """`sweeps` are those to skip and those to keep, an odd number so that no star is half in each of two groups.
 
-    A star's probability in a group is the share of the kept sweeps that it spent there.
+    A star's probability in a group starts as the share of the kept sweeps that it spent there, and is then settled.
     """
     size, visits, kept = len(learned.space), [], sweeps[1]
     chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
     chain.use(learned.space, learned.field)
+    chain.rng = rng
     if not learned.chain:  # a rerun must have the start that the survey had, or fewer chance groups would form in it
         chain.adapt(Sizes.generous(size), _FRESH_SWEEPS)
-    for turn in with_progress(range(sum(sweeps)), sum(sweeps), doing):
+    for turn in with_progress(range(sum(sweeps)), sum(sweeps), "Sampling groups" if learned.chain else ""):
         chain.sweep(learned.sizes)
         if turn >= sweeps[0]:
             stars = np.flatnonzero(np.bincount(chain.slots)[chain.slots] > 1)
             visits.append(chain.names[chain.slots[stars]] * size + stars)
     keys, counts = np.unique(np.concatenate(visits), return_counts=True)
-    (name, star), probability = np.divmod(keys[counts >= kept / 10], size), counts[counts >= kept / 10] / kept
-    name, likely = np.unique(name, return_inverse=True)[1], probability >= 0.5
-    members = np.bincount(name, likely, name.max(initial=-1) + 1).astype(int)
-    large = np.flatnonzero(members >= FEWEST)
-    evidence = chain.evidence(
-        star[likely & (members >= FEWEST)[name]], np.r_[0, np.cumsum(members[large])], learned.sizes
-    )
-    rows = (members >= FEWEST)[name]
-    return Groups(evidence, np.searchsorted(large, name[rows]), chain.order[star[rows]], probability[rows]).ranked()
+    name, star = np.divmod(keys, size)
+    pairs = _in_groups(Pairs(star, name, counts / kept))
+    pairs = _in_groups(settled(chain.model, chain.nearest, pairs, learned.sizes.slope))
+    members = pairs.take(pairs.probability >= 0.5)
+    evidence = chain.evidence(members.star, np.r_[0, np.cumsum(np.bincount(members.group))], learned.sizes)
+    return Groups(evidence, pairs.group, chain.order[pairs.star], pairs.probability).ranked()

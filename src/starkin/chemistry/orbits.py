@@ -104,9 +104,8 @@ def log_ratios_by_spread(orbits: Orbits, log_field: Array) -> Array:
     return (at_mean - np.linalg.slogdet(summed / (2 * np.pi))[1]) / 2 + log_field.mean() - log_field.sum()
 
 
-def log_ratio(orbits: Orbits, log_field: Array) -> float:
+def summed_over_spreads(by_spread: Array) -> float:
     """The same, summed over the spreads and the chance that the family is fully mixed."""
-    by_spread = log_ratios_by_spread(orbits, log_field)
     shares = np.r_[MIXED_SHARE, np.full(len(by_spread), (1 - MIXED_SHARE) / len(by_spread))]
     return float(logsumexp(np.r_[0, by_spread], b=shares))
 
@@ -138,8 +137,8 @@ def escaped_ratios(given: Orbits, others: Orbits, log_field: Array) -> Array:
 
 def spread_of(orbits: Orbits, log_field: Array) -> tuple[float, float]:
     """A family's spread in km/s, and its error. Both are NaN if it is more probably mixed."""
-    by_spread, both = log_ratios_by_spread(orbits, log_field), log_ratio(orbits, log_field)
-    if np.log(MIXED_SHARE) - both > np.log(0.5) or orbits.known.sum() < 2:
+    by_spread = log_ratios_by_spread(orbits, log_field)
+    if np.log(MIXED_SHARE) - summed_over_spreads(by_spread) > np.log(0.5) or orbits.known.sum() < 2:
         return np.nan, np.nan
     weights = np.exp(by_spread - by_spread.max())
     logs = np.log(SPREADS_KM_S[:, : orbits.dimensions]).mean(axis=1)

@@ -6,8 +6,13 @@ import numpy as np
 
 from starkin.chemistry.mixture import Learned
 from starkin.chemistry.orbits import MIXED_SHARE, SPREADS_KM_S
+from starkin.chemistry.scores import match_groups
 from starkin.chemistry.space import Space
+from starkin.chemistry.tagging import Tagging, find_groups, learn
 from starkin.core.arrays import Array
+
+PLANTED_SHARE = 0.1  # of a survey's stars are planted at once, at most, so that they do not change it
+_DETECTED = 0.5  # of a group's members, from one cluster
 
 
 def _orbits_for(learned: Learned, centres: Array, cluster: Array, borrowed: Space, rng: np.random.Generator) -> Space:
@@ -40,3 +45,23 @@ def plant_in_survey(learned: Learned, sizes: Array, rng: np.random.Generator) ->
         both = replace(both, orbits=space.orbits.followed_by(members.orbits))
     values = np.r_[space.values, centres[cluster] + members.errors(rng)]
     return both.with_values(values), np.r_[np.full(len(space), -1), cluster]
+
+
+def search_planted(
+    learned: Learned, tagging: Tagging, fdr: float, sizes: Array, rng: np.random.Generator, workers: int | None
+) -> tuple[Array, Array]:
+    """Plant clusters, learn the survey anew and search it blind. Gives the listed groups' labels, and the truth.
+
+    The survey's own `tagging` says what chance gives. New reruns would hold the remains of all the planted clusters.
+    """
+    space, truth = plant_in_survey(learned, sizes, rng)
+    groups = find_groups(learn(space, False, workers), rng, workers).ranked(tagging.misfit)
+    listed = groups.first(np.count_nonzero(tagging.chance_of(groups.evidence) <= np.log(fdr)))
+    return listed.labels(len(space)), truth
+
+
+def are_detected(labels: Array, truth: Array) -> Array:
+    """For each planted cluster, whether a group is mostly made of its stars. That group may hold only its core."""
+    sizes = np.bincount(truth + 1)[1:]
+    matches = match_groups(labels[labels >= 0], truth[labels >= 0], sizes)
+    return np.isin(np.arange(len(sizes)), matches["cluster"][matches["homogeneity"] >= _DETECTED])

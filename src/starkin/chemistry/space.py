@@ -189,10 +189,10 @@ class Space:
 def _warm_in_orbit(joint: Gaussians, elements: int) -> Gaussians:
     """No part of the field is as tight in orbit as a family is, or it would take one for its own."""
     own, orbit = slice(elements), slice(elements, None)
+    conditional = joint.given(own, orbit)[1]
+    variances, axes = np.linalg.eigh(conditional)
     covariances = joint.covariances.copy()
-    explained = covariances[:, orbit, own] @ np.linalg.solve(covariances[:, own, own], covariances[:, own, orbit])
-    variances, axes = np.linalg.eigh(covariances[:, orbit, orbit] - explained)
-    covariances[:, orbit, orbit] = explained + axes * np.maximum(variances, _COLDEST_KM_S**2)[:, None] @ axes.mT
+    covariances[:, orbit, orbit] += axes * np.maximum(_COLDEST_KM_S**2 - variances, 0)[:, None] @ axes.mT
     return replace(joint, covariances=covariances)
 
 

@@ -13,7 +13,7 @@ from starkin.chemistry.checks import held_out_check
 from starkin.chemistry.family_moves import as_groups, find_families
 from starkin.chemistry.mixture import Groups, Learned
 from starkin.chemistry.orbits import SpreadPrior
-from starkin.chemistry.scores import members_of
+from starkin.chemistry.scores import match_groups, members_of
 from starkin.chemistry.space import Field, Space
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed
@@ -26,9 +26,11 @@ _LARGEST = 30
 _BY_CHEMISTRY = (0.0, 2.5)
 _WITH_ORBITS = (-2.0, 1.5)
 _SWEEPS, _TWIN_SWEEPS = (2, 13), (0, 5)  # skipped, and kept
+_MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has reruns
 _FAMILY_ROUNDS = 2
 _SURE_FAMILY = 12.0  # evidence
-_TEACHERS_FDR = 0.05
+_USUAL_FDR = 0.05  # at which a group counts as real in the fit, whatever the user lists
+_REMNANT = 0.5
 _TEACHERS_LISTED = 0.9  # of their stars must be in listed groups; the rest are at their groups' edges
 
 
@@ -104,10 +106,14 @@ def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
     return replace(learned, space=space.with_values(result), chain=None)
 
 
-def _groups(
-    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int], doing: str = ""
+def find_groups(
+    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int] = _SWEEPS, chains: int = 1
 ) -> Groups:
-    by_chemistry = mixture.sample(learned, rng, workers, sweeps, doing)
+    """One chain may lose a weak group, or never form it. Further `chains` start afresh, and add what it lacks."""
+    by_chemistry = mixture.sample(learned, rng, workers, sweeps)
+    for _ in range(chains - 1):
+        another = mixture.sample(replace(learned, chain=None), rng, workers, sweeps)
+        by_chemistry = by_chemistry.with_new_of(another, len(learned.space))
     if not learned.space.orbits:
         return by_chemistry
     return as_groups(find_families(learned.space, learned.field, by_chemistry, workers))
@@ -140,6 +146,29 @@ def _misfit(reruns: list[Groups]) -> float:
     return max(float(np.quantile(rates, 0.8)), 0) if len(large) >= 3 * len(reruns) else 0.0
 
 
+def _origins(rerun: Groups, labels: Array) -> Array:
+    """For each group of a rerun, the survey's group that gave it half of its stars; inf if none did."""
+    members = rerun.probability >= 0.5
+    matches = match_groups(rerun.group[members], labels[rerun.star[members]], np.bincount(labels + 1)[1:])
+    return np.where(matches["homogeneity"] >= _REMNANT, matches["cluster"], np.inf)
+
+
+def _chance_scores(groups: Groups, reruns: list[Groups], stars: int, floor: tuple[float, float]) -> list[Array]:
+    """The evidence of the reruns' groups, but for those that are what the smoothing has left of a listed group.
+
+    Leaving those out may list more, and so on (the step-down of Westfall & Young 1993). It cannot list a first group.
+    """
+    labels = groups.labels(stars)
+    origins = [_origins(rerun, labels) for rerun in reruns]
+    listed = 0
+    while True:
+        scores = [rerun.evidence[origin >= listed] for rerun, origin in zip(reruns, origins)]
+        count = count_listed(chance.log_expected_false(groups.evidence, scores, *floor), _USUAL_FDR)
+        if count <= listed:
+            return scores
+        listed = count
+
+
 def _without_some(learned: Learned, rng: np.random.Generator, workers: int | None) -> Twin:
     """Tag again without every fifth dimension, in order of information."""
     space = learned.space
@@ -147,7 +176,7 @@ def _without_some(learned: Learned, rng: np.random.Generator, workers: int | Non
     if fitted.sum() < 4:
         return Twin(np.ones_like(fitted), np.full(len(space), -1))
     again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
-    return Twin(fitted, _groups(again, rng, workers, sweeps=_TWIN_SWEEPS).labels(len(space)))
+    return Twin(fitted, find_groups(again, rng, workers, sweeps=_TWIN_SWEEPS).labels(len(space)))
 
 
 def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool = False) -> Tagging:
@@ -159,17 +188,24 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
     def run(index: int) -> Any:
         rng = np.random.default_rng([0 if index else seed, index])
         if index:
-            return _groups(smoothed_survey(learned, rng), rng, inner, sweeps=_SWEEPS)
-        groups = _groups(learned, rng, inner, sweeps=_SWEEPS, doing="Sampling groups")
+            return find_groups(smoothed_survey(learned, rng), rng, inner)
+        groups = find_groups(learned, rng, inner, chains=min(len(runs) - 1, _MOST_CHAINS))
         return groups, _without_some(learned, rng, inner) if twin else None
 
     runs = range(1 + chance.count_reruns(len(learned.space)))
     inner = -(-count_workers(workers) // len(runs))
     (groups, second), *reruns = map_threads(run, runs, workers)
     misfit = _misfit(reruns)
-    groups, scores = groups.ranked(misfit), [rerun.ranked(misfit).evidence for rerun in reruns]
+    groups = groups.ranked(misfit)
     floor = _WITH_ORBITS if learned.space.orbits else _BY_CHEMISTRY
+    scores = _chance_scores(groups, [rerun.ranked(misfit) for rerun in reruns], len(learned.space), floor)
     return Tagging(groups, chance.log_expected_false(groups.evidence, scores, *floor), scores, second, misfit, floor)
+
+
+def learn(space: Space, may_calibrate: bool, workers: int | None) -> Learned:
+    """Its random numbers are always the same, so that a seed changes neither the model nor the yardstick for chance."""
+    learned = mixture.learn(space, may_calibrate, np.random.default_rng(0), workers)
+    return _learn_from_families(learned, may_calibrate, workers) if space.orbits else learned
 
 
 def learn_from_listed(
@@ -179,16 +215,14 @@ def learn_from_listed(
 
     So if it was changed, the survey is tagged, and that tagging is given too.
     """
-    learned = mixture.learn(space, may_calibrate, np.random.default_rng(seed), workers)
-    if space.orbits:
-        learned = _learn_from_families(learned, may_calibrate, workers)
+    learned = learn(space, may_calibrate, workers)
     if not len(learned.teachers):
         return learned, None
     tagging = tag_by_mixture(learned, seed, workers, twin)
-    labels = tagging.listed(_TEACHERS_FDR).groups.labels(len(space))
+    labels = tagging.listed(_USUAL_FDR).groups.labels(len(space))
     if (labels[learned.teachers] >= 0).mean() >= _TEACHERS_LISTED:
         return learned, tagging
-    return learn_from_listed(space, False, seed, workers)
+    return learn(space, False, workers), None
 
 
 def check_held_out(

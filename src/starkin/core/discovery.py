@@ -8,6 +8,12 @@ from starkin.core.arrays import Array
 BEYOND_DOUBT = 1e-3  # expected_false
 
 
+def log_cuts(log_expected_false: Array, fdr: float) -> Array:
+    """What each of the finds must be below, to be listed with all before it. They come sorted, strongest first."""
+    ranks = np.maximum(np.cumsum(log_expected_false > np.log(BEYOND_DOUBT)), 1)
+    return np.log(fdr * ranks)
+
+
 def count_listed(log_expected_false: Array, fdr: float) -> int:
     """How many of the strongest finds to list. They come sorted, strongest first.
 
@@ -16,8 +22,7 @@ def count_listed(log_expected_false: Array, fdr: float) -> int:
     """
     if fdr >= 1:
         return len(log_expected_false)
-    ranks = np.maximum(np.cumsum(log_expected_false > np.log(BEYOND_DOUBT)), 1)
-    passing = np.flatnonzero(log_expected_false <= np.log(fdr * ranks))
+    passing = np.flatnonzero(log_expected_false <= log_cuts(log_expected_false, fdr))
     return int(passing[-1]) + 1 if len(passing) else 0
 
 

@@ -13,9 +13,12 @@ from starkin.api.astrometry import open_astrometry
 from starkin.api.results import Result, shown
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.astrometry.plan import Plan
+from starkin.chemistry.planting import PLANTED_SHARE
+from starkin.chemistry.tagging import tag_by_mixture
+from starkin.core.arrays import Array
 from starkin.core.errors import refuse_unused, require
 from starkin.experiments.inject_sky import Plant, known_members, plant, recover
-from starkin.experiments.inject_survey import recovered_in_survey
+from starkin.experiments.inject_survey import found_in_survey
 from starkin.io.bulk import BULK_NAME
 from starkin.io.columns import Columns
 from starkin.io.element_columns import element_columns
@@ -23,7 +26,7 @@ from starkin.io.glossary import annotated
 from starkin.io.read import Source, as_list, is_folder, label
 from starkin.io.spectra import Spectra
 from starkin.runs.record import Record
-from starkin.runs.threads import map_threads, with_progress
+from starkin.runs.threads import count_workers, map_threads
 
 if TYPE_CHECKING:
     from starkin.report.page import Page
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
 # Members, distances in kpc, and radii or widths in pc.
 _CLUSTERS = (8, 12, 18, 27, 40, 60), (0.7, 1.5, 3, 6), (1.5, 3, 6)
 _STREAMS = (30, 60, 120, 240), (8, 16), (30,)
+_BIRTH_CLUSTERS = 5, 10, 20, 40, 80  # members
+_SURVEY_TRIALS = 20
 
 
 @dataclass(repr=False, eq=False)
@@ -109,19 +114,21 @@ def _in_survey(columns: Columns | Spectra, record: Record, workers: int | None) 
     settings, survey = record.settings, Survey.of(columns, record, workers)
     require(settings["method"] in (None, "mixture", "dbscan"), "Abundances take --method mixture or dbscan.")
     refuse_unused("--method mixture", kinematics=settings["kinematics"] and settings["method"] == "dbscan")
-    learned, _ = survey.learn(record, settings["calibrators"], workers)
-    sizes = np.tile(np.array(settings["members"] or (5, 10, 20, 40, 80), int), settings["trials"] or 20)
+    learned, tagging = survey.learn(record, settings["calibrators"], workers)
+    sizes = np.tile(np.array(settings["members"] or _BIRTH_CLUSTERS, int), settings["trials"] or _SURVEY_TRIALS)
     record.ledger.note("Planted siblings scatter as the fit takes real ones to, about a centre like a real star's.")
-    # Planted stars stay a tenth of the survey, so that they do not change it.
-    batch = np.cumsum(sizes) // max(len(survey.stars) // 10, sizes.max())
-    found = np.zeros(len(sizes), bool)
+    batch = np.cumsum(sizes) // max(int(PLANTED_SHARE * len(survey.stars)), sizes.max())
+    batches = np.unique(batch)
+    inner = -(-count_workers(workers) // len(batches))
     with record.stage("inject"):
-        for index in with_progress(np.unique(batch), len(np.unique(batch)), "Planting"):
+        own = None if settings["method"] == "dbscan" else tagging or tag_by_mixture(learned, settings["seed"], workers)
+
+        def trial(index: int) -> tuple[Array, Array]:
             rng = np.random.default_rng([settings["seed"], index])
-            found[batch == index] = recovered_in_survey(
-                learned, sizes[batch == index], settings["method"], settings["fdr"], rng, workers
-            )
-    return Table({"members": sizes, "found": found})
+            return found_in_survey(learned, own, sizes[batch == index], settings["fdr"], rng, inner)
+
+        found, detected = np.concatenate(map_threads(trial, batches, workers, "Planting"), axis=1)
+    return Table({"members": sizes, "found": found, "detected": detected})
 
 
 def _is_survey(sources: list[Source], settings: dict[str, Any]) -> bool:

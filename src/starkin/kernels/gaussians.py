@@ -6,7 +6,10 @@ import numpy as np
 
 from starkin.core.arrays import Array
 
-_COMPONENTS, _SAMPLE = 16, 12_000
+_COMPONENTS = 16
+_SAMPLE = 12_000  # points that are fitted
+_BLOCK = 2000  # points at a time, whose products fit the processor's cache
+_LEAST_LOG = -200.0  # of a share; the exponential is slow where it underflows
 
 
 @dataclass(frozen=True)
@@ -25,41 +28,81 @@ class Gaussians:
             draws[which == j] = self.means[j] + draws[which == j] @ root.T
         return draws
 
+    def given(self, known: slice, rest: slice) -> tuple[Array, Array]:
+        """For each component, the regression R of the `rest` on the `known` dimensions, and the covariance about it:
+
+        mean(rest | x) = mean_rest + (x - mean_known) R
+        """
+        covariances = self.covariances
+        regressions = np.linalg.solve(covariances[:, known, known], covariances[:, known, rest])
+        return regressions, covariances[:, rest, rest] - covariances[:, rest, known] @ regressions
+
+    def draw_owners(self, points: Array, rng: np.random.Generator) -> Array:
+        """A component for each point, by their shares of it."""
+        return (np.cumsum(self.shares(points)[0], axis=0)[:-1] < rng.random(len(points))).sum(axis=0)
+
     def sample_given(self, known: Array, rng: np.random.Generator) -> Array:
         """The last dimensions, drawn for each of these values (n, d) of the first."""
         own, rest = slice(known.shape[1]), slice(known.shape[1], None)
-        shares = self.marginal(np.arange(known.shape[1])).shares(known)[0]
-        which = (np.cumsum(shares, axis=0)[:-1] < rng.random(len(known))).sum(axis=0)
-        regressions = np.linalg.solve(self.covariances[:, own, own], self.covariances[:, own, rest])
-        roots = np.linalg.cholesky(self.covariances[:, rest, rest] - self.covariances[:, rest, own] @ regressions)
+        which = self.marginal(np.arange(known.shape[1])).draw_owners(known, rng)
+        regressions, covariances = self.given(own, rest)
         means = self.means[which, rest] + np.vecmat(known - self.means[which, own], regressions[which])
-        return means + np.matvec(roots[which], rng.standard_normal(means.shape))
+        return means + np.matvec(np.linalg.cholesky(covariances)[which], rng.standard_normal(means.shape))
 
     def shares(self, points: Array) -> tuple[Array, Array]:
         """Each component's share (k, n) of each point, and the points' log densities."""
-        roots = np.linalg.cholesky(self.covariances)
-        logs = np.empty((len(self.weights), len(points)))
-        for j, inverse in enumerate(np.linalg.inv(roots)):
-            whitened = (points - self.means[j]) @ inverse.T
-            logs[j] = np.log(self.weights[j] * inverse.diagonal().prod()) - np.vecdot(whitened, whitened) / 2
-        peak = logs.max(axis=0)
-        shares = np.exp(logs - peak)
-        total = shares.sum(axis=0)
-        return shares / total, peak + np.log(total) - points.shape[1] / 2 * np.log(2 * np.pi)
+        centre = self.weights @ self.means / self.weights.sum()
+        coefficients = self.coefficients(centre)
+        blocks = np.array_split(points - centre, len(points) // _BLOCK + 1)
+        return _normalised(np.concatenate([coefficients @ _products(block) for block in blocks], axis=1))
+
+    def coefficients(self, centre: Array) -> Array:
+        """(k, products): each component's log density, with its weight, as a sum over `_products` about a centre.
+
+        With z = (1, x - centre) and M = (centre - mean, I), so that M z = x - mean:
+
+        log [weight · N(x)] = log weight - ½ log |2π C| - ½ zᵀ Mᵀ C⁻¹ M z
+        """
+        count, dimensions = self.means.shape
+        identities = np.broadcast_to(np.eye(dimensions), (count, dimensions, dimensions))
+        maps = np.concatenate([(centre - self.means)[:, :, None], identities], axis=2)
+        forms = -maps.mT @ np.linalg.solve(self.covariances, maps) / 2
+        forms[:, 0, 0] += np.log(self.weights) - np.linalg.slogdet(2 * np.pi * self.covariances)[1] / 2
+        rows, columns = np.triu_indices(dimensions + 1)
+        return forms[:, rows, columns] * np.where(rows == columns, 1, 2)
+
+
+def _products(points: Array) -> Array:
+    """(products, n): the upper triangle of z zᵀ, for z = (1, point). One matrix product then serves all components."""
+    z = np.vstack([np.ones(len(points)), points.T])
+    return np.concatenate([z[row] * z[row:] for row in range(len(z))])
+
+
+def _normalised(logs: Array) -> tuple[Array, Array]:
+    peak = logs.max(axis=0)
+    shares = np.exp(np.maximum(logs - peak, _LEAST_LOG))
+    total = shares.sum(axis=0)
+    return shares / total, peak + np.log(total)
 
 
 def improved(model: Gaussians, points: Array, weights: Array, iterations: int) -> Gaussians:
     """By expectation-maximisation. Each covariance is pulled towards the pooled one, so none collapses onto a clump."""
-    pull = points.shape[1] + 2
+    dimensions = points.shape[1]
+    pull = dimensions + 2
     jitter = np.diag(1e-8 * points.var(axis=0) + 1e-14)
+    centre = points.mean(axis=0)
+    products = _products(points - centre)
+    rows, columns = np.triu_indices(dimensions + 1)
+    moments = np.empty((len(model.weights), dimensions + 1, dimensions + 1))
     for _ in range(iterations):
-        shares = model.shares(points)[0] * weights + 1e-12
-        counts = shares.sum(axis=1)
-        means = shares @ points / counts[:, None]
-        scatter = np.array([(points - mean).T * share @ (points - mean) for mean, share in zip(means, shares)])
+        shares = _normalised(model.coefficients(centre) @ products)[0] * weights + 1e-12
+        moments[:, rows, columns] = moments[:, columns, rows] = shares @ products.T
+        counts = moments[:, 0, 0]
+        offsets = moments[:, 0, 1:] / counts[:, None]
+        scatter = moments[:, 1:, 1:] - moments[:, 1:, :1] * offsets[:, None]
         pooled = scatter.sum(axis=0) / counts.sum()
         covariances = (scatter + pull * pooled) / (counts + pull)[:, None, None] + jitter
-        model = Gaussians(counts / counts.sum(), means, covariances)
+        model = Gaussians(counts / counts.sum(), centre + offsets, covariances)
     return model
 
 
