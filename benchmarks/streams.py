@@ -130,7 +130,7 @@ def overlaid():
     verdict("Found without them", counts["without"])
 
 
-def held_out():
+def others():
     """The same list's other streams, if they have as many members as the poorest of the twelve and lie as high."""
     script = overlay_script()
     members = pd.read_parquet(DATA / "gaia/members/starstream_dr3.parquet").query("probability > 0.5")
@@ -142,7 +142,7 @@ def held_out():
     found = [
         is_stream_found(name, script.overlay(name), "with its globular") for name in table.index[is_like & ~is_used]
     ]
-    verdict("Held-out streams that are found", f"{sum(found)} of {len(found)}")
+    verdict("Other streams that are found", f"{sum(found)} of {len(found)}")
 
 
 def halo(stars=10_000_000, seed=UNSEEN_SEED):
@@ -198,4 +198,4 @@ def sagittarius(seed=SEED):
 
 
 if __name__ == "__main__":
-    run_sections(gd1=gd1, spur=spur, gap=gap, overlaid=overlaid, held_out=held_out, halo=halo, sagittarius=sagittarius)
+    run_sections(gd1=gd1, spur=spur, gap=gap, overlaid=overlaid, others=others, halo=halo, sagittarius=sagittarius)

@@ -250,6 +250,21 @@ class Ribbon:
         by_error_scale = (errors[:2] * by_variances).sum(axis=0)
         return slopes, curvatures, np.array([offsets**2 - 1, by_dispersion, by_error_scale, if_redder])
 
+    def _as_if_on_track(self, corridor: Corridor, terms: Terms, expected: Array) -> Array:
+        """The membership that the stars beside the track would have on it, for as much sky as it covers.
+
+        Where the field's model is wrong, field stars on the track pull the stream's motion and colour into the fault.
+        These pull alike, and so their pull is taken off. `expected` are the members in each cell.
+        """
+        along, across, counts = corridor.cells
+        at_cells, count = self.segments(along), len(self.gains)
+        beside = np.bincount(at_cells, counts * (np.abs(self.offsets(along, across)) > beside_deg(self.width)), count)
+        on_track = np.bincount(at_cells, counts * self.cell_profiles(), count)
+        per_star = np.bincount(at_cells, expected, count) / (np.maximum(beside, on_track) + 1)
+        is_beside = np.abs(corridor.data[m.Y] - terms.means[OFFSET]) > beside_deg(self.width)
+        odds = per_star[self.segments(corridor.data[m.X])] * terms.by_motion * terms.by_colour / terms.background
+        return is_beside * odds / (1 + odds)
+
     def _improved(self, corridor: Corridor, blur: float) -> Ribbon:
         """One step for every parameter. The information counts each star by the square of its membership."""
         terms = self.terms(corridor, blur)
@@ -262,9 +277,13 @@ class Ribbon:
 
         slopes, curvatures, by_shape = self._slopes(corridor, terms, membership)
         places = Places.of(corridor.data[m.X], self.curves.knots)
-        curves = self.curves.stepped(places, membership * slopes, membership**2 * curvatures)
+        weights = membership - self._as_if_on_track(corridor, terms, expected)
+        by_curves = weights * slopes
+        by_curves[OFFSET] = membership * slopes[OFFSET]
+        curves = self.curves.stepped(places, by_curves, membership**2 * curvatures)
 
-        summed = by_shape @ membership
+        summed = by_shape @ weights
+        summed[0] = by_shape[0] @ membership
         summed[0] -= expected @ ((self.offsets(along, across) / self.width) ** 2 - 1)  # the footprint may be uneven
         shape, occam = self._stepped_shape(summed, by_shape**2 @ membership**2, corridor)
 
