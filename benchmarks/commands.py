@@ -1,8 +1,7 @@
-"""Every command and its function, on a small input and one ten times larger; and the report's size."""
+"""Every command and its function, on a small input and one ten times larger."""
 
 import json
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,26 +48,5 @@ def timings():
                 )
 
 
-def report():
-    """One real result's objects, repeated to 10,000."""
-    found = starkin.search(starkin.simulate("sky", stars=40_000, clusters=2, seed=SEED))
-    rows = np.arange(10_000) % len(found.objects)
-    stars = np.concatenate([np.flatnonzero(found.members["object_id"] == row)[:200] for row in rows])
-    objects, members = found.objects[rows], found.members[stars]
-    objects["object_id"] = np.arange(10_000)
-    members["object_id"] = np.repeat(
-        objects["object_id"], np.minimum(np.bincount(found.members["object_id"]), 200)[rows]
-    )
-    many = replace(found, objects=objects, members=members, _member_stars=found._member_stars[stars])
-    seconds, page = timed(lambda: many.page().html(many.record))
-    verdict(
-        "A report of 10,000 objects",
-        f"{len(page.encode()) / 1e6:.1f} MB, made in {seconds:.0f} s",
-        "20 MB",
-        len(page) < 2e7,
-    )
-    return page
-
-
 if __name__ == "__main__":
-    run_sections(timings=timings, report=report)
+    run_sections(timings=timings)

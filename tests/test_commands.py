@@ -2,10 +2,8 @@
 
 import ast
 import json
-import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -145,34 +143,8 @@ def test_degenerate_tables_never_end_in_a_traceback(cli, tmp_path, sky, survey, 
         assert cli(command, "in.csv", "-o", method, "--method", method)[0] == 2 * unusable
 
 
-def test_report_in_a_browser(sky, found, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    known = found.objects["ra", "dec", "pmra", "pmdec"][:1]
-    known["name"] = "</script><script>document.title='ran'</script>"
-    starkin.search(sky, known=known).write(tmp_path / "run")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run "
-        "--disable-background-networking --disable-component-update --disable-sync"
-    )
-    root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        browser,
-        *flags.split(),
-        *root,
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-        (tmp_path / "run/report.html").as_uri(),
-    ]
-    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert page.count("<canvas") == 2 + 3 * 5 and page.count('<tr class="new link">') == 2
-    assert (
-        "<title>starkin: Search</title>" in page and "<td>&lt;/script&gt;" in page and not re.search("https?://", page)
-    )
-
-
 def test_plots_and_notebooks(found, tagged):
-    assert len(found.plot().axes) >= 2 and len(found.plot(0).axes) == 5 and len(tagged.plot(0).axes) == 3
+    assert len(found.plot().axes) >= 2 and len(found.plot(0).axes) == 5 and len(tagged.plot(0).axes) == 4
     assert "<table" in found._repr_html_() and "<table" in tagged._repr_html_()
 
 

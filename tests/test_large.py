@@ -69,7 +69,7 @@ def assert_expected(objects, members, expected):
 def test_partitions_give_the_same_tables_and_are_reused(bulk, expected, monkeypatch):
     found = starkin.search(bulk, workers=1)
     assert_expected(found.objects, found.members, expected)
-    assert "Centres of chunks" in found.page().html(found.record)
+    assert "Centres of chunks" in [axes.get_title() for axes in found.plot().axes]
     monkeypatch.setattr(store, "read_piece", None)
     assert starkin.search(bulk, workers=1, method="kmeans").seeds["method"][0].startswith("gap")
 

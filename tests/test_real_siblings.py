@@ -83,7 +83,8 @@ def test_a_tables_own_actions_and_the_mocks_orbits():
     )
     assert old > 2.5 * young
     without, with_orbits = (starkin.tag(mock, elements="fe,mg,si,ni,mn", kinematics=used) for used in (False, True))
-    assert len(with_orbits.groups) > len(without.groups) + 2
+    # The young clusters gain by their orbits. The old ones are mixed, and gain nothing.
+    assert with_orbits.groups["evidence"][0] > without.groups["evidence"][0] + 15 and len(with_orbits.groups) > 15
     assert (starkin.score(with_orbits, truth=mock).finds["homogeneity"] > 0.5).mean() > 0.8
 
 

@@ -23,7 +23,10 @@ def spectra():
 def test_default_path_beats_the_papers_and_is_the_same_from_disk(spectra, tmp_path):
     ours = starkin.tag(spectra)
     assert starkin.score(ours, truth=spectra).recovery_fraction > 0.8 and "flux" not in ours.members.colnames
-    assert "Component 1" in ours.page().html(ours.record)
+    assert (
+        "Component 1" in [axes.get_title() for axes in ours.plot().axes]
+        and ours.plot(0).axes[-1].get_ylabel() == "flux"
+    )
     for format in "parquet", "fits":
         write_blocks([spectra[:700], spectra[700:]], len(spectra), tmp_path / format, format)
         assert_same(starkin.tag(tmp_path / format).members, ours.members, ["row", "group_id"])

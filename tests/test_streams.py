@@ -41,7 +41,8 @@ def test_crossing_streams_survive_a_gap(centre):
     )
     path = directions(found.tracks[found.tracks["object_id"] == finds["id"][finds["cluster"] == "1"][0]])
     assert np.median(sphere.separation(np.asarray(directions(second))[:, None], np.asarray(path)).min(axis=1)) < 0.4
-    assert len(found.plot(0).axes) == 6
+    on_sky, along, *_ = found.plot(0).axes
+    assert along.get_xlabel() == "degrees along" and on_sky.get_legend().get_texts()[0].get_text().startswith("field: ")
 
     for row in found.objects:
         track, members, gaps = (

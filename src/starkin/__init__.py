@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from starkin.experiments.demo import demo as demo
     from starkin.experiments.forecast import forecast as forecast
     from starkin.experiments.inject import inject as inject
+    from starkin.experiments.load import load as load
     from starkin.experiments.reproduce import reproduce as reproduce
 
 # Imported on first use, so that `starkin --help` loads no science.
@@ -28,6 +29,7 @@ _HOMES = {
     "reproduce": "experiments.reproduce",
     "inject": "experiments.inject",
     "kmeans": "api.kernels",
+    "load": "experiments.load",
     "score": "api.score",
     "search": "api.search",
     "siblings": "api.siblings",

@@ -1,24 +1,26 @@
 """What the results of all commands share: tables that can be written, plotted and shown."""
 
 import os
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from astropy.table import MaskedColumn, Table
+from astropy.table import Column, MaskedColumn, Table
 
 from starkin.core.errors import InputError
 from starkin.io.columns import Columns
 from starkin.io.journal import as_latex, rounded
 from starkin.io.read import Source, as_list, read_table
 from starkin.io.write import SUFFIXES, check_format, data_format, write_table
+from starkin.report.page import Page, unique_names
 from starkin.runs.cache import fetched_catalogues
 from starkin.runs.folder import publishing, read_record
 from starkin.runs.record import Record
 
-if TYPE_CHECKING:
-    from starkin.report.page import Page
+PLOTTED = "plotted.parquet"
 
 
 @dataclass(repr=False, eq=False)
@@ -26,9 +28,22 @@ class Result:
     """Each field that is a table becomes a file of that name."""
 
     record: Record
+    _plotted: Callable[[], Table] | None = field(default=None, kw_only=True)  # makes `plotted`
+
+    @cached_property
+    def plotted(self) -> Table:
+        """The stars that the figures draw, in the commands that draw any."""
+        return self._plotted() if self._plotted else self._plotted_without_input()
+
+    def _plotted_without_input(self) -> Table:
+        """As much of them as the tables have, for a run that kept none."""
+        return Table()
 
     def summary(self) -> str:
         """The outcome in a sentence or two."""
+        return self.record.summary or self._outcome()
+
+    def _outcome(self) -> str:
         raise NotImplementedError
 
     def overview(self) -> Table:
@@ -45,12 +60,14 @@ class Result:
         return table, table.colnames
 
     def _tables(self) -> dict[str, Table]:
-        values = {field.name: getattr(self, field.name) for field in fields(self) if not field.name.startswith("_")}
-        return {name: value for name, value in values.items() if isinstance(value, Table)}
+        values = {one.name: getattr(self, one.name) for one in fields(self) if not one.name.startswith("_")}
+        return {name: value for name, value in values.items() if isinstance(value, Table) and value.colnames}
 
-    def plot(self, which: int | None = None) -> Any:
-        """A Matplotlib figure: the overview, or the panels of one object or group."""
-        return self.page().figure(which)
+    def plot(self, which: int | str | None = None) -> Any:
+        """A Matplotlib figure: the overview, or the panels of one object or group, given by its row or its name."""
+        from starkin.report.drawing import draw
+
+        return draw(*self.page().panels(which))
 
     def write(
         self, output: str | os.PathLike[str], *, format: str = "parquet", overwrite: bool = False, report: bool = True
@@ -70,9 +87,13 @@ class Result:
                     tables[main] = rounded(tables[main])
                 for name, table in tables.items():
                     write_table(table, folder / (name + SUFFIXES[format]), format)
+                if self._plotted:
+                    write_table(self.plotted, folder / PLOTTED, "parquet")
             if report:
+                from starkin.report.html import as_html
+
                 with self.record.stage("report"):
-                    (folder / "report.html").write_text(self.page().html(self.record), encoding="utf-8")
+                    (folder / "report.html").write_text(as_html(self.page(), self.record), encoding="utf-8")
             record.update(self.record.as_dict(), summary=self.summary())
 
     def __repr__(self) -> str:
@@ -88,7 +109,8 @@ class Result:
 
 
 def shown(table: Table, **formats: str) -> Table:
-    """These columns, formatted for reading."""
+    """Those of these columns that the table has, formatted for reading."""
+    formats = {name: format for name, format in formats.items() if name in table.colnames}
     table = table[list(formats)]
     for name, format in formats.items():
         table[name].format = format or None
@@ -125,7 +147,10 @@ def table_of(run: Run, name: str) -> Table | None:
     files = [file for file in record["files"] if file.startswith(f"{name}.") and not file.endswith(".tex")]
     if not files:
         return None
-    return read_table(Path(run).expanduser() / files[0]) if record.get("rows", {}).get(name) else Table()
+    path = Path(run).expanduser() / files[0]
+    if not record["rows"][name] and path.suffix in (".csv", ".ecsv", ".mrt"):  # our reader of text needs a row
+        return Table.read(path, format=f"ascii{path.suffix}")
+    return read_table(path, may_be_empty=True)
 
 
 def read_members(run: Run) -> Columns:
@@ -137,3 +162,10 @@ def read_members(run: Run) -> Columns:
     if len(table):
         table = table[np.asarray(table["probability"], float) >= 0.5]
     return Columns.of(table, Path(name), record["settings"].get("column"))
+
+
+def with_names(table: Table, given: Table, noun: str) -> Table:
+    """With a first column `name`: that of the `given` table's target or catalogue, or else the row's number."""
+    names = next((given[name] for name in ("target", "known_name") if name in given.colnames), np.full(len(table), ""))
+    table.add_column(Column(unique_names(np.asarray(names), noun), description=f"The {noun}'s name"), 0, "name")
+    return table

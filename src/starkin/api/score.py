@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table, vstack
@@ -23,11 +23,10 @@ from starkin.io.renames import check_renames
 from starkin.io.spectra import read_scalars
 from starkin.io.stars import read_stars
 from starkin.io.where import passes
+from starkin.report.figure import Layer, Panel, Rows
+from starkin.report.page import Page, Section
 from starkin.runs.folder import RECORD
 from starkin.runs.record import Record, describe_input
-
-if TYPE_CHECKING:
-    from starkin.report.page import Page
 
 _TRUTH_COLUMNS = ("true_group", "source_id", "star_id", "ra", "dec", "l", "b")
 
@@ -42,7 +41,7 @@ class Score(Result):
     homogeneity: float  # medians over the finds above that size
     completeness: float
 
-    def summary(self) -> str:
+    def _outcome(self) -> str:
         clusters, above = self.record.findings["true_clusters"], self.record.settings["larger_than"]
         if not clusters:
             return (
@@ -63,14 +62,10 @@ class Score(Result):
         )
 
     def page(self) -> Page:
-        from starkin.report.page import Layer, Page, Panel, Section
-
-        layers = [Layer("points", self.finds["completeness"], self.finds["homogeneity"], "blue")]
-        return Page(
-            "Score",
-            self.summary(),
-            [Section("Finds", "", [Panel("completeness", "homogeneity", layers)], self.overview())],
-        )
+        finds = Rows.of(self.finds).thinned(len(self.finds))
+        layers = [Layer("points", "completeness", "homogeneity", "blue", "finds", finds)]
+        panel = Panel("completeness", "homogeneity", layers, "", (-0.03, 1.03), (-0.03, 1.03))
+        return Page("Score", self.summary(), [Section("Finds", "", [panel], self.overview())])
 
 
 def _read_truth(truth: Source, column: Mapping[str, str] | None, where: str | None) -> tuple[Columns, Array, Array]:

@@ -5,13 +5,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 from astropy.table import MaskedColumn, Table, hstack
 
 from starkin.api.astrometry import open_astrometry, require_stars
-from starkin.api.results import Result, about, catalogues_for, plural, shown
+from starkin.api.results import Result, about, catalogues_for, plural, shown, with_names
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.describe import (
     describe_chunks,
@@ -30,7 +31,6 @@ from starkin.astrometry.match.names import identify
 from starkin.astrometry.physics.study import by_astrometry, study_all
 from starkin.astrometry.pipeline import search_sky
 from starkin.astrometry.plan import Plan
-from starkin.astrometry.sky.index import Sky
 from starkin.astrometry.tails.follow import with_tails
 from starkin.astrometry.targets.fit import fit_targets
 from starkin.core.discovery import significance_columns
@@ -43,10 +43,10 @@ from starkin.io.read import Source, as_list
 from starkin.io.stars import Stars
 from starkin.io.targets import as_sources, read_targets
 from starkin.kernels.device import Device
+from starkin.report.objects import objects_page
+from starkin.report.page import Page
+from starkin.report.sky_sample import sample_of_search, sample_of_tables
 from starkin.runs.record import Record
-
-if TYPE_CHECKING:
-    from starkin.report.page import Page
 
 log = logging.getLogger("starkin")
 _LEADING = (
@@ -73,12 +73,15 @@ class Found(Result):
     seeds: Table
     matches: Table
     chunks: Table
-    _inputs: list[Columns]
-    _sky: Sky
-    _member_stars: Stars
-    _seed_stars: Stars
+    # A run that was loaded has none of these.
+    _inputs: Sequence[Columns] = ()
+    _sky: Any = None
+    _seed_stars: Stars | None = None
 
-    def summary(self) -> str:
+    def _plotted_without_input(self) -> Table:
+        return sample_of_tables(self.members, self.comoving, self.record.settings["column"])
+
+    def _outcome(self) -> str:
         settings, objects = self.record.settings, self.objects
         if settings["target"]:
             return self._of_targets()
@@ -115,21 +118,19 @@ class Found(Result):
 
     def overview(self) -> Table:
         formats = {
-            "object_id": "", "target": "", "known_name": "", "nature": "", "ra": ".3f", "dec": ".3f", "pmra": ".2f",
-            "pmdec": ".2f", "parallax": ".2f", "distance_pc": ".0f", "log_age": ".2f", "n_members": "",
-            "significance": ".1f", "supported": "", "parent_id": "",
+            "nature": "", "distance_pc": ".0f", "log_age": ".2f", "n_members": "", "significance": ".1f",
+            "supported": "", "object_id": "", "ra": ".3f", "dec": ".3f", "pmra": ".2f", "pmdec": ".2f",
+            "parallax": ".2f", "parent_id": "",
         }  # fmt: skip
-        return shown(
-            self.objects, **{name: format for name, format in formats.items() if name in self.objects.colnames}
-        )
+        if self.record.settings["target"]:
+            formats["known_name"] = ""
+        return with_names(shown(self.objects, **formats), self.objects, "object")
 
     def journal(self) -> tuple[Table, list[str]]:
         return self.objects, [name for name in _JOURNAL if name in self.objects.colnames]
 
     def page(self) -> Page:
-        from starkin.report.objects import objects_page
-
-        return objects_page(self, self._sky, self._member_stars)
+        return objects_page(self)
 
 
 def _by_nature(objects: Table) -> str:
@@ -256,11 +257,15 @@ def search(
         rows = hstack([annotated(ours), theirs])
         seeds = describe_seeds(outcome.seeds, listed)
         chunks = describe_chunks(outcome.chunks, seeds)
+        if bands := record.ledger.bands:
+            record.findings["bands"] = bands
+    members, comoving = rows[member], rows[~member]
+    in_order = np.concatenate([stars[member], stars[~member]])
     return Found(
         record,
         annotated(objects),
-        rows[member],
-        rows[~member],
+        members,
+        comoving,
         annotated(describe_tails(listed)),
         annotated(tracks),
         annotated(describe_gaps(listed)),
@@ -271,6 +276,6 @@ def search(
         annotated(chunks),
         astrometry.tables,
         sky,
-        stars[member],
         np.concatenate([stars[:0], *(seed.stars for seed in outcome.seeds)]),
+        _plotted=partial(sample_of_search, objects, members, comoving, tracks, in_order, sky),
     )

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
 import numpy as np
 from astropy.table import Table, hstack, vstack
@@ -26,14 +27,15 @@ from starkin.io.orbits import read_orbits
 from starkin.io.read import Source, is_folder
 from starkin.io.spectra import Spectra
 from starkin.io.write import input_rows
+from starkin.report.groups import siblings_page
+from starkin.report.page import Page
+from starkin.report.survey_sample import sample_of_survey, sample_of_table
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
 
-if TYPE_CHECKING:
-    from starkin.report.page import Page
-
 _SUN = {"star_id": "Sun", "teff": 5772.0, "logg": 4.44, **{f"{element}_h": 0.0 for element in ELEMENTS}}
 _LISTED = 200  # stars for each of several objects; a single object ranks the whole survey
+_DRAWN = 30  # of the best candidates
 
 
 @dataclass(repr=False, eq=False)
@@ -42,29 +44,50 @@ class Siblings(Result):
 
     objects: Table
     siblings: Table
-    _stars: Abundances
-    _given: list[Array]
+    _stars: Any = None  # a run that was loaded has none
 
-    def summary(self) -> str:
+    def _plotted_without_input(self) -> Table:
+        listed = _to_be_drawn(self.objects, self.siblings)
+        return sample_of_table(listed, self.siblings, self.record.settings["column"])
+
+    def _outcome(self) -> str:
         rows = self.siblings[~self.siblings["given"]]
         beyond = int((rows["chance_share"] * len(self._stars) < 0.05).sum())
         text = (
-            f"{plural(sum(map(len, self._given)), 'given star')} of "
+            f"{plural(self.objects['n_given'].sum(), 'given star')} of "
             f"{plural(len(self.objects), 'object')} could be used."
         )
         return f"{text} Of the survey's other stars, {beyond:,} score higher than any unrelated star is likely to."
 
     def overview(self) -> Table:
-        if len(self.objects) > 1:
-            return shown(self.objects, object_id="", n_given="", unity_chi2=".2f", unity_evidence=".1f")
+        return self._sets() if len(self.objects) > 1 else self._best()
+
+    def _sets(self) -> Table:
+        return shown(self.objects, object_id="", n_given="", unity_chi2=".2f", unity_evidence=".1f")
+
+    def _best(self) -> Table:
         name = Columns(self.siblings[:0], "").find("star_id", "source_id")
         names = {name: ""} if name else {}
         return shown(self.siblings[:_LISTED], row="", **names, given="", log_likelihood_ratio=".1f", chance_share=".2g")
 
     def page(self) -> Page:
-        from starkin.report.groups import siblings_page
+        table = self._sets()
+        names = np.asarray(table["object_id"]).astype(str)
+        table.add_column(np.where(np.strings.isdigit(names), np.strings.add("object ", names), names), 0, "name")
+        best = self._best() if len(table) == 1 else None
+        return siblings_page(self.summary(), self.objects, table, self.plotted, best)
 
-        return siblings_page(self, self._stars, self._given)
+
+def _to_be_drawn(objects: Table, ranked: Table) -> Table:
+    """Of the stars as they are ranked for each object, the given ones and the best of the others."""
+    places = {name: place for place, name in enumerate(objects["object_id"].tolist())}
+    sets = np.array([places[name] for name in ranked["object_id"].tolist()], int)
+    table = Table({"set": sets, "role": np.where(ranked["given"], "given", "candidate"), "row": ranked["row"]})
+    table["rank"] = 1 + np.arange(len(sets)) - np.searchsorted(sets, sets)
+    table["log_likelihood_ratio"] = ranked["log_likelihood_ratio"]
+    others = np.cumsum(~ranked["given"])
+    others_before = (others - ~ranked["given"])[np.searchsorted(sets, sets)]
+    return table[ranked["given"] | (others - others_before <= _DRAWN)]
 
 
 def _is_sun(of: Source) -> bool:
@@ -175,6 +198,7 @@ def siblings(
         ours = vstack([Table(one) for one in ranked])
         ours.add_column(np.repeat(names[present], [len(one["row"]) for one in ranked]), 0, "object_id")
         ours["row"] = rows[ours["row"]]
+        plotted = partial(sample_of_survey, _to_be_drawn(objects, ours), prepared.stars, prepared.columns, {})
         ours = ours[ours["row"] >= 0]
         theirs = input_rows([prepared.columns.table], np.zeros(len(ours), int), np.array(ours["row"]), ours.colnames)
-    return Siblings(record, annotated(objects), hstack([annotated(ours), theirs]), prepared.stars, sets)
+    return Siblings(record, annotated(objects), hstack([annotated(ours), theirs]), prepared.stars, _plotted=plotted)

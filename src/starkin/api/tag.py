@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from astropy.table import Table, hstack
 
-from starkin.api.results import Result, about, catalogues_for, plural, shown
+from starkin.api.results import Result, about, catalogues_for, plural, shown, with_names
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.actions import columns_of
 from starkin.chemistry.checks import known_names, shared_instruments
@@ -33,10 +34,10 @@ from starkin.io.glossary import annotated
 from starkin.io.read import Source
 from starkin.io.spectra import Spectra
 from starkin.io.write import input_rows
+from starkin.report.groups import groups_page, survival_curve
+from starkin.report.page import Page
+from starkin.report.survey_sample import sample_of_survey, sample_of_table
 from starkin.runs.record import Record
-
-if TYPE_CHECKING:
-    from starkin.report.page import Page
 
 log = logging.getLogger("starkin")
 _MOST_EPSILON = 100  # median distances between stars; every star is in one group long before
@@ -49,16 +50,19 @@ class Tagged(Result):
     groups: Table
     members: Table
     dropped: Table
-    _inputs: list[Columns]
-    _stars: Abundances
-    _tagging: Tagging
-    _reduced: Reduced | None
+    # A run that was loaded has none of these.
+    _inputs: Sequence[Columns] = ()
+    _stars: Any = None
+    _reduced: Reduced | None = None
 
-    def summary(self) -> str:
+    def _plotted_without_input(self) -> Table:
+        return sample_of_table(_to_be_drawn(self.members), self.members, self.record.settings["column"])
+
+    def _outcome(self) -> str:
         groups, settings = self.groups, self.record.settings
         among = f"among {len(self._stars):,} stars"
         if settings["method"] == "dbscan":
-            real = count_listed(self._tagging.log_expected_false, settings["fdr"])
+            real = count_listed(np.log(groups["expected_false"] + 1e-300), settings["fdr"])
             return (
                 f"{plural(len(groups), 'group')} {among}, "
                 f"{(groups['n_members'] > LARGE).sum():,} of them above {LARGE} "
@@ -103,17 +107,19 @@ class Tagged(Result):
         )
 
     def overview(self) -> Table:
-        iron = {"fe_h": ".2f"} if "fe_h" in self.groups.colnames else {}
-        held = {"marginal": "", "held_out_chance": ".3f"} if "held_out_chance" in self.groups.colnames else {}
-        return shown(
-            self.groups, group_id="", kind="", n_members="", **iron, silhouette=".2f", significance=".1f",
-            expected_false=".2g", **held, shared="", known_name="",
+        table = shown(
+            self.groups, kind="", n_members="", fe_h=".2f", significance=".1f", expected_false=".2g", marginal="",
+            held_out_chance=".3f", silhouette=".2f", shared="", group_id="",
         )  # fmt: skip
+        return with_names(table, self.groups, "group")
 
     def page(self) -> Page:
-        from starkin.report.groups import groups_page
+        return groups_page(self.summary(), self.groups, self.overview(), self.plotted, self.record, self._reduced)
 
-        return groups_page(self, self._stars, self._tagging, self._reduced)
+
+def _to_be_drawn(members: Table) -> Table:
+    role = np.full(len(members), "member")
+    return Table({"set": members["group_id"], "role": role, **{name: members[name] for name in ("row", "probability")}})
 
 
 def _paper_abundances(columns: Columns, record: Record) -> Abundances:
@@ -315,13 +321,8 @@ def tag(
         theirs = input_rows([columns.table], 0 * found.star, stars.row[found.star], ours.colnames)
         members = hstack([annotated(ours), theirs])
         dropped = Table({"row": np.setdiff1d(np.arange(len(columns)), stars.row, assume_unique=True)})
-    return Tagged(
-        record,
-        annotated(groups),
-        members,
-        annotated(dropped),
-        [columns],
-        stars,
-        replace(tagging, groups=found),
-        reduced,
-    )
+        scores = tagging.chance_scores
+        record.findings["chance_groups"] = survival_curve(np.concatenate(scores), len(scores))
+        actions = {name: own for name, own in columns_of(orbits).items() if "error" not in name} if orbits else {}
+    plotted = partial(sample_of_survey, _to_be_drawn(members), stars, columns, actions)
+    return Tagged(record, annotated(groups), members, annotated(dropped), [columns], stars, reduced, _plotted=plotted)

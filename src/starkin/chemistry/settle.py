@@ -28,7 +28,7 @@ def _with_neighbours_groups(pairs: Pairs, nearest: Array, groups: int) -> Pairs:
     star, group = neighbours_groups(nearest, labels, groups)
     keys, rows = np.unique(np.r_[pairs.star * groups + pairs.group, star * groups + group], return_inverse=True)
     probability = np.bincount(rows[: len(pairs.star)], pairs.probability, len(keys))
-    return Pairs(*np.divmod(keys, groups), probability)
+    return Pairs(keys // groups, keys % groups, probability)
 
 
 def _probabilities(pairs: Pairs, ratios: Array, slope: float, stars: int) -> Array:

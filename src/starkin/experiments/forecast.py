@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import Table
@@ -17,11 +16,10 @@ from starkin.experiments.recovery import Errors, Trial
 from starkin.io.surveys import apogee_dr17
 from starkin.kernels.gaussians import Gaussians
 from starkin.mocks.survey import SPREAD_NAMES, SPREADS, STAR_MASS, Design, Giants, draw_clusters, spreads_of
+from starkin.report.experiments import clusters_panel, gains_panel
+from starkin.report.page import Page, Section
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
-
-if TYPE_CHECKING:
-    from starkin.report.page import Page
 
 # Stars and errors, as in section 5.2 of Price-Jones & Bovy 2019, who keep one volume for all. GALAH has no nitrogen or
 # sulphur among its main elements.
@@ -43,7 +41,7 @@ class Forecast(Result):
     clusters: Table
     gains: Table
 
-    def summary(self) -> str:
+    def _outcome(self) -> str:
         facts, gains = self.record.findings, self.gains
         halved = gains[gains["element"] != "all"]
         best = halved[np.argmax(halved["gain"])]
@@ -72,18 +70,16 @@ class Forecast(Result):
         )
 
     def page(self) -> Page:
-        from starkin.report.page import Page, Section
-
         clusters = (
             "Clusters with 10 or more stars, and above 15; the ranges "
             "(68%) and the recovered ones are of those above 15."
         )
         gains = "The factor by which each step multiplies the number of compositions that the survey tells apart."
-        return Page(
-            "Forecast",
-            self.summary(),
-            [Section("Clusters", clusters, table=self.overview()), Section("Gains", gains, table=self.gains)],
-        )
+        sections = [
+            Section("Clusters", clusters, [clusters_panel(self.clusters)], self.overview()),
+            Section("Gains", gains, [gains_panel(self.gains)], self.gains),
+        ]
+        return Page("Forecast", self.summary(), sections)
 
 
 def _errors(given: str | Mapping[str, float], lacking: tuple[str, ...]) -> dict[str, float]:

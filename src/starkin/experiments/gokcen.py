@@ -15,7 +15,7 @@ from starkin.io.read import Source
 from starkin.mocks import planted
 from starkin.mocks.galaxy import velocity_for
 from starkin.mocks.sky import as_table, light_up
-from starkin.report.page import thinned
+from starkin.report.figure import thinned
 
 # RA, Dec, the two motions, kpc; then half-light radius in pc, dispersion in km/s, and the radius drawn in degrees.
 # From the Local Volume Database (Pace 2024) and Vasiliev & Baumgardt 2021.
@@ -59,13 +59,13 @@ def run_seeding(inputs: Source, seed: int, workers: int | None) -> dict[str, Any
                 cells.counts,
                 stars[np.isin(cells.labels, cells.fullest())],
             )
-    seed_stars = found._seed_stars
+    seed_stars: Any = found._seed_stars
     near = {
         name: seed_stars[sphere.separation(directions(seed_stars), sphere.direction(*one[:2])) < one[-1]]
         for name, one in EXAMPLES.items()
     }
     return {
         "chunks": found.chunks, "objects": found.objects, "verdicts": np.array(verdicts), "examples": examples,
-        "stars": sky.sample(None, 180, 12_000), "seed_stars": seed_stars[thinned(len(seed_stars), 12_000)],
+        "stars": sky.sample(None, 180, 12_000)[0], "seed_stars": seed_stars[thinned(len(seed_stars), 12_000)],
         "near": {name: stars[thinned(len(stars), 4000)] for name, stars in near.items()},
     }  # fmt: skip

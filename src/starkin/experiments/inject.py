@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -25,17 +25,18 @@ from starkin.io.element_columns import element_columns
 from starkin.io.glossary import annotated
 from starkin.io.read import Source, as_list, is_folder, label
 from starkin.io.spectra import Spectra
+from starkin.report.experiments import chance_panel, series_label
+from starkin.report.page import Page, Section
 from starkin.runs.record import Record
 from starkin.runs.threads import count_workers, map_threads
-
-if TYPE_CHECKING:
-    from starkin.report.page import Page
 
 # Members, distances in kpc, and radii or widths in pc.
 _CLUSTERS = (8, 12, 18, 27, 40, 60), (0.7, 1.5, 3, 6), (1.5, 3, 6)
 _STREAMS = (30, 60, 120, 240), (8, 16), (30,)
 _BIRTH_CLUSTERS = 5, 10, 20, 40, 80  # members
 _SURVEY_TRIALS = 20
+_LEVELS = 0.5, 0.9  # shares that are found, for which the summary gives a size,
+_FEWEST_MISSES = 2  # if each size has trials enough for so many misses at that share
 
 
 @dataclass(repr=False, eq=False)
@@ -45,43 +46,57 @@ class Injected(Result):
     completeness: Table
     trials: Table
 
-    def _curve(self, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        members, which = np.unique(self.trials["members"][rows], return_inverse=True)
-        return np.asarray(members), np.bincount(which, self.trials["found"][rows]) / np.bincount(which)
-
-    def summary(self) -> str:
-        members, chance = self._curve()
-        chance, parts = np.maximum.accumulate(chance), []
-        for level in 0.5, 0.9:
-            if chance[0] >= level or chance[-1] < level:
-                parts.append(
-                    f"{level:.0%} at {members[0]} members or fewer"
-                    if chance[0] >= level
-                    else f"under {level:.0%} even at {members[-1]} members"
-                )
-            else:
-                parts.append(f"{level:.0%} at {np.exp(np.interp(level, chance, np.log(members))):.0f} members")
-        return (
-            f"Of {len(self.trials):,} planted objects, {self.trials['found'].sum():,} were found: {', '.join(parts)}."
-        )
+    def _outcome(self) -> str:
+        curve = _shares(self.trials, ["members"])
+        parts = ", ".join(_size_for(curve, level) for level in _LEVELS)
+        return f"Of {len(self.trials):,} planted objects, {self.trials['found'].sum():,} were found: {parts}."
 
     def overview(self) -> Table:
-        members, chance = self._curve()
-        return shown(Table({"members": members, "chance": chance}), members="", chance=".2f")
+        curve = _shares(self.trials, ["members"])
+        return shown(curve, members="", trials="", chance=".2f", chance_low=".2f", chance_high=".2f")
 
     def page(self) -> Page:
-        from starkin.report.page import SERIES, Layer, Page, Panel, Section
+        trials = self.trials
+        panels = [chance_panel({"all trials": _shares(trials, ["members"])})]
+        for name in _varied(trials)[1:]:
+            values = np.unique(trials[name]).tolist()
+            curves = {series_label(name, one): _shares(trials[trials[name] == one], ["members"]) for one in values}
+            panels += [chance_panel(curves)] if len(values) > 1 else []
+        text = "Bars are 68% intervals, from the number of trials."
+        return Page("Planted objects", self.summary(), [Section("Completeness", text, panels, self.completeness)])
 
-        views = [[Layer("line", *self._curve(), "black"), Layer("points", *self._curve(), "black")]]
-        for name in self.trials.colnames[1 : self.trials.colnames.index("found")]:
-            values = zip(np.unique(self.trials[name]), SERIES * 9)
-            views.append(
-                [Layer("line", *self._curve(self.trials[name] == v), colour, f"{name} {v:g}") for v, colour in values]
-            )
-        panels = [
-            Panel("members", "chance of being found", layers, y_limits=(-0.03, 1.03), log="x") for layers in views
-        ]
-        return Page("Planted objects", self.summary(), [Section("Completeness", "", panels, self.completeness)])
+
+def _varied(trials: Table) -> list[str]:
+    """The columns that say what was planted."""
+    return list(trials.colnames[: trials.colnames.index("found")])
+
+
+def _shares(trials: Table, keys: list[str]) -> Table:
+    """For each value of the keys, the share p of its n trials that were found, with Wilson's interval at one sigma:
+
+    (p + 1 / 2n ± √(p (1 - p) / n + 1 / 4n²)) / (1 + 1 / n)
+    """
+    grouped = trials[*keys, "found"].group_by(keys).groups
+    table, counts = grouped.keys, np.diff(grouped.indices)
+    chance = np.add.reduceat(np.asarray(grouped.parent_table["found"], int), grouped.indices[:-1]) / counts
+    middle = chance + 1 / (2 * counts)
+    half_width = np.sqrt(chance * (1 - chance) / counts + 1 / (4 * counts**2))
+    table["trials"], table["chance"] = counts, chance
+    table["chance_low"] = ((middle - half_width) / (1 + 1 / counts)).round(3)
+    table["chance_high"] = ((middle + half_width) / (1 + 1 / counts)).round(3)
+    return annotated(table)
+
+
+def _size_for(curve: Table, level: float) -> str:
+    """The number of members at which this share is found, in words."""
+    members, chance = np.asarray(curve["members"]), np.maximum.accumulate(curve["chance"])
+    if curve["trials"].min() * (1 - level) < _FEWEST_MISSES - 1e-9:
+        return f"too few trials to say where {level:.0%} are"
+    if chance[0] >= level:
+        return f"{level:.0%} at {members[0]} members or fewer"
+    if chance[-1] < level:
+        return f"under {level:.0%} even at {members[-1]} members"
+    return f"{level:.0%} at {np.exp(np.interp(level, chance, np.log(members))):.0f} members"
 
 
 def _in_sky(sources: list[Source], record: Record, workers: int | None, work: str | os.PathLike[str] | None) -> Table:
@@ -211,11 +226,4 @@ def inject(
             kinematics=kinematics,
         )
         table = _in_sky(sources, record, workers, work)
-    keys = table.colnames[: table.colnames.index("found")]
-    grouped = table[*keys, "found"].group_by(keys).groups
-    summary, counts = grouped.keys, np.diff(grouped.indices)
-    summary["trials"], summary["chance"] = (
-        counts,
-        np.add.reduceat(grouped.parent_table["found"].astype(int), grouped.indices[:-1]) / counts,
-    )
-    return Injected(record, annotated(summary), annotated(table))
+    return Injected(record, _shares(table, _varied(table)), annotated(table))

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -15,13 +15,13 @@ from starkin.experiments.price_jones import FIVE, PAPER_STARS, SPACES, Case, run
 from starkin.io.columns import Columns
 from starkin.io.read import Source, as_list
 from starkin.mocks.survey import SPREAD_NAMES, Design, draw_clusters
-from starkin.report.objects import seeding_table
+from starkin.report.gokcen import gokcen_sections
+from starkin.report.page import Page, Section
+from starkin.report.price_jones import price_jones_sections
+from starkin.report.seeding import seeding_table
 from starkin.runs.cache import cache_folder, code_key, key_of, remembered
 from starkin.runs.record import Record
 from starkin.runs.threads import with_progress
-
-if TYPE_CHECKING:
-    from starkin.report.page import Page
 
 log = logging.getLogger("starkin")
 # Stars, and the published count of clusters with 10 members (Price-Jones & Bovy 2019, section 5.2).
@@ -45,9 +45,9 @@ class Reproduction(Result):
     """`comparison` has a row for each published number."""
 
     comparison: Table
-    _results: dict[str, Any]
+    _results: dict[str, Any] = field(default_factory=dict)  # a run that was loaded has none, and so no figures
 
-    def summary(self) -> str:
+    def _outcome(self) -> str:
         settings = self.record.settings
         size = "the papers' sizes" if settings["full"] else "reduced sizes (--full has the papers')"
         return (
@@ -62,18 +62,11 @@ class Reproduction(Result):
         return shown(self.comparison, quantity="", published="", ours=".6g", scatter=".3g", default_tagger=".2f")
 
     def page(self) -> Page:
-        from starkin.report.gokcen import gokcen_sections
-        from starkin.report.page import Page, Section
-        from starkin.report.price_jones import price_jones_sections
-
         numbers = Section(
             "The published numbers", "Scatter is over repeats, where there are any.", table=self.overview()
         )
-        return Page(
-            "Reproduction",
-            self.summary(),
-            [numbers, *price_jones_sections(self._results), *gokcen_sections(self._results)],
-        )
+        figures = [*price_jones_sections(self._results), *gokcen_sections(self._results)] if self._results else []
+        return Page("Reproduction", self.summary(), [numbers, *figures])
 
 
 def _cases(full: bool, seed: int) -> dict[str, list[Case]]:

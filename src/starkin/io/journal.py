@@ -1,5 +1,8 @@
 """A table as a journal prints it: each value rounded to its error, and in LaTeX."""
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 from astropy.table import Column, Table
 
@@ -32,6 +35,17 @@ _HEADINGS = {
 _LOWER_LIMITS = ("mass_msun", "tidal_radius_pc")
 _SHOWN_WITHOUT_ERROR = ("ra", "dec")
 _PREAMBLE = "% Needs \\usepackage{longtable}, and a landscape page. The .mrt file beside this one has every column.\n"
+
+
+class Style(NamedTuple):
+    number: str  # with {} in its place
+    plus_minus: str
+    missing: str
+    escapes: dict[int, Any]
+
+
+PLAIN = Style("{}", "±", "", {})
+_LATEX = Style("${}$", r"\pm", r"$\cdots$", _ESCAPES)
 
 
 def _decimals(values: Array, digits: int) -> Array:
@@ -68,10 +82,11 @@ def _number(value: float, decimals: int) -> str:
     return f"{round(value, decimals) + 0.0:.{max(decimals, 0)}f}"
 
 
-def _cells(table: Table, name: str) -> list[str]:
+def cells_of(table: Table, name: str, style: Style) -> list[str]:
+    """A column as text: each value with its error, or else its limit, where the table has those."""
     column = table[name]
     if column.dtype.kind != "f":
-        return ["" if cell is None else str(cell).translate(_ESCAPES) for cell in column.tolist()]
+        return ["" if cell is None else str(cell).translate(style.escapes) for cell in column.tolist()]
     nothing = np.full(len(table), np.nan)
     values, errors, limits = (
         np.ma.filled(table[own], np.nan).tolist() if own in table.colnames else nothing
@@ -79,19 +94,14 @@ def _cells(table: Table, name: str) -> list[str]:
     )
     cells = []
     for value, error, limit, decimals in zip(values, errors, limits, _decimals_of(table, name).tolist()):
-        if np.isfinite(value):
-            has_error = np.isfinite(error) and name not in _SHOWN_WITHOUT_ERROR
-            cells.append(
-                rf"${_number(value, decimals)} \pm {_number(error, decimals)}$"
-                if has_error
-                else f"${_number(value, decimals)}$"
-            )
-        elif np.isfinite(limit):
-            cells.append(
-                f"${'>' if name in _LOWER_LIMITS else '<'}{_number(limit, int(_decimals(limit, _ERROR_DIGITS)))}$"
-            )
-        else:
-            cells.append(r"$\cdots$")
+        text = ""
+        if math.isfinite(value):
+            text = _number(value, decimals) if decimals < _FINEST else f"{value:.2g}"
+            if math.isfinite(error) and name not in _SHOWN_WITHOUT_ERROR:
+                text += f" {style.plus_minus} {_number(error, decimals)}"
+        elif math.isfinite(limit):
+            text = f"{'>' if name in _LOWER_LIMITS else '<'}{_number(limit, int(_decimals(limit, _ERROR_DIGITS)))}"
+        cells.append(style.number.format(text) if text else style.missing)
     return cells
 
 
@@ -104,6 +114,6 @@ def as_latex(table: Table, names: list[str]) -> str:
     """These columns, each with its error or its limit where the table has one."""
     alignment = "".join("l" if table[name].dtype.kind == "U" else "r" for name in names)
     head = [" & ".join(row) + r" \\" for row in zip(*(_heading(table[name]) for name in names))]
-    rows = [" & ".join(row) + r" \\" for row in zip(*(_cells(table, name) for name in names))]
+    rows = [" & ".join(row) + r" \\" for row in zip(*(cells_of(table, name, _LATEX) for name in names))]
     lines = [rf"\begin{{longtable}}{{{alignment}}}", r"\hline", *head, r"\hline", r"\endhead", *rows, r"\hline"]
     return _PREAMBLE + "\n".join([r"{\footnotesize\setlength{\tabcolsep}{4pt}", *lines, r"\end{longtable}}"]) + "\n"

@@ -17,6 +17,7 @@ class Ledger:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     releases: set[str] = field(default_factory=set)  # of Gaia
+    bands: tuple[str, ...] = ()  # the names of the magnitude and the colour, if they are not Gaia's
     floors: Floors = _NO_FLOORS  # the highest of any input
 
     def keep(self, kept: Array, good: Array, reason: str) -> Array:
@@ -36,6 +37,7 @@ class Ledger:
         self.rows_read += other.rows_read
         self.dropped.update(other.dropped)
         self.note(*other.notes)
+        self.bands = self.bands or other.bands
         for key in other.releases:
             self.add_release(key, other.floors)
 

@@ -122,6 +122,7 @@ def _read_photometry(stars: Stars, columns: Columns, ledger: Ledger) -> None:
     ]
     stars["gaia_bands"] = not unknown
     if unknown:
+        ledger.bands = columns.find(mag) or "magnitude", columns.find(color) or "colour"
         ledger.note(
             f"The bands of {' and '.join(unknown)} are not known, so there are no ages or masses. If they are Gaia's, "
             "say so with --column phot_g_mean_mag=NAME or --column bp_rp=NAME."

@@ -4,53 +4,115 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import pyplot
+from matplotlib import cm, pyplot, ticker, transforms
 from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
 
-from starkin.report.page import COLOURS, RAMP, Layer, Panel
+from starkin.core.arrays import Array
+from starkin.report.figure import COLOURS, LINES, RAMP, Layer, Panel
 
 _COLUMNS = 4
+_PANEL_INCHES = (3.3, 3.7)  # with its key
+_LABEL_POINTS = 34  # from the frame down to the key, past the ticks and the label
+_LINE_WIDTHS = {"line": 1.2, "bars": 2.5}
+# Matplotlib's marker, its width in points, and whether it is filled.
+_MARKERS = {
+    "specks": ("o", 1.5, True),
+    "points": ("o", 3.0, True),
+    "triangles": ("^", 3.8, True),
+    "discs": ("o", 5.5, True),
+    "rings": ("o", 6.0, False),
+    "squares": ("s", 9.0, False),
+    "crosses": ("x", 3.5, True),
+}
 
 
-def _draw_layer(axes: Any, layer: Layer) -> None:
-    x, y, colour = np.asarray(layer.x, float), np.asarray(layer.y, float), COLOURS[layer.colour]
-    if layer.kind == "points":
-        paint = (
-            {"color": colour}
-            if layer.shade is None
-            else {"c": layer.shade, "cmap": ListedColormap(RAMP), "vmin": 0, "vmax": 1}
-        )
-        axes.scatter(x, y, 2 if layer.colour == "grey" else 7, linewidths=0, label=layer.label, **paint)
-    elif layer.kind == "rings":
-        axes.scatter(x, y, 50, facecolors="none", edgecolors=colour, label=layer.label)
-    elif layer.kind == "spans":
-        axes.vlines(x[::2], y[::2], y[1::2], colour, linewidths=3, label=layer.label)
-    else:
-        axes.plot(
-            x, y, color=colour, lw=1.2, label=layer.label, drawstyle="steps-post" if layer.kind == "steps" else None
-        )
+def _draw_layer(axes: Any, layer: Layer) -> Any:
+    """Gives its sign for the key."""
+    x, y, colour = layer.values("x"), layer.values("y"), COLOURS[layer.colour]
+    if layer.kind in LINES:
+        return axes.plot(x, y, color=colour, linewidth=_LINE_WIDTHS[layer.kind], solid_capstyle="butt")[0]
+    marker, width, is_filled = _MARKERS[layer.kind]
+    paint: dict[str, Any] = {"color": colour} if is_filled else {"facecolors": "none", "edgecolors": colour}
+    if layer.shade and layer.rows:
+        paint = {"c": layer.rows[layer.shade], "cmap": ListedColormap(RAMP), "vmin": 0, "vmax": 1}
+    axes.scatter(x, y, width**2, marker=marker, linewidths=0.8 * (marker == "x" or not is_filled), **paint)
+    return Line2D([], [], linestyle="", marker=marker, color=colour, fillstyle="full" if is_filled else "none")
 
 
-def draw(panels: Sequence[Panel]) -> Any:
+def _are_outside(layer: Layer, panel: Panel) -> tuple[Array, Array]:
+    """Which points lie off the scale, and which have no place at all."""
+    x, y = layer.values("x"), layer.values("y")
+    (left, right), (bottom, top) = np.sort(panel.limits("x")), np.sort(panel.limits("y"))
+    are_lacking = np.isnan(x + y)
+    return ((x < left) | (x > right) | (y < bottom) | (y > top)) & ~are_lacking, are_lacking
+
+
+def _mark_strays(axes: Any, layer: Layer, panel: Panel) -> None:
+    """A member that is off the scale gets a mark on the frame."""
+    strays = _are_outside(layer, panel)[0]
+    x, y = (np.clip(layer.values(axis)[strays], *np.sort(panel.limits(axis))) for axis in "xy")
+    axes.scatter(x, y, 16, marker="D", color=COLOURS["black"], linewidths=0, clip_on=False)
+
+
+def _counted(layers: Sequence[Layer], panel: Panel) -> str:
+    """The text in the key, as `static/panels.js` words it too."""
+    label, rows = layers[0].label, layers[0].rows
+    if layers[0].kind in LINES:
+        return label
+    outside, lacking = zip(*(_are_outside(layer, panel) for layer in layers))
+    drawn = len(outside[0])
+    parts = []
+    if rows is not None and label:
+        parts.append(f"{drawn:,} of {rows.total:,} drawn" if rows.total > drawn else f"{drawn:,}")
+    if count := np.any(outside, axis=0).sum():
+        parts.append(f"{count:,} off the scale")
+    if rows is not None and (count := np.all(lacking, axis=0).sum()):
+        parts.append(f"{count:,} without values")
+    return ": ".join(filter(None, [label, ", ".join(parts)]))
+
+
+def _draw_panel(axes: Any, panel: Panel) -> None:
+    entries: dict[Any, tuple[Any, list[Layer]]] = {}
+    for layer in (layer for layer in panel.layers if len(layer.values("x"))):
+        sign = _draw_layer(axes, layer)
+        entries.setdefault((layer.rows, layer.label) if layer.rows else id(layer), (sign, []))[1].append(layer)
+        if layer.shade == "probability":
+            _mark_strays(axes, layer, panel)
+    for axis in "xy":
+        axes.set(**{f"{axis}scale": "log" if axis in panel.log else "linear", f"{axis}lim": panel.limits(axis)})
+    axes.set_xlabel(panel.x_label, parse_math=False)
+    axes.set_ylabel(panel.y_label, parse_math=False)
+    axes.set_title(panel.title, fontsize=10, parse_math=False)
+    if panel.is_equal:
+        axes.set_aspect("equal")
+    if panel.x_names:
+        axes.set_xticks(range(len(panel.x_names)), panel.x_names, parse_math=False)
+    if panel.x_wraps:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 3, 6, 10]))
+        axes.xaxis.set_major_formatter(lambda longitude, _: f"{longitude % 360:g}")
+    key = [(sign, text) for sign, layers in entries.values() if (text := _counted(layers, panel))]
+    if key:
+        below = transforms.offset_copy(axes.transAxes, axes.figure, y=-_LABEL_POINTS, units="points")
+        place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
+        axes.legend(*zip(*key), fontsize=7, frameon=False, ncols=panel.wide, borderaxespad=0, **place)
+
+
+def draw(title: str, panels: Sequence[Panel]) -> Any:
     places, used = [], 0
     for panel in panels:
-        used += -used % _COLUMNS if used % _COLUMNS + panel.wide > _COLUMNS else 0
+        if used % _COLUMNS + panel.wide > _COLUMNS:
+            used += -used % _COLUMNS
         places.append(divmod(used, _COLUMNS))
         used += panel.wide
-    rows, columns = max(-(-used // _COLUMNS), 1), min(max(used, 1), _COLUMNS)
-    figure = pyplot.figure(figsize=(3.3 * columns, 3.1 * rows), layout="constrained")
+    rows = max(-(-used // _COLUMNS), 1)
+    columns = min(max(used, 1), _COLUMNS)
+    figure = pyplot.figure(figsize=np.multiply(_PANEL_INCHES, [columns, rows]), layout="constrained")
+    figure.suptitle(title, parse_math=False)
     grid = figure.add_gridspec(rows, columns)
     for panel, (row, column) in zip(panels, places):
-        axes = figure.add_subplot(grid[row, column : column + panel.wide])
-        for layer in panel.layers:
-            _draw_layer(axes, layer)
-        for axis in "xy":
-            log, limits = axis in panel.log, panel.limits(axis)
-            axes.set(**{f"{axis}scale": "log" if log else "linear", f"{axis}lim": 10**limits if log else limits})
-        axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
-        axes.set_title(panel.title, fontsize=10, parse_math=False)
-        if panel.x_names:
-            axes.set_xticks(range(len(panel.x_names)), panel.x_names)
-        if any(layer.label for layer in panel.layers):
-            axes.legend(fontsize=8, frameon=False)
+        _draw_panel(figure.add_subplot(grid[row, column : column + panel.wide]), panel)
+    if shade := next((layer.shade for panel in panels for layer in panel.layers if layer.shade), ""):
+        scale = cm.ScalarMappable(cmap=ListedColormap(RAMP))
+        figure.colorbar(scale, cax=figure.axes[-1].inset_axes((1.04, 0, 0.04, 1)), label=shade)
     return figure

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from starkin.report.objects import PM_LABELS, chunk_panels, places, seeding_table, sky_map
-from starkin.report.page import Layer, Panel, Section, histogram, padded
+from starkin.report.chart import PM_LABELS, sky_map
+from starkin.report.figure import Layer, Panel, histogram, padded
+from starkin.report.page import Section
+from starkin.report.seeding import chunk_panels, seeding_table
 
 
 def _motions(stars: Any, *more: Layer) -> Panel:
@@ -17,7 +19,10 @@ def _motions(stars: Any, *more: Layer) -> Panel:
         for name, axis in (("pmra", "x"), ("pmdec", "y"))
     ]
     return Panel(
-        *PM_LABELS, [Layer("points", stars["pmra"], stars["pmdec"], "grey" if more else "blue"), *more], "", *limits
+        *PM_LABELS,
+        [Layer("specks", stars["pmra"], stars["pmdec"], "grey" if more else "blue", "a sample of the stars"), *more],
+        "",
+        *limits,
     )
 
 
@@ -28,7 +33,7 @@ def _chunk(example: Any, seeded: bool) -> list[Panel]:
     return [
         _motions(stars, *marks, Layer("points", centres[:, 0], centres[:, 1], "black", "centres")),
         Panel("stars in a cell", "cells", [cells]),
-        sky_map(places(stars), [("points", places(seed), "red", "seed stars")] * seeded),
+        sky_map(stars, [("points", seed, "red", "seed stars")] * seeded),
     ]
 
 
@@ -37,7 +42,7 @@ def gokcen_sections(results: dict[str, Any]) -> list[Section]:
     stars, seeds, chunks = run["stars"], run["seed_stars"], run["chunks"]
     bins = Layer("line", np.arange(15, 26), run["verdicts"].mean(axis=0), "blue")
     sections = [
-        Section("The stars", "Their figure 1.", [sky_map(places(stars), []), _motions(stars)]),
+        Section("The stars", "Their figure 1.", [sky_map(stars, []), _motions(stars)]),
         Section(
             "Chunks and seeds",
             "Their figures 2, 7 and 8, and table 1.",
@@ -59,7 +64,7 @@ def gokcen_sections(results: dict[str, Any]) -> list[Section]:
         ),
     ]
     for name, near in run["near"].items():
-        panels = [sky_map(places(near), [("points", places(near), "blue", "")]), _motions(near)] if len(near) else []
+        panels = [sky_map(near, [("points", near, "blue", "")]), _motions(near)] if len(near) else []
         sections.append(
             Section(
                 name,

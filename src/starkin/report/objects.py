@@ -1,282 +1,178 @@
-"""The report of a search."""
+"""The report of a search: its objects, and the catalogued ones that it missed."""
 
-from itertools import combinations
-from typing import Any
+from collections import defaultdict
+from typing import Any, Protocol
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import MaskedColumn, Table, vstack
 
-from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.isochrones import STAGE_POINTS
-from starkin.io.stars import Stars
-from starkin.report.page import Layer, Page, Panel, Section, histogram, padded, thinned
+from starkin.report.chart import PM_LABELS, Chart, places
+from starkin.report.facts import facts_of
+from starkin.report.figure import Layer, Panel, Rows, filled, padded
+from starkin.report.object_panels import Parts, object_panels, stream_panels
+from starkin.report.page import Explorer, Item, Page, Section, unique_names
+from starkin.report.seeding import seeding_sections
+from starkin.runs.record import Record
 
-PM_LABELS = "pmra (mas/yr)", "pmdec (mas/yr)"
-PROFILE_COLUMNS = "offset_deg", "density", "density_error", "model_density"
-_MAP_STARS = 12_000
-
-
-def hammer(vectors: Array) -> tuple[Array, Array]:
-    """The whole sky in Galactic coordinates, with areas kept."""
-    longitude, latitude = np.radians(sphere.ra_dec(vectors @ sphere.GALACTIC.T))
-    half = ((longitude + np.pi) % (2 * np.pi) - np.pi) / 2
-    scale = np.sqrt(1 + np.cos(latitude) * np.cos(half))
-    return 180 * np.cos(latitude) * np.sin(half) / scale, 90 * np.sin(latitude) / scale
-
-
-def sky_map(stars: Array, marks: list[tuple[Any, Array, str, str]], title: str = "") -> Panel:
-    """Directions of stars in grey, under marks of (kind, directions, colour, label)."""
-    centre = sphere.mean_direction(stars)
-    whole, (ra, dec) = bool(sphere.separation(stars, centre).max() > 60), sphere.ra_dec(centre)
-
-    def project(vectors: Array) -> tuple[Array, Array]:
-        return hammer(vectors) if whole else sphere.to_map(sphere.axes(ra, dec), vectors)
-
-    layers = [
-        Layer(kind, *project(places), *rest)
-        for kind, places, *rest in [("points", stars, "grey", ""), *marks]
-        if len(places)
-    ]
-    if whole:
-        return Panel(
-            "Galactic longitude (Hammer projection)", "latitude", layers, title, (185, -185), (-93, 93), wide=2
-        )
-    reach = 1.05 * max(np.abs(layers[0].y).max(), np.abs(layers[0].x).max() / 2.54, 1e-3)
-    labels = f"degrees east of RA {ra:.2f}", f"degrees north of Dec {dec:+.2f}"
-    return Panel(*labels, layers, title, (2.54 * reach, -2.54 * reach), (-reach, reach), wide=2)
+_FACTS = {
+    "object_id": "object_id", "nature": "nature", "kind": "shape", "supported": "supported",
+    "distance_pc": "distance", "log_age": "log age", "n_members": "members",
+    "expected_interlopers": "interlopers among them", "significance": "significance",
+    "expected_false": "expected false", "ra": "RA", "dec": "Dec", "pmra": "pmra", "pmdec": "pmdec",
+    "parallax": "parallax", "radial_velocity": "radial velocity", "radius_deg": "radius", "length_deg": "length",
+    "width_deg": "width", "extinction_v": "A_V", "metallicity": "[M/H]", "mass_msun": "mass",
+    "bound_probability": "probability that it is bound", "dispersion_km_s": "dispersion",
+}  # fmt: skip
+_FACTS_OF_MISSED = {
+    "catalogue": "catalogue", "ra": "RA", "dec": "Dec", "pmra": "pmra", "pmdec": "pmdec", "parallax": "parallax",
+    "radius_deg": "radius", "offset_deg": "offset from the nearest", "motion_offset": "in motion",
+    "parallax_offset": "in parallax",
+}  # fmt: skip
+_LEADING = ("name", "status", "nature", "distance_pc", "log_age", "n_members", "significance", "within", "holds")
+_GAIA_BANDS = ("G", "BP − RP")
+_MOST_LINKS = 30  # to an object's children
+_MISSED = "This search did not find it. It may be too weak in these data, cut out of them, or not real. "
+_NO_FIELD = "This run kept no stars of the field."
 
 
-def places(table: Any) -> Array:
-    return sphere.direction(np.asarray(table["ra"], float), np.asarray(table["dec"], float))
+class Search(Protocol):
+    """What the page needs of a search's result."""
+
+    record: Record
+    objects: Table
+    tracks: Table
+    gaps: Table
+    isochrones: Table
+    profiles: Table
+    matches: Table
+    seeds: Table
+    chunks: Table
+
+    @property
+    def plotted(self) -> Table: ...
+    def summary(self) -> str: ...
+    def overview(self) -> Table: ...
 
 
-def isochrone_layer(isochrone: Table, limits: tuple[Array, Array]) -> Layer:
-    """The part within the limits, with a break where stars leap from the tip of the red giants to burning helium."""
-    x, y = (np.insert(np.array(isochrone[name], float), sum(STAGE_POINTS[:2]), np.nan) for name in ("color", "mag"))
-    is_inside = (x > limits[0].min()) & (x < limits[0].max()) & (y > limits[1].min()) & (y < limits[1].max())
-    kept = is_inside | np.r_[False, is_inside[:-1]]
-    return Layer("line", np.where(is_inside, x, np.nan)[kept], y[kept], "red", "isochrone")
-
-
-def profile_panel(profile: Table) -> Panel:
-    """The stars that move like the object, with their errors, and the King profile on its background."""
-    x, y, error, model = (np.array(profile[name]) for name in PROFILE_COLUMNS)
-    low = min(model.min(), y[y > 0].min()) / 3
-    layers = [
-        Layer("spans", x.repeat(2), np.maximum(np.column_stack([y - error, y + error]).ravel(), low), "sky"),
-        Layer("points", x, y, "blue", "comoving stars"),
-        Layer("line", x, model, "red", "King profile"),
-    ]
-    limits = (x[0] / 1.3, x[-1] * 1.3), (low, 4 * (y + error).max())
-    return Panel("degrees from the centre", "stars per square degree", layers, "", *limits, log="xy")
-
-
-def object_panels(
-    row: Any, members: Stars, probability: Array, field: Stars, isochrone: Table, points: int
-) -> list[Panel]:
-    """Sky, motion, parallax and colour against magnitude."""
-    frame, weight = sphere.axes(row["ra"], row["dec"]), len(field) / max(min(len(field), 3000), 1)
-    shown = thinned(len(members), points // 2)[::-1]  # the surest are drawn last
-    all_members, sample = members, field[thinned(len(field), 3000)]
-    members, shade, field = members[shown], probability[shown], sample[thinned(len(sample), points - len(shown))]
-
-    def both(x_of: Any, y_of: Any) -> list[Layer]:
-        return [
-            Layer("points", x_of(field), y_of(field)),
-            Layer("points", x_of(members), y_of(members), "blue", shade=shade),
-        ]
-
-    (x, y), (x_field, y_field) = sphere.to_map(frame, places(members)), sphere.to_map(frame, places(field))
-    reach = min(4 * row["radius_deg"], np.abs(np.r_[x, y, x_field, y_field, 1e-3]).max() * 1.05)
-    on_sky = [Layer("points", x_field, y_field), Layer("points", x, y, "blue", shade=shade)]
-    offsets = np.r_[members["pmra"] - row["pmra"], members["pmdec"] - row["pmdec"], 0.3]
-    span = np.array([-1, 1]) * max(4 * np.quantile(np.abs(offsets), 0.8), 1.5)
-    panels = [
-        Panel("degrees east", "degrees north", on_sky, "", (1.12 * reach, -1.12 * reach), (-reach, reach)),
-        Panel(*PM_LABELS, both(lambda s: s["pmra"], lambda s: s["pmdec"]), "", row["pmra"] + span, row["pmdec"] + span),
-    ]
-    if np.isfinite(row["parallax"]):
-        edges = np.linspace(*padded(np.r_[members["parallax"], row["parallax"]], 0.6, 0.05), min(points // 3, 40))
-        ours = histogram(all_members["parallax"], edges, "blue", "members", probability)
-        theirs = histogram(sample["parallax"], edges, "grey", "field, scaled", np.full(len(sample), weight))
-        scale = min(1, ours.y.max() / max(theirs.y.max(), 1))
-        panels.append(
-            Panel("parallax (mas)", "stars", [Layer("steps", edges, theirs.y * scale, "grey", theirs.label), ours])
-        )
-    if np.isfinite(members["mag"] + members["color"]).any():
-        layers = both(lambda s: s["color"], lambda s: s["mag"])
-        colours, mags = (
-            np.r_[members["color"], padded(field["color"], 0, 0.02)],
-            np.r_[members["mag"], padded(field["mag"], 0, 0.01)],
-        )
-        limits = padded(colours, 0.08, 0.002), padded(mags, 0.05)[::-1]
-        layers += [isochrone_layer(isochrone, limits)] if len(isochrone) else []
-        labels = ("BP − RP", "G") if members["gaia_bands"].all() else ("colour", "magnitude")
-        panels.append(Panel(*labels, layers, "", *limits))
-    return panels
-
-
-def space_panels(row: Any, members: Table, comoving: Table, points: int) -> list[Panel]:
-    """A moving group, or a cluster with its tails, along the Galactic axes."""
-    parts = [(comoving, "orange", "tails"), (members, "blue", "members")]
-    parts = [(stars[np.isfinite(stars["x_pc"])], colour, label) for stars, colour, label in parts]
-    parts = [(stars[thinned(len(stars), points // 2)], colour, label) for stars, colour, label in parts if len(stars)]
-    if not parts:
-        return []
-    names = "x_pc", "y_pc", "z_pc"
-    reach = 1.05 * max(np.abs(stars[name] - row[name]).max() for stars, _, _ in parts for name in names)
-    panels = []
-    for across, up in combinations(names, 2):
-        layers = [Layer("points", stars[across], stars[up], colour, label) for stars, colour, label in parts]
-        x_label, y_label = (f"Galactic {name[0].upper()} (pc)" for name in (across, up))
-        x_limits, y_limits = (row[name] + reach * np.array([-1, 1]) for name in (across, up))
-        panels.append(Panel(x_label, y_label, layers, "", x_limits, y_limits))
-    return panels
-
-
-def stream_panels(row: Any, track: Table, rows: Table, members: Stars, points: int) -> list[Panel]:
-    """On the sky, then along its own length: offset, both motions, density, and colour against magnitude."""
-    shown, along, path = thinned(len(members), points)[::-1], np.array(track["along_deg"]), places(track)
-    members, frame = members[shown], sphere.axes(row["ra"], row["dec"])
-    x, y, shade = (np.array(rows[name])[shown] for name in ("along_deg", "across_deg", "probability"))
-    on_sky = [
-        Layer("points", *sphere.to_map(frame, places(members)), "blue", shade=shade),
-        Layer("line", *sphere.to_map(frame, path), "red"),
-    ]
-    panels = [Panel("degrees east", "degrees north", on_sky, x_limits=padded(on_sky[0].x, 0.05)[::-1], wide=2)]
-    for label, values, curve in (
-        ("offset (deg)", y, 0 * along),
-        *((label, members[name], track[name]) for label, name in zip(PM_LABELS, ("pmra", "pmdec"))),
-    ):
-        layers = [Layer("points", x, values, "blue", shade=shade), Layer("line", along, curve, "red")]
-        panels.append(Panel("degrees along", label, layers, wide=1 + (values is y)))
-    density = track["members_per_deg"]
-    panels.append(
-        Panel(
-            "degrees along",
-            "members per degree",
-            [Layer("line", along, density, "blue")],
-            y_limits=(0, 1.1 * density.max()),
-        )
-    )
-    if np.isfinite(members["mag"] + members["color"]).any():
-        layers = [Layer("points", members["color"], members["mag"], "blue", shade=shade)]
-        panels.append(Panel("colour", "magnitude", layers, y_limits=padded(members["mag"], 0.05)[::-1]))
-    return panels
-
-
-def _catalogued(matches: Table) -> list[Section]:
-    columns = ["catalogue", "name", "ra", "dec", "pmra", "pmdec", "parallax", "radius_deg"]
+def _missed(matches: Table) -> Table:
+    """Each name once, and none that another catalogue's entry matched."""
+    if not len(matches):
+        return matches
     missed = matches[~np.isin(matches["name"], matches["name"][matches["matched"]])]
-    near = np.ma.filled((missed["offset_deg"] < 2 * missed["radius_deg"] + 0.05) & (missed["motion_offset"] < 2), False)
-    sections = [
-        Section(
-            "Near matches",
-            "Catalogued objects that lie and move near one of ours, but not near enough to name it.",
-            table=missed[near][["catalogue", "name", "object_id", "offset_deg", "motion_offset", "parallax_offset"]],
-        ),
-        Section(
-            "Catalogued objects that were missed",
-            "They may be too weak in these data, cut out of them, or not real. --target fits one however weak.",
-            table=missed[~near][columns],
-        ),
+    return missed[np.sort(np.unique(filled(missed["name"]), return_index=True)[1])]
+
+
+def _other_names(search: Search, names: Array) -> list[str]:
+    """Of every catalogued object that matches each of ours."""
+    others: list[dict[str, None]] = [{} for _ in names]
+    for entry in search.matches[search.matches["matched"]] if len(search.matches) else []:
+        if entry["name"] != names[entry["object_id"]]:
+            others[entry["object_id"]][str(entry["name"])] = None
+    return ["; ".join(own) for own in others]
+
+
+def _table(search: Search, missed: Table, parents: Array) -> Table:
+    """Our objects, and then the missed ones."""
+    table = search.overview()
+    names = filled(table["name"])
+    table["within"] = np.r_[names, [""]][parents]
+    children = np.bincount(parents + 1, minlength=len(table) + 1)[1:]
+    table["holds"] = MaskedColumn(children, mask=children == 0, description="Objects that lie within this one")
+    table["within"].description = "The object that this one lies within"
+    if search.record.settings["known"]:
+        table["status"] = np.where(filled(search.objects["known_name"]) == "", "new", "known")
+        table["also"] = np.array(_other_names(search, names), str)
+        table["also"].description = "Other catalogued objects that it matches"
+    if len(missed):
+        rows = missed["name", "ra", "dec", "pmra", "pmdec", "parallax"]
+        rows["name"] = unique_names(np.r_[names, filled(rows["name"])], "row")[len(names) :]
+        rows["status"], rows["also"] = "missed", ""
+        table = vstack([rows[:0], table, rows], metadata_conflicts="silent")
+    leading = [name for name in _LEADING if name in table.colnames]
+    return table[leading + [name for name in table.colnames if name not in (*leading, "parent_id")]]
+
+
+def _joined(pieces: Array | list[Array]) -> Array:
+    """Runs of directions, with a NaN between them."""
+    return np.concatenate([np.empty((0, 3)), *(np.vstack([piece, np.full(3, np.nan)]) for piece in pieces)])
+
+
+def _overview(search: Search, table: Table, parents: Array, stars: Rows) -> tuple[Panel, Panel]:
+    """The objects on the sky and in motion, over a sample of the stars."""
+    every = Rows.of(table["name", "ra", "dec", "pmra", "pmdec"]).adding(_item=np.arange(len(table)))
+    every = every.adding(**{name: every[name].round(3) for name in ("ra", "dec", "pmra", "pmdec")})
+    found = every.take(slice(len(search.objects)))
+    chart = Chart.around(np.concatenate([places(stars), places(found)]))
+    stars, every = chart.placed(stars), chart.placed(every)
+    status = filled(table["status"]) if "status" in table.colnames else np.full(len(table), "objects")
+    marks: list[Any] = [("specks", "grey", "stars", stars)]
+    for kind, colour, label in (
+        ("crosses", "purple", "missed"),
+        ("rings", "blue", "known"),
+        ("discs", "red", "new"),
+        ("discs", "red", "objects"),
+    ):
+        marks.append((kind, colour, label, every.take(status == label)))
+    marks.append(("squares", "green", "parents", every.take(np.unique(parents[parents >= 0]))))
+
+    def layers(x: str, y: str) -> list[Layer]:
+        return [Layer(kind, x, y, colour, label, rows) for kind, colour, label, rows in marks if len(rows)]
+
+    centres, children = places(found), np.flatnonzero(parents >= 0)
+    tracks = Rows.of(search.tracks)
+    paths = [places(tracks.where("object_id", index)) for index in np.unique(tracks["object_id"])]
+    lines = [
+        chart.line(_joined(np.stack([centres[children], centres[parents[children]]], 1)), "green", "child to parent"),
+        chart.line(_joined(paths), "black", "streams"),
     ]
-    return [section for section in sections if section.table]
+    limits = [padded(np.r_[padded(stars[name], 0, 0.02), found[name]], 0.1) for name in ("pmra", "pmdec")]
+    in_motion = [layer for layer in layers("pmra", "pmdec") if layer.label != "parents"]
+    on_sky = chart.panel([*layers("_x", "_y"), *(line for line in lines if len(line.x))], wide=2)
+    return on_sky, Panel(*PM_LABELS, in_motion, "", limits[0], limits[1], wide=2)
 
 
-def _rows_of(table: Table, object_id: int) -> Table:
-    return table[slice(*np.searchsorted(table["object_id"], [object_id, object_id + 1]))]
+def _sample(search: Search) -> Rows:
+    """Without what identifies no star."""
+    stars = Rows.of(search.plotted)
+    useless = ["source_id"] * bool((stars["source_id"] < 0).all()) + ["file"] * (not stars["file"].any())
+    return Rows({name: values for name, values in stars.columns.items() if name not in useless})
 
 
-def objects_page(found: Any, sky: Any, member_stars: Stars) -> Page:
-    objects, table = found.objects, found.overview()
-    new, named = objects["known_name"] == "", bool(found.record.settings["known"])
-    table.add_column(objects["kind"], 1)
-    table.add_columns([objects["extinction_v"], objects["mass_msun"], objects["expected_false"]], [-1, -1, -1])
-    table["extinction_v"].format, table["mass_msun"].format, table["expected_false"].format = ".2f", ".0f", ".2g"
-    if named:
-        table["status"] = np.where(new, "new", "known")
-    edges, probability = (
-        np.searchsorted(found.members["object_id"], range(len(objects) + 1)),
-        np.array(found.members["probability"]),
-    )
+def objects_page(search: Search) -> Page:
+    objects, missed = search.objects, _missed(search.matches)
+    parents = np.nan_to_num(filled(objects["parent_id"]), nan=-1).astype(int)
+    table, sample = _table(search, missed, parents), _sample(search)
+    columns = Rows.of(objects).columns
+    facts = facts_of(objects, _FACTS) + (facts_of(missed, _FACTS_OF_MISSED) if len(missed) else [])
+    tracks, gaps, isochrones, profiles = map(Rows.of, (search.tracks, search.gaps, search.isochrones, search.profiles))
+    bands = tuple(search.record.findings.get("bands", _GAIA_BANDS))
+    everywhere = Parts.of(sample.where("object_id", -1), 2 * len(sample)).field
+    bookkeeping = "object_id", "role", "weight"
 
-    in_space = [part["object_id", "x_pc", "y_pc", "z_pc"] for part in (found.members, found.comoving)]
-
-    def details(index: int, points: int) -> list[Panel]:
-        row, own = objects[index], slice(edges[index], edges[index + 1])
-        if row["kind"] == "stream":
-            return stream_panels(row, _rows_of(found.tracks, index), found.members[own], member_stars[own], points)
-        field = sky.sample(places(row), 6 * row["radius_deg"], 20 * points)
-        field = field[~np.isin(field["ra"], member_stars["ra"][own][probability[own] >= 0.5])]
-        isochrone, profile = (_rows_of(part, index) for part in (found.isochrones, found.profiles))
-        panels = object_panels(row, member_stars[own], probability[own], field, isochrone, points)
-        panels += [profile_panel(profile)] if len(profile) else []
-        return panels + space_panels(row, _rows_of(in_space[0], index), _rows_of(in_space[1], index), points)
-
-    sample = sky.sample(None, 180, _MAP_STARS)
-    sample = sample[thinned(len(sample), _MAP_STARS)]
-    marks = [
-        ("rings", places(objects[~new]), "blue", "catalogued"),
-        ("rings", places(objects[new]), "red", "new" if named else "object"),
-    ]
-    marks.append(("points", places(found.tracks), "red", "streams"))
-    motions = [Layer("points", sample["pmra"], sample["pmdec"])]
-    motions += [
-        Layer("rings", part["pmra"], part["pmdec"], colour)
-        for part, colour in ((objects[~new], "blue"), (objects[new], "red"))
-    ]
-    limits = [padded(np.r_[padded(sample[name], 0, 0.02), objects[name]], 0.1) for name in ("pmra", "pmdec")]
-    overview = [sky_map(places(sample), marks), Panel(*PM_LABELS, motions, "", *limits)]
-    sections = [Section("The sky", panels=overview)]
-    if len(objects):
-        text = (
-            "Click a heading to sort, or a row to see it. Members are blue, "
-            "darker for a higher probability; the field is grey."
+    def panels(index: int, most: int) -> list[Panel]:
+        parts = Parts.of(sample.where("object_id", index), most)
+        parts = parts.each(lambda stars: stars.without(*bookkeeping))
+        if len(track := tracks.where("object_id", index)):
+            return stream_panels(parts, track, gaps.where("object_id", index), bands)
+        row = defaultdict(lambda: np.nan, {name: values[index] for name, values in columns.items()})
+        return object_panels(
+            row, parts, isochrones.where("object_id", index), profiles.where("object_id", index), bands
         )
-        sections.append(Section("Objects", text, table=table, details=details))
-    return Page("Search", found.summary(), sections + _catalogued(found.matches) + _seeding(found))
 
+    def item(index: int, most: int) -> Item:
+        if index >= len(objects):
+            nearest = missed["nearest_id"][index - len(objects)]
+            links = [] if np.ma.is_masked(nearest) else [("nearest", int(nearest))]
+            return Item(facts[index], links=links, note=f"{_MISSED}--target fits an object however weak.")
+        links = [("within", int(parents[index]))] if parents[index] >= 0 else []
+        links += [("holds", int(child)) for child in np.flatnonzero(parents == index)[:_MOST_LINKS]]
+        also = [("also", str(table["also"][index]))] if "also" in table.colnames and table["also"][index] else []
+        return Item(facts[index] + also, panels(index, most) if most else [], links, "" if everywhere else _NO_FIELD)
 
-def seeding_table(chunks: Table) -> Table:
-    """Table 1 of Gökçen et al."""
-    rows = []
-    for region in "disc", "halo":
-        own = chunks[chunks["region"] == region]
-        first, seeded = own["set"] == "first", own["n_seed_stars"] > 0
-        rows.append((region, first.sum(), (first & seeded).sum(), 100 * (first & seeded).sum() / max(first.sum(), 1),
-                     (~first).sum(), (~first & seeded).sum(), own["n_seed_stars"].sum()))  # fmt: skip
-    names = ("region", "chunks", "seeded", "per cent", "further chunks", "further seeded", "seed stars")
-    return Table(rows=rows, names=names)
-
-
-def chunk_panels(chunks: Table) -> list[Panel]:
-    edges, first = np.linspace(0, chunks["n_stars"].max() + 1, 40), chunks[chunks["set"] == "first"]
-    sizes = [
-        histogram(first["n_stars"][first["region"] == name], edges, colour, name)
-        for name, colour in (("disc", "orange"), ("halo", "blue"))
-    ]
-    marks = [
-        ("points", places(first[first["region"] == name]), colour, name)
-        for name, colour in (("disc", "orange"), ("halo", "blue"))
-    ]
-    seeded = chunks[chunks["n_seed_stars"] > 0]
-    marks += [("rings" if len(seeded) < 300 else "points", places(seeded), "black", "seeded")] * (
-        len(seeded) < len(chunks) / 2
-    )
-    return [sky_map(places(chunks), marks, "Centres of chunks"), Panel("stars in a chunk", "chunks", sizes)]
-
-
-def _seeding(found: Any) -> list[Section]:
-    if len(found.chunks) < 2:
-        return []
-    shown = found.seeds[thinned(len(found.seeds), _MAP_STARS)]
-    limits = [padded(shown[name], 0.2, 0.01) for name in ("pmra", "pmdec")]
-    panels = [
-        *chunk_panels(found.chunks),
-        Panel(*PM_LABELS, [Layer("points", shown["pmra"], shown["pmdec"], "black")], "Seeds", *limits),
-    ]
-    return [
-        Section("Chunks and seeds", "Further chunks are those of the other sets.", panels, seeding_table(found.chunks))
-    ]
+    on_sky, in_motion = _overview(search, table, parents, everywhere.without(*bookkeeping))
+    sections = [Section("Motions", panels=[in_motion]), *seeding_sections(search.chunks, search.seeds)]
+    if not len(table):
+        return Page("Search", search.summary(), [Section("The sky", panels=[on_sky]), *sections])
+    text = "Stars are drawn with the input's own values, before Gaia's biases were taken out."
+    return Page("Search", search.summary(), sections, Explorer("object", text, [on_sky], table, item, len(objects)))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from starkin.report.page import SERIES, Layer, Panel, Section
+from starkin.report.figure import SERIES, Layer, Panel, Rows, bars
+from starkin.report.page import Section
 
 _EPSILON = "epsilon / median distance"
 
@@ -21,10 +22,10 @@ def _swept(runs: list[tuple[Any, Any]], name: str, label: str) -> Panel:
         return np.array([np.atleast_1d(scores[name]) for scores in run["sweep"][1]])
 
     layers = _by_space(runs, lambda run: run["sweep"][0], lambda run: np.median(values(run), axis=1))
-    bars = _by_space(
-        runs, lambda run: np.repeat(run["sweep"][0], 2), lambda run: values(run)[:, [0, -1]].ravel(), "spans"
-    )
-    return Panel(_EPSILON, label, [Layer("spans", one.x, one.y, one.colour) for one in bars] + layers, log="x")
+    quartiles = [
+        bars(line.x, values(run)[:, 0], values(run)[:, -1], line.colour) for line, (_, run) in zip(layers, runs)
+    ]
+    return Panel(_EPSILON, label, quartiles + layers, log="x")
 
 
 def _both_methods(runs: list[tuple[Any, Any]], option: str, label: str, log: str = "") -> list[Panel]:
@@ -49,12 +50,12 @@ def _both_methods(runs: list[tuple[Any, Any]], option: str, label: str, log: str
 
 
 def _silhouettes(matches: Any) -> list[Panel]:
-    matches = matches[matches["n_members"] > 5]
+    groups = Rows.of(matches[matches["n_members"] > 5])
     return [
         Panel(
             x_label,
             y_label,
-            [Layer("points", matches[x], matches[y], "blue", shade=np.asarray(matches["completeness"]))],
+            [Layer("points", x, y, "blue", "groups", groups, shade="completeness")],
             log="x",
         )
         for y, y_label in (("silhouette", "the group's silhouette"), ("true_silhouette", "its cluster's silhouette"))
@@ -72,7 +73,7 @@ def price_jones_sections(results: dict[str, Any]) -> list[Section]:
     true = [Layer("points", pca["sizes"], pca["true_silhouettes"], "blue", "mock")]
     recovered = pca["plane"][pca["matches"]["cluster"][pca["matches"]["recovered"]]]
     plane = [
-        Layer("points", pca["plane"][:, 0], pca["plane"][:, 1], "grey", "all centres"),
+        Layer("specks", pca["plane"][:, 0], pca["plane"][:, 1], "grey", "all centres"),
         Layer("points", recovered[:, 0], recovered[:, 1], "orange", "recovered"),
     ]
     if occam:

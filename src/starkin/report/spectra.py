@@ -7,7 +7,8 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.io.apogee import WAVELENGTH
 from starkin.mocks.spectra import element_windows
-from starkin.report.page import SERIES, Layer, Panel, Section, padded, thinned
+from starkin.report.figure import SERIES, Layer, Panel, padded, thinned
+from starkin.report.page import Section
 
 _SHOWN = 8
 
@@ -43,15 +44,15 @@ def components_section(reduced: Any) -> Section:
     return Section("The spectra's components", text, panels)
 
 
-def overlaid(reduced: Any, members: Array, points: int) -> Panel:
-    """Members' spectra over the stretch that tells most, against the survey's median."""
+def overlaid(reduced: Any, rows: Array, points: int) -> Panel:
+    """The spectra of the first of these rows over the stretch that tells most, against the survey's median."""
     (grid, label), count = _grid(reduced), int(np.clip(points // 200, 2, 5))
     shown = slice(min(reduced.excerpts.shape[1], max(points // 2, 12)))
     grid, sample = grid[reduced.window][shown], reduced.excerpts[thinned(len(reduced.excerpts), 41), shown]
     median = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
     layers = [Layer("line", grid, _broken(grid, median), "grey", "survey")]
     layers += [
-        Layer("line", grid, _broken(grid, reduced.excerpts[star, shown]), colour)
-        for star, colour in zip(members[:count], SERIES)
+        Layer("line", grid, _broken(grid, reduced.excerpts[reduced.stars.row == row][0, shown]), colour, f"row {row}")
+        for row, colour in zip(rows[:count], SERIES)
     ]
     return Panel(label, "flux", layers, y_limits=padded(np.concatenate([layer.y for layer in layers]), 0.1), wide=4)

@@ -3,11 +3,12 @@
 import hashlib
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,10 @@ from starkin.io.read import Source, as_list, is_path, label
 
 FORMAT_VERSION = 1
 # The keywords, of any command, that name something to read.
-_READ = "input inputs survey known target isochrones run truth of calibrators catalogue giants model gaia occam".split()
+READ = "input inputs survey known target isochrones run truth of calibrators catalogue giants model gaia occam".split()
+_NOT_FINDINGS = (
+    "format version command settings seed inputs rows rows_read rows_dropped notes seconds summary files"
+).split()
 
 
 @cache
@@ -34,7 +38,7 @@ def one_blas_thread() -> Any:
 
 def paths_read(keywords: Mapping[str, Any]) -> list[Path]:
     """The files and folders that a command's keywords ask it to read."""
-    sources = [source for name in _READ for source in as_list(keywords.get(name))]
+    sources = [source for name in READ for source in as_list(keywords.get(name))]
     return [Path(source).expanduser().absolute() for source in sources if is_path(source)]
 
 
@@ -56,6 +60,16 @@ class Record:
     ledger: Ledger = field(default_factory=Ledger)
     findings: dict[str, Any] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    version: str = field(default_factory=lambda: metadata.version("starkin"))  # that made the run
+    summary: str = ""  # as it was written, if the run was loaded
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Record:
+        """From run.json."""
+        ledger = Ledger(stored["rows_read"], Counter(stored["rows_dropped"]), stored["notes"])
+        findings = {name: value for name, value in stored.items() if name not in _NOT_FINDINGS}
+        about = (stored[name] for name in ("seconds", "version", "summary"))
+        return cls(stored["command"], stored["settings"], stored["inputs"], ledger, findings, *about)
 
     def __post_init__(self) -> None:
         self._named = paths_read(self.settings)
@@ -90,7 +104,7 @@ class Record:
 
         return {
             "format": FORMAT_VERSION,
-            "version": version("starkin"),
+            "version": self.version,
             "command": self.command,
             "settings": simple(self.settings),
             "seed": simple(self.settings.get("seed")),

@@ -110,7 +110,8 @@ def identify(objects: Table, tracks: Table, known: Table, sky: Sky) -> tuple[lis
             names[index] = name
             given.add(name)
     matches = known["catalogue", "name", "ra", "dec", "pmra", "pmdec", "parallax", "radius_deg"].copy()
-    matches["object_id"], matches["matched"] = MaskedColumn(nearest, mask=nearest < 0), matched
+    matches["object_id"], matches["matched"] = MaskedColumn(nearest, mask=~matched), matched
+    matches["nearest_id"] = MaskedColumn(nearest, mask=nearest < 0)
     matches["offset_deg"], matches["motion_offset"], matches["parallax_offset"] = offsets
     # Of a track's points, the one that agrees best stands for it.
     listed = _in_footprint(sky, known) | matched

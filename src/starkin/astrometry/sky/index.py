@@ -1,6 +1,6 @@
 """Stars sorted along nested HEALPix, so that any part of the sky is a few slices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,11 @@ def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
     return stars, keys[kept] >> 2 * (_FINEST - ORDER)
 
 
+def _joined(parts: Iterable[Stars]) -> Stars:
+    """As plain bytes, which NumPy copies several times faster than records."""
+    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(STAR)
+
+
 @dataclass(frozen=True)
 class Sky:
     stars: Any  # Stars, or anything that gives them for a slice
@@ -92,8 +97,7 @@ class Sky:
         """The stars of these spans, or those of them that pass a test."""
         parts = (self.stars[first:last] for first, last in spans)
         kept = (part.compress(where(part)) for part in parts) if where else parts
-        # As plain bytes, which NumPy copies several times faster than records.
-        return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in kept)]).view(STAR)
+        return _joined(kept)
 
     def spans_near(self, centre: Array, radius_deg: float) -> Array:
         order = order_for(radius_deg / 6)
@@ -113,11 +117,19 @@ class Sky:
         stars = self.read(spans)
         return stars.compress(directions(stars) @ centre > np.cos(np.radians(radius_deg)))
 
-    def sample(self, centre: Array | None, radius_deg: float, most: int) -> Stars:
-        """For pictures: about `most` stars or fewer from a cone, or from everywhere."""
-        spans = np.array([[0, len(self)]]) if centre is None else self.spans_near(centre, radius_deg)
+    def sample(self, centres: Array | None, radius_deg: float, most: int) -> tuple[Stars, float]:
+        """For pictures: `most` stars or fewer from about these cones, or from everywhere; and one in how many."""
+        spans = np.array([[0, len(self)]])
+        if centres is not None:
+            order = order_for(radius_deg / 3)
+            pixels = np.concatenate([pixels_near(centre, radius_deg, order) for centre in centres])
+            spans = self.spans(np.unique(pixels), order)
         step = count(spans) // most + 1
-        return np.concatenate([np.empty(0, STAR), *(self.stars[first:last:step] for first, last in spans)])
+        before = np.cumsum(np.r_[0, np.diff(spans).ravel()])  # so that the steps run on from span to span
+        starts = spans[:, 0] + -before[:-1] % step
+        parts = (self.stars[first:last:step] for first, last in zip(starts, spans[:, 1]) if first < last)
+        stars = _joined(map(np.ascontiguousarray, parts))
+        return stars, count(spans) / max(len(stars), 1)
 
     def radius_holding(self, centre: Array, radius_deg: float, fewest: int) -> float:
         """This radius, or a wider one if it takes that to hold about `fewest` stars; but none that holds too many."""

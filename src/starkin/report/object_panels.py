@@ -1,0 +1,217 @@
+"""The panels of one object of a search. Each draws the same stars, so that a selection shows in all."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from starkin.core import sphere
+from starkin.core.arrays import Array
+from starkin.io.isochrones import STAGE_POINTS
+from starkin.report.chart import PM_LABELS, Chart, places
+from starkin.report.figure import Layer, Panel, Rows, bars, padded
+from starkin.report.sky_sample import VIEW_RADII
+
+_FIELD_SHARE = 0.4  # of the stars that an object may draw are kept for its field,
+_OTHERS_SHARE = 0.15  # and this for each of its tails and its comoving stars
+_TRIM = 0.01  # of the members at each end may lie off the first scale, so that one wild star does not set it
+_MOTION_MARGIN = 1.0  # of the members' range, on each side, in which to see the field
+_LEAST_MOTION_SPAN = 3.0  # mas/yr
+_NEARBY_PC = 500.0  # within it, one star's parallax places it in depth
+_FEWEST_VELOCITIES = 3
+_IN_SPACE = ("x_pc", "y_pc", "z_pc")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """An object's stars."""
+
+    field: Rows
+    comoving: Rows
+    tails: Rows
+    members: Rows
+
+    @classmethod
+    def of(cls, stars: Rows, most: int) -> Parts:
+        """From its rows of the sample, with about `most` stars in all. The surest members are drawn last."""
+        role, in_tails = stars["role"], stars["tail_probability"] > 0
+        field = stars.take(role == "field")
+        field = replace(field, total=round(field["weight"].sum()))
+        comoving = stars.take((role == "comoving") & ~in_tails).thinned(int(_OTHERS_SHARE * most))
+        tails = stars.take((role == "comoving") & in_tails).thinned(int(_OTHERS_SHARE * most))
+        left = most - len(comoving) - len(tails)
+        members = stars.take(np.flatnonzero(role == "member")[::-1])
+        members = members.thinned(left - min(len(field), int(_FIELD_SHARE * most)))
+        return cls(field.thinned(left - len(members)), comoving, tails, members)
+
+    def each(self, change: Callable[[Rows], Rows]) -> Parts:
+        return Parts(*map(change, (self.field, self.comoving, self.tails, self.members)))
+
+    def layers(self, x: str, y: str) -> list[Layer]:
+        """Of the parts that have these columns."""
+        layers = [
+            Layer("specks", x, y, "grey", "field", self.field),
+            Layer("crosses", x, y, "green", "comoving", self.comoving),
+            Layer("triangles", x, y, "orange", "tails", self.tails),
+            Layer("points", x, y, "blue", "members", self.members, shade="probability"),
+        ]
+        return [layer for layer in layers if layer.rows and x in layer.rows.columns and y in layer.rows.columns]
+
+    def limits(self, name: str, margin: float) -> Array:
+        """Around the members and the tails."""
+        return padded(np.r_[self.members[name], self.tails[name]], margin, _TRIM)
+
+    def limits_with_field(self, name: str) -> Array:
+        own, field = self.limits(name, 0.01), self.field[name]
+        return padded(np.r_[own, padded(field, 0.01, _TRIM)] if self.field.has(name) else own, 0.05)
+
+
+def _in_depth(parts: Parts, row: Mapping[str, Any]) -> Parts:
+    """Near the Sun each star has a place in space, and a magnitude `_mag` as if it were at the object's centre."""
+
+    def placed(stars: Rows) -> Rows:
+        positions = np.column_stack([stars[name] for name in _IN_SPACE])
+        distances = 1000 / np.where(stars["parallax"] > 0, stars["parallax"], np.nan)
+        by_parallax = places(stars) @ sphere.GALACTIC.T * distances[:, None]
+        positions = np.where(np.isnan(positions), by_parallax.round(1), positions).astype(np.float32)
+        further = 5 * np.log10(np.linalg.norm(positions, axis=1) / row["distance_pc"])
+        return stars.adding(**dict(zip(_IN_SPACE, positions.T)), _mag=(stars["mag"] - further).round(3))
+
+    moved = parts.each(placed)
+    field = moved.field if row["nature"] == "moving group" else parts.field.adding(_mag=parts.field["mag"])
+    return replace(moved, field=field.without(*_IN_SPACE))
+
+
+def _motion_panel(parts: Parts, row: Mapping[str, Any], is_wide: bool) -> Panel:
+    limits = np.array([parts.limits(name, 0.05 if is_wide else _MOTION_MARGIN) for name in ("pmra", "pmdec")])
+    middles = limits.mean(axis=1) if len(parts.members) else np.array([row["pmra"], row["pmdec"]])
+    span = max(np.ptp(limits, axis=1).max(), _LEAST_MOTION_SPAN) * np.array([-0.5, 0.5])
+    return Panel(*PM_LABELS, parts.layers("pmra", "pmdec"), "", middles[0] + span, middles[1] + span, is_equal=True)
+
+
+def _isochrone_layer(isochrone: Rows, limits: tuple[Array, Array]) -> Layer:
+    """The part near the limits, with a break where stars leap from the tip of the red giants to burning helium."""
+    x, y = (np.insert(isochrone[name].round(3), sum(STAGE_POINTS[:2]), np.nan) for name in ("color", "mag"))
+    is_inside = (x > limits[0].min()) & (x < limits[0].max()) & (y > limits[1].min()) & (y < limits[1].max())
+    is_near = is_inside | np.r_[False, is_inside[:-1]] | np.r_[is_inside[1:], False]
+    kept = is_near | np.r_[False, is_near[:-1]]
+    return Layer("line", np.where(is_near, x, np.nan)[kept], y[kept], "red", "isochrone")
+
+
+def _star_panels(parts: Parts, isochrone: Rows, bands: tuple[str, str]) -> Iterator[Panel]:
+    """Colour against magnitude, and the parallax."""
+    has_magnitudes = parts.members.has("mag")
+    if has_magnitudes and parts.members.has("color"):
+        is_moved = parts.members.has("_mag")
+        mag = "_mag" if is_moved else "mag"
+        limits = parts.limits_with_field("color"), padded(np.r_[parts.limits_with_field(mag), parts.members[mag]], 0.02)
+        layers = parts.layers("color", mag) + ([_isochrone_layer(isochrone, limits)] if len(isochrone) else [])
+        label = f"{bands[0]} at the centre's distance" if is_moved else bands[0]
+        yield Panel(bands[1], label, layers, "", limits[0], limits[1][::-1])
+    if parts.members.has("parallax"):
+        x, label = ("mag", bands[0]) if has_magnitudes else ("pmra", PM_LABELS[0])
+        limits = padded(np.r_[parts.limits_with_field(x), parts.members[x]], 0.02), parts.limits("parallax", 0.7)
+        yield Panel(label, "parallax (mas)", parts.layers(x, "parallax"), "", *limits)
+
+
+def _velocity_panels(parts: Parts, bands: tuple[str, str]) -> Iterator[Panel]:
+    """Radial velocities, against those that membership predicts if it does."""
+    if np.isfinite(parts.members["radial_velocity"]).sum() < _FEWEST_VELOCITIES:
+        return
+    label = "radial velocity (km/s)"
+    limits = padded(parts.members["radial_velocity"], 0.5, 5 * _TRIM)
+    if parts.members.has("predicted_radial_velocity"):
+        span = parts.limits("predicted_radial_velocity", 0.1)
+        layers = [*parts.layers("predicted_radial_velocity", "radial_velocity"), Layer("line", span, span, "red")]
+        yield Panel(f"predicted {label}", label, layers, "", span, padded(np.r_[span, limits], 0.01))
+    elif parts.members.has("mag"):
+        has_velocity = np.isfinite(parts.members["radial_velocity"])
+        span = padded(parts.members["mag"][has_velocity], 0.1)
+        yield Panel(bands[0], label, parts.layers("mag", "radial_velocity"), "", span, limits)
+
+
+def _profile_panel(profile: Rows) -> Panel:
+    """The stars that move like the object, with their errors, and the King profile on its background."""
+    x, y, error, model = (profile[name] for name in ("offset_deg", "density", "density_error", "model_density"))
+    low = min(model.min(), y[y > 0].min(initial=np.inf)) / 3
+    layers = [
+        bars(x, np.maximum(y - error, low), y + error, "sky"),
+        Layer("points", x[y > 0], y[y > 0], "blue", "stars that move like it"),
+        Layer("line", x, model, "red", "King profile"),
+    ]
+    limits = (x[0] / 1.3, x[-1] * 1.3), (low, 2 * (y + error).max())
+    return Panel("degrees from the centre", "stars per square degree", layers, "", *limits, log="xy")
+
+
+def _space_panels(parts: Parts) -> Iterator[Panel]:
+    """Along the Galactic axes, on one scale."""
+    limits = {name: parts.limits(name, 0.1) for name in _IN_SPACE}
+    span = max(map(np.ptp, limits.values())) * np.array([-0.5, 0.5])
+    for names in combinations(_IN_SPACE, 2):
+        x_label, y_label = (f"Galactic {name[0].upper()} (pc)" for name in names)
+        x_limits, y_limits = (limits[name].mean() + span for name in names)
+        yield Panel(x_label, y_label, parts.layers(*names), "", x_limits, y_limits, is_equal=True)
+
+
+def object_panels(
+    row: Mapping[str, Any], parts: Parts, isochrone: Rows, profile: Rows, bands: tuple[str, str]
+) -> list[Panel]:
+    """Of a cluster, a moving group or a galaxy. `bands` name the magnitude and the colour."""
+    centre = places(row)
+    furthest = sphere.separation(places(parts.field), centre).max(initial=0) or np.inf
+    chart = Chart(centre, max(min(VIEW_RADII * row["radius_deg"], 1.05 * furthest), 1e-3))
+    parts = parts.each(chart.placed)
+    parts = _in_depth(parts, row) if row["distance_pc"] < _NEARBY_PC or row["nature"] == "moving group" else parts
+    parts = parts.each(Rows.without)
+    return [
+        chart.panel(parts.layers("_x", "_y")),
+        _motion_panel(parts, row, chart.is_wide),
+        *_star_panels(parts, isochrone, bands),
+        *_velocity_panels(parts, bands),
+        *([_profile_panel(profile)] if len(profile) else []),
+        *(_space_panels(parts) if parts.members.has("x_pc") else []),
+    ]
+
+
+def _along_track(stars: Rows, track: Rows) -> Rows:
+    """Stars that the search has not placed on the track are placed by its nearest point."""
+    path, vectors = places(track), places(stars)
+    forwards = np.gradient(path, axis=0)
+    forwards /= np.linalg.norm(forwards, axis=1, keepdims=True)
+    nearest = (vectors @ path.T).argmax(axis=1)
+    along = track["along_deg"][nearest] + np.degrees(np.vecdot(vectors, forwards[nearest]))
+    across = np.degrees(np.vecdot(vectors, np.cross(path, forwards)[nearest]))
+    along, across = (
+        np.where(np.isnan(stars[name]), values.round(3), stars[name]).astype(np.float32)
+        for name, values in (("along_deg", along), ("across_deg", across))
+    )
+    return stars.adding(along_deg=along, across_deg=across)
+
+
+def _run_panel(track: Rows, name: str, error: str, label: str, *more: Layer) -> Panel:
+    """One of a track's columns along it, with its errors."""
+    along, values, errors = track["along_deg"], track[name], np.nan_to_num(track[error])
+    layers = [bars(along, values - errors, values + errors, "sky"), Layer("line", along, values, "blue"), *more]
+    return Panel("degrees along", label, layers, "", padded(along, 0.03))
+
+
+def stream_panels(parts: Parts, track: Rows, gaps: Rows, bands: tuple[str, str]) -> list[Panel]:
+    """On the sky, and then along the stream's own length."""
+    chart = Chart.around(np.concatenate([places(track), places(parts.field)]))
+    parts = parts.each(lambda stars: _along_track(chart.placed(stars), track).without())
+    along = track["along_deg"]
+    panels = [chart.panel([*parts.layers("_x", "_y"), chart.line(places(track), "red", "track")])]
+    for name, label, curve, limits, wide in (
+        ("across_deg", "degrees across", 0 * along, parts.limits_with_field("across_deg"), 2),
+        ("pmra", PM_LABELS[0], track["pmra"], parts.limits("pmra", 0.5), 1),
+        ("pmdec", PM_LABELS[1], track["pmdec"], parts.limits("pmdec", 0.5), 1),
+    ):
+        layers = [*parts.layers("along_deg", name), Layer("line", along, curve, "red", "track")]
+        panels.append(Panel("degrees along", label, layers, "", padded(along, 0.06), limits, wide=wide))
+    marks = [Layer("triangles", gaps["along_deg"], np.zeros(len(gaps)), "red", "gaps")] if len(gaps) else []
+    panels.append(_run_panel(track, "members_per_deg", "members_error_per_deg", "members per degree", *marks))
+    if track.has("distance_pc"):
+        panels.append(_run_panel(track, "distance_pc", "distance_error_pc", "distance (pc)"))
+    return [*panels, *_star_panels(parts, Rows({}), bands)]
