@@ -31,7 +31,7 @@ def _draw_layer(axes: Any, layer: Layer) -> Any:
     """Gives its sign for the key."""
     x, y, colour = layer.values("x"), layer.values("y"), COLOURS[layer.colour]
     if layer.kind in LINES:
-        return axes.plot(x, y, color=colour, linewidth=_LINE_WIDTHS[layer.kind], solid_capstyle="butt")[0]
+        return axes.plot(x, y, color=colour, linewidth=_LINE_WIDTHS[layer.kind], solid_capstyle="butt", zorder=1)[0]
     marker, width, is_filled = _MARKERS[layer.kind]
     paint: dict[str, Any] = {"color": colour} if is_filled else {"facecolors": "none", "edgecolors": colour}
     if layer.shade and layer.rows:

@@ -42,6 +42,7 @@ class Plot {
       tools: [],
       toolbar_location: null,
       outline_line_color: "#555",
+      min_border_left: 64, // so that the frame stays put when a zoom lengthens the ticks
       min_border_right: 12,
       ...options,
     });
