@@ -188,6 +188,7 @@ class Candidate:
     colour_odds: Array | None = None  # by which each star's colour favours membership, if the search has found that
     parent: Candidate | None = None  # the object that it lies within, or the cluster whose tails a stream is
     details: Array | None = None  # of each star
+    pieces: tuple[Body, ...] = ()  # of a sheet that was joined from several
 
     @property
     def evidence(self) -> float:

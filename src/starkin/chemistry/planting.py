@@ -7,8 +7,8 @@ import numpy as np
 from starkin.chemistry.mixture import Learned
 from starkin.chemistry.orbits import MIXED_SHARE, SPREADS_KM_S
 from starkin.chemistry.scores import match_groups
-from starkin.chemistry.space import Space
-from starkin.chemistry.tagging import Tagging, find_groups, learn
+from starkin.chemistry.space import Field, Space
+from starkin.chemistry.tagging import SHORT_SWEEPS, Tagging, find_groups
 from starkin.core.arrays import Array
 
 PLANTED_SHARE = 0.1  # of a survey's stars are planted at once, at most, so that they do not change it
@@ -50,12 +50,14 @@ def plant_in_survey(learned: Learned, sizes: Array, rng: np.random.Generator) ->
 def search_planted(
     learned: Learned, tagging: Tagging, fdr: float, sizes: Array, rng: np.random.Generator, workers: int | None
 ) -> tuple[Array, Array]:
-    """Plant clusters, learn the survey anew and search it blind. Gives the listed groups' labels, and the truth.
+    """Plant clusters, fit the field anew and search blind. Gives the listed groups' labels, and the truth.
 
     The survey's own `tagging` says what chance gives. New reruns would hold the remains of all the planted clusters.
     """
     space, truth = plant_in_survey(learned, sizes, rng)
-    groups = find_groups(learn(space, False, workers), rng, workers).ranked(tagging.misfit)
+    field = replace(Field.of(space, ~np.pad(learned.clustered, (0, sizes.sum()))), spreads=learned.field.spreads)
+    planted = replace(learned, space=space, field=field, chain=None)
+    groups = find_groups(planted, rng, workers, SHORT_SWEEPS).ranked(tagging.misfit)
     listed = groups.first(np.count_nonzero(tagging.chance_of(groups.evidence) <= np.log(fdr)))
     return listed.labels(len(space)), truth
 

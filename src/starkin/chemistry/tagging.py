@@ -25,7 +25,8 @@ _LARGEST = 30
 # each step of the second. With orbits, 50 reruns of one survey gave half as many, and a step of 1.3.
 _BY_CHEMISTRY = (0.0, 2.5)
 _WITH_ORBITS = (-2.0, 1.5)
-_SWEEPS, _TWIN_SWEEPS = (2, 13), (0, 5)  # skipped, and kept
+_SWEEPS = (2, 13)  # skipped, and kept
+SHORT_SWEEPS = (0, 5)  # for a search that only checks something
 _MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has reruns
 _FAMILY_ROUNDS = 2
 _SURE_FAMILY = 12.0  # evidence
@@ -176,7 +177,7 @@ def _without_some(learned: Learned, rng: np.random.Generator, workers: int | Non
     if fitted.sum() < 4:
         return Twin(np.ones_like(fitted), np.full(len(space), -1))
     again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
-    return Twin(fitted, find_groups(again, rng, workers, sweeps=_TWIN_SWEEPS).labels(len(space)))
+    return Twin(fitted, find_groups(again, rng, workers, sweeps=SHORT_SWEEPS).labels(len(space)))
 
 
 def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool = False) -> Tagging:

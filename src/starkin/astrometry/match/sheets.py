@@ -35,6 +35,7 @@ def as_one(parts: Sequence[Candidate]) -> Candidate:
         motion_probability=by_motion[once],
         parent=None,
         details=None,
+        pieces=tuple(body for part in parts for body in part.pieces or [part.body] if body.track is None),
     )
 
 
@@ -46,13 +47,14 @@ def join_sheets(objects: list[Candidate]) -> list[Candidate]:
         if found.body.is_far and not found.body.is_dense
         if found.body.kind != "compact" or found.body.radius_deg > _GALAXY_DEG
     ]
-    reaching = [replace(one.body, radius_deg=one.body.radius_deg + _UNSEEN_DEG * one.body.is_sheet) for one in loose]
-    every = Bodies.of(reaching)
+    # A sheet's motion changes along it, so one that has been joined is compared piece by piece.
+    pieces = [(at, body) for at, found in enumerate(loose) for body in found.pieces or [found.body]]
+    every = Bodies.of([replace(body, radius_deg=body.radius_deg + _UNSEEN_DEG * body.is_sheet) for _, body in pieces])
     links = [
-        (at, other)
-        for at, found in enumerate(loose)
-        if found.body.is_sheet
-        for other in np.flatnonzero(every.distances_within(every[[at]]) < WITHIN)
+        (at, pieces[other][0])
+        for place, (at, body) in enumerate(pieces)
+        if body.is_sheet
+        for other in np.flatnonzero(every.distances_within(every[[place]]) < WITHIN)
     ]
     if not links:
         return objects
