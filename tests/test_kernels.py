@@ -11,11 +11,13 @@ from sklearn.cluster import DBSCAN
 
 import starkin
 from starkin.chemistry.mixture import Chain, Sizes
+from starkin.chemistry.settle import settled
 from starkin.chemistry.space import Field, Scatter, make_space
 from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.cluster_marginal import group_ratios
 from starkin.kernels.gaussians import Gaussians
 from starkin.kernels.neighbours import count_neighbours, fill_neighbours
+from starkin.kernels.soft_members import Pairs, likeliest_components, log_ratios, neighbours_groups, summed
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -133,3 +135,38 @@ def test_sampler_draws_from_the_exact_posterior():
         chain.sweep(sizes)
         drawn += chain.slots[:, None] == chain.slots
     np.testing.assert_allclose(drawn / 8000, exact / exact[0, 0], atol=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_soft_members_are_judged_by_the_others_in_their_group(seed):
+    """With sure members and Gaussian errors, that is a ratio of marginal likelihoods."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(9, 4)) + rng.normal(0, 2, 4)
+    chain, log_marginal = small_chain(values)
+    pairs = Pairs(np.arange(9), np.zeros(9, int), np.r_[np.ones(6), np.zeros(3)])
+    sums = np.ones((1, 2, len(chain.model.mask)), np.float32)
+    for _ in range(3):
+        sums = summed(chain.model, pairs, sums)
+    ratios = log_ratios(chain.model, pairs, sums, likeliest_components(chain.model, sums))
+    others = [[other for other in range(6) if other != star] for star in range(9)]
+    plain = [log_marginal([star, *own]) - log_marginal(own) - log_marginal([star]) for star, own in enumerate(others)]
+    np.testing.assert_allclose(ratios, plain, atol=0.05)
+
+
+def test_stars_are_offered_their_neighbours_groups():
+    rng = np.random.default_rng(0)
+    nearest, labels = rng.integers(50, size=(50, 4), dtype=np.int32), rng.integers(-1, 6, size=50)
+    plain = {(star, group) for star in range(50) for group in labels[[star, *nearest[star]]] if group >= 0}
+    assert sorted(zip(*neighbours_groups(nearest, labels, 6))) == sorted(plain)
+
+
+def test_a_group_settles_on_the_same_members_from_any_start():
+    rng = np.random.default_rng(0)
+    chain, _ = small_chain(np.r_[rng.normal(0, 2.3, (300, 8)), rng.normal(2.5, 1, (30, 8))])
+    own = np.flatnonzero(chain.order >= 300)
+    results = []
+    for stars in own[::3], np.r_[own[1::2], np.flatnonzero(chain.order < 4)]:
+        pairs = settled(chain.model, chain.nearest, Pairs(stars, 0 * stars, np.ones(len(stars))), 2.1)
+        results.append(np.bincount(pairs.star, pairs.probability, 330))
+    np.testing.assert_allclose(*results, atol=0.01)
+    assert (results[0][own] > 0.5).mean() > 0.9

@@ -14,8 +14,10 @@ from starkin.chemistry.actions import actions_of, as_actions, as_speeds
 from starkin.chemistry.calibration import fit_calibration
 from starkin.chemistry.families import FamilyScene
 from starkin.chemistry.limits import doppelganger_rate
+from starkin.chemistry.mixture import Groups
 from starkin.chemistry.orbits import SPREADS_KM_S, Orbits, log_ratios_by_spread
 from starkin.chemistry.space import Field, Scatter, make_space
+from starkin.chemistry.tagging import chance_scores
 from starkin.core import sphere
 from starkin.io.abundances import Abundances
 from starkin.kernels import orbits
@@ -208,3 +210,30 @@ def test_real_dwarfs_are_put_on_the_giants_scale(data):
     ranked = starkin.siblings(stars, of=m67.query("LOGG < 3.5")[["APOGEE_ID"]]).siblings.to_pandas()
     dwarfs = ranked[ranked["LOGG"] > 3.6]
     assert dwarfs["log_likelihood_ratio"][dwarfs["APOGEE_ID"].isin(m67["APOGEE_ID"])].median() > 0.5
+
+
+def test_a_null_result_rules_out_what_a_blind_search_finds():
+    lone = starkin.simulate("survey", stars=2500, sampling="alone", seed=2)
+    result = starkin.tag(lone)
+    size = result.record.findings["excluded_size"]
+    assert not len(result.groups) and size["low"] < size["stars"] < size["high"]
+    assert f"rule out a birth cluster with {size['stars']} sampled stars" in result.summary()
+    trials = starkin.inject(lone, members=[size["stars"] // 3, size["stars"]], trials=20).trials.to_pandas()
+    small, excluded = trials.groupby("members")["detected"].mean()
+    assert small < 0.6 and excluded >= 0.7
+
+
+def test_real_groups_do_not_depend_on_the_seed(data):
+    results = [starkin.tag(data / "chemistry/truth/occam_dr17_giants.csv", seed=seed) for seed in (0, 3)]
+    first, second = (set(one.members["row"][one.members["probability"] >= 0.5]) for one in results)
+    assert len(results[0].groups) == len(results[1].groups) > 0 and len(first ^ second) <= 0.05 * len(first)
+
+
+def test_remains_of_a_listed_group_are_not_chance():
+    def groups(evidence, firsts):
+        stars = np.concatenate([np.arange(first, first + 10) for first in firsts])
+        return Groups(np.array(evidence), np.arange(len(firsts)).repeat(10), stars, np.ones(len(stars)))
+
+    rerun = groups([15.0, 1.0], [0, 50])
+    assert chance_scores(groups([300.0], [0]), [rerun], 100, (0, 2.5))[0].tolist() == [1]
+    assert chance_scores(groups([16.0], [0]), [rerun], 100, (0, 2.5))[0].tolist() == [15, 1]

@@ -4,6 +4,8 @@ from astropy.table import vstack
 from helpers import cluster_table
 
 import starkin
+from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.match.sheets import as_one, join_sheets
 from starkin.astrometry.sky.index import directions, velocities_of
 from starkin.astrometry.streams.density import Sample, find_gaps
 from starkin.astrometry.streams.population import Diagram
@@ -146,3 +148,18 @@ def test_gd1(data):
     for name, length in ("gd1.csv.gz", 42), ("gd1_strip.csv.gz", 8):
         (row,) = starkin.search(data / "gaia/fields" / name, known=data / "gaia/catalogues/galstreams").objects
         assert (row["kind"], row["known_name"]) == ("stream", "GD-1") and row["length_deg"] >= length
+
+
+def test_a_sheet_that_was_joined_still_links_by_its_ends():
+    """Its motion changes along it, so its far end is unlike its middle."""
+
+    def piece(step):
+        centre = sphere.direction(5 * step, 0)
+        motion = (1 + 0.2 * step) * sphere.axes(5 * step, 0)[0]
+        body = Body(centre, motion, 0.04, 3.0, 0.1, 0.01, np.full(6, 0.01), 500.0, 0.1, 0.1, fills_patch=True)
+        stars = np.zeros(1, STAR)
+        stars["ra"], stars["row"] = 5 * step, step
+        return Candidate(body, stars, np.ones(1), np.ones(1), 100.0)
+
+    pieces = list(map(piece, range(26)))
+    assert len(join_sheets(pieces)) == len(join_sheets([as_one(pieces[:24]), *pieces[24:]])) == 1

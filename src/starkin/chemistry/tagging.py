@@ -31,7 +31,7 @@ _MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has rerun
 _FAMILY_ROUNDS = 2
 _SURE_FAMILY = 12.0  # evidence
 _USUAL_FDR = 0.05  # at which a group counts as real in the fit, whatever the user lists
-_REMNANT = 0.5
+_REMNANT = 0.5  # of a rerun's group's members, from one group of the survey
 _TEACHERS_LISTED = 0.9  # of their stars must be in listed groups; the rest are at their groups' edges
 
 
@@ -154,7 +154,7 @@ def _origins(rerun: Groups, labels: Array) -> Array:
     return np.where(matches["homogeneity"] >= _REMNANT, matches["cluster"], np.inf)
 
 
-def _chance_scores(groups: Groups, reruns: list[Groups], stars: int, floor: tuple[float, float]) -> list[Array]:
+def chance_scores(groups: Groups, reruns: list[Groups], stars: int, floor: tuple[float, float]) -> list[Array]:
     """The evidence of the reruns' groups, but for those that are what the smoothing has left of a listed group.
 
     Leaving those out may list more, and so on (the step-down of Westfall & Young 1993). It cannot list a first group.
@@ -199,7 +199,7 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
     misfit = _misfit(reruns)
     groups = groups.ranked(misfit)
     floor = _WITH_ORBITS if learned.space.orbits else _BY_CHEMISTRY
-    scores = _chance_scores(groups, [rerun.ranked(misfit) for rerun in reruns], len(learned.space), floor)
+    scores = chance_scores(groups, [rerun.ranked(misfit) for rerun in reruns], len(learned.space), floor)
     return Tagging(groups, chance.log_expected_false(groups.evidence, scores, *floor), scores, second, misfit, floor)
 
 

@@ -10,6 +10,7 @@ from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, load, store
 
 _LEAST_PRECISION = 1e-3  # of a group's centre, where a typical star brings 1
+_MOST_OWN = 0.9  # of it may be one star's, so that a centre is left without that star
 
 
 class Pairs(NamedTuple):
@@ -86,7 +87,7 @@ def log_ratios(model: Model, pairs: Pairs, sums: Array, components: Array) -> Ar
         for c in range(0, width, SINGLES):
             own = _precision(model, i, sums, k, c) * probability
             precision = load(sums, (k, 0, c))
-            own = min(own, precision * 0.9)
+            own = min(own, precision * _MOST_OWN)
             store(others, (0, 0, c), precision - own)
             store(others, (0, 1, c), load(sums, (k, 1, c)) - own * load(model.stars, (i, 0, c)))
         add(model, i, others, 0, 1, weights, 0)

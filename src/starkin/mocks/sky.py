@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from astropy.table import Table
@@ -14,6 +15,28 @@ from starkin.mocks import galaxy, planted
 
 PIECE_STARS = 1_000_000
 _ARCHIVE_NAMES = {"mag": "phot_g_mean_mag", "color": "bp_rp"}
+
+
+class Kind(NamedTuple):
+    """The ranges of a planted object's properties, within which each is drawn evenly in its logarithm."""
+
+    kpc: tuple[float, float]
+    members: tuple[int, int]
+    radius_pc: tuple[float, float]
+    km_s: tuple[float, float]
+
+
+_OPEN = Kind(kpc=(1, 5), members=(25, 400), radius_pc=(1.5, 5), km_s=(0.3, 1))
+_GLOBULAR = Kind(kpc=(5, 20), members=(200, 2000), radius_pc=(3, 8), km_s=(2, 6))
+_DWARF = Kind(kpc=(60, 120), members=(100, 1000), radius_pc=(80, 250), km_s=(5, 10))
+_STREAM = Kind(kpc=(7, 22), members=(100, 2000), radius_pc=(1, 1), km_s=(0.8, 2.5))  # its radius is not used
+_STREAM_DEG = (15, 50)  # in length
+_CYCLE = _OPEN, _OPEN, _GLOBULAR, _OPEN, _OPEN, _DWARF, _OPEN, _OPEN
+# So that a cluster is whole, and has a field around it:
+_INNER_SHARE = 0.8  # of the cone's radius holds every centre,
+_RADII_IN_CONE = 5  # that radius is at least so many of the cluster's,
+_STARS_FOR_A_MEMBER = 40  # and the cone has so many stars for each of its members,
+_FEWEST_MEMBERS = 20  # unless that would leave fewer than this
 
 
 def _cells(centre: Array, radius_deg: float) -> tuple[int, Array, Array, Array]:
@@ -71,25 +94,22 @@ class MockSky:
         return np.array([sine * np.cos(angle), sine * np.sin(angle), cosine]) @ sphere.axes(*sphere.ra_dec(self.centre))
 
     def _object(self, index: int, rng: np.random.Generator) -> Stars:
-        """Open clusters, with a globular and a dwarf galaxy in every eight; then streams of 100 to 2,000 stars."""
-        centre, most = self._place(rng, 0.8 if self.radius_deg < 180 else 1), max(self.stars / 40, 20)
-        kind = {2: "globular", 5: "dwarf"}.get(index % 8, "open") if index < self.clusters else "stream"
-        kpc, members, radius_pc, km_s = {
-            "open": ((1, 5), (25, 400), (1.5, 5), (0.3, 1)),
-            "globular": ((5, 20), (200, 2000), (3, 8), (2, 6)),
-            "dwarf": ((60, 120), (100, 1000), (80, 250), (5, 10)),
-            "stream": ((7, 22), (100, 2000), (1, 1), (0.8, 2.5)),
-        }[kind]
-        kpc, members, radius_pc, km_s = (np.exp(rng.uniform(*np.log(span))) for span in (kpc, members, radius_pc, km_s))
-        if kind == "stream":
-            velocity, length = planted.stream_velocity(centre, kpc, rng), rng.uniform(15, 50)
-            stars = planted.stream(centre, kpc, velocity, int(members), rng, length_deg=length, km_s=km_s)
+        """The clusters come first, and then the streams."""
+        centre = self._place(rng, _INNER_SHARE if self.radius_deg < 180 else 1)
+        kind = _CYCLE[index % len(_CYCLE)] if index < self.clusters else _STREAM
+        kpc, members, radius_pc, km_s = (np.exp(rng.uniform(*np.log(span))) for span in kind)
+        if kind is _STREAM:
+            velocity = planted.stream_velocity(centre, kpc, rng)
+            length_deg = rng.uniform(*_STREAM_DEG)
+            stars = planted.stream(centre, kpc, velocity, int(members), rng, length_deg=length_deg, km_s=km_s)
         else:
             position = centre @ sphere.GALACTIC.T * kpc + sphere.SUN
-            velocity = galaxy.draw_velocities(position[None], np.array([0 if kind == "open" else 3]), rng)[0]
-            radius_pc = min(radius_pc, np.radians(self.radius_deg / 5) * kpc * 1000)
-            stars = planted.cluster(centre, kpc, velocity, int(min(members, most)), rng, radius_pc=radius_pc, km_s=km_s)
-        return self._inside(light_up(stars, kind != "open", rng))
+            population = galaxy.THIN_DISC if kind is _OPEN else galaxy.HALO
+            velocity = galaxy.draw_velocities(position[None], np.array([population]), rng)[0]
+            radius_pc = min(radius_pc, np.radians(self.radius_deg / _RADII_IN_CONE) * kpc * 1000)
+            members = int(min(members, max(self.stars / _STARS_FOR_A_MEMBER, _FEWEST_MEMBERS)))
+            stars = planted.cluster(centre, kpc, velocity, members, rng, radius_pc=radius_pc, km_s=km_s)
+        return self._inside(light_up(stars, kind is not _OPEN, rng))
 
     @cached_property
     def _planted(self) -> tuple[Stars, Array]:

@@ -44,6 +44,8 @@ class Patterns:
         self.field = replace(field, total=round(field["weight"].sum())).without("set", "role", "weight")
         ordered = sorted(self.names, key=lambda name: ("Fe", *_ON_PLANES, name).index(name))
         self.planes = [(self.labels[ordered[0]], self.labels[name]) for name in ordered[1:3]]
+        numbers = {name: own for name, own in self.field.columns.items() if own.dtype.kind == "f"}
+        self.usual = {name: padded(own, 0.01, _TRIM) for name, own in numbers.items()}
         known = np.ma.masked_invalid([self.field[label] for label in self.labels.values()])
         self.ranges = [np.quantile(own.compressed(), [0.16, 0.84]) if own.count() else [np.nan] * 2 for own in known]
 
@@ -59,8 +61,8 @@ class Patterns:
         layers = [replace(layer, x=x, y=y) for layer in layers]
         limits = []
         for axis, name in zip("xy", (x, y)):
-            usual = padded(self.field[name], 0.01, _TRIM) if self.field.has(name) else []
-            limits.append(padded(np.concatenate([usual, *(layer.values(axis) for layer in layers)]), 0.05))
+            own = (layer.values(axis) for layer in layers)
+            limits.append(padded(np.concatenate([self.usual.get(name, []), *own]), 0.05))
         if x == "teff":
             limits = [own[::-1] for own in limits]
         survey = Layer("specks", x, y, "grey", "survey", self.field)

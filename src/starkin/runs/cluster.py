@@ -39,6 +39,13 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
 
 
+def _restore_environment(before: dict[str, str]) -> None:
+    """Dask would leave its workers' settings in the caller's."""
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before)
+
+
 class Cluster(ExitStack):
     """Dask starts when there is first work for it, and never for one worker."""
 
@@ -48,8 +55,6 @@ class Cluster(ExitStack):
         self._client: Any = None
 
     def _connect(self) -> Any:
-        from unittest.mock import patch
-
         import dask
         from distributed import Client, LocalCluster
 
@@ -60,7 +65,7 @@ class Cluster(ExitStack):
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {self.scheduler}. Check --scheduler.") from error
         self.enter_context(dask.config.set(_LOCAL))
-        self.enter_context(patch.dict(os.environ))  # Dask would leave its workers' settings in the caller's
+        self.callback(_restore_environment, dict(os.environ))
         with _deaf_to_ctrl_c():
             local = LocalCluster(
                 n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
