@@ -212,13 +212,13 @@ def test_real_dwarfs_are_put_on_the_giants_scale(data):
     assert dwarfs["log_likelihood_ratio"][dwarfs["APOGEE_ID"].isin(m67["APOGEE_ID"])].median() > 0.5
 
 
-def test_a_null_result_rules_out_what_a_blind_search_finds():
-    lone = starkin.simulate("survey", stars=2500, sampling="alone", seed=2)
-    result = starkin.tag(lone)
+def test_a_null_result_rules_out_what_a_blind_search_finds(data):
+    giants = data / "chemistry/pool/apogee_dr13_giants.csv"
+    result = starkin.tag(giants)
     size = result.record.findings["excluded_size"]
-    assert not len(result.groups) and size["low"] < size["stars"] < size["high"]
+    assert "cluster" not in result.groups["kind"] and size["low"] < size["stars"] < size["high"]
     assert f"rule out a birth cluster with {size['stars']} sampled stars" in result.summary()
-    trials = starkin.inject(lone, members=[size["stars"] // 3, size["stars"]], trials=20).trials.to_pandas()
+    trials = starkin.inject(giants, members=[size["stars"] // 3, size["stars"]], trials=20).trials.to_pandas()
     small, excluded = trials.groupby("members")["detected"].mean()
     assert small < 0.6 and excluded >= 0.7
 

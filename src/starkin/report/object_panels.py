@@ -160,7 +160,8 @@ def object_panels(
 ) -> list[Panel]:
     """Of a cluster, a moving group or a galaxy. `bands` name the magnitude and the colour."""
     centre = places(row)
-    furthest = sphere.separation(places(parts.field), centre).max(initial=0) or np.inf
+    apart = [sphere.separation(places(stars), centre) for stars in (parts.field, parts.members)]
+    furthest = np.concatenate(apart).max(initial=0) or np.inf
     chart = Chart(centre, max(min(VIEW_RADII * row["radius_deg"], 1.05 * furthest), 1e-3))
     parts = parts.each(chart.placed)
     parts = _in_depth(parts, row) if row["distance_pc"] < _NEARBY_PC or row["nature"] == "moving group" else parts

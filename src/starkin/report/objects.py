@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any, Protocol
 
 import numpy as np
-from astropy.table import MaskedColumn, Table, vstack
+from astropy.table import Column, MaskedColumn, Table, vstack
 
 from starkin.core.arrays import Array
 from starkin.report.chart import PM_LABELS, Chart, places
@@ -76,10 +76,10 @@ def _table(search: Search, missed: Table, parents: Array) -> Table:
     """Our objects, and then the missed ones."""
     table = search.overview()
     names = filled(table["name"])
-    table["within"] = np.r_[names, [""]][parents]
-    children = np.bincount(parents + 1, minlength=len(table) + 1)[1:]
-    table["holds"] = MaskedColumn(children, mask=children == 0, description="Objects that lie within this one")
-    table["within"].description = "The object that this one lies within"
+    if (parents >= 0).any():
+        children = np.bincount(parents + 1, minlength=len(table) + 1)[1:]
+        table["within"] = Column(np.r_[names, [""]][parents], description="The object that this one lies within")
+        table["holds"] = MaskedColumn(children, mask=children == 0, description="Objects that lie within this one")
     if search.record.settings["known"]:
         table["status"] = np.where(filled(search.objects["known_name"]) == "", "new", "known")
         table["also"] = np.array(_other_names(search, names), str)
