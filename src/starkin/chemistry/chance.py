@@ -10,6 +10,15 @@ _MOST_FRESH = 0.15
 _MOST_FRESH_ON_LONGEST = 0.7
 _BLOCK = 50_000  # stars at a time
 _TAIL = 30  # strongest chance groups, to which the tail is fitted
+# However few groups the reruns give, two are allowed for at the first evidence, and they grow rarer by a factor e for
+# each step of the second. With orbits, 50 reruns of one survey gave half as many, and a step of 1.3.
+BY_CHEMISTRY = (0.0, 2.5)
+WITH_ORBITS = (-2.0, 1.5)
+
+
+def as_with_orbits(evidence: Array) -> Array:
+    """The evidence with orbits that chance reaches as often as it does this one by chemistry alone."""
+    return WITH_ORBITS[0] + WITH_ORBITS[1] * (evidence - BY_CHEMISTRY[0]) / BY_CHEMISTRY[1]
 
 
 def count_reruns(stars: int) -> int:

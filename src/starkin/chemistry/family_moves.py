@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from starkin.chemistry.chance import as_with_orbits
 from starkin.chemistry.families import Family, FamilyScene
 from starkin.chemistry.family_seeds import find_seeds
 from starkin.chemistry.mixture import FEWEST, LISTED, Groups
@@ -93,11 +94,14 @@ def _split(scene: FamilyScene, whole: Family) -> None:
 
 
 def as_groups(scene: FamilyScene) -> Groups:
+    """A fully mixed family owes its evidence to chemistry alone, in which a real field has more false clumps."""
     memberships = [scene.membership(family) for family in scene.families]
     kept = [(family, own) for family, own in zip(scene.families, memberships) if (own >= 0.5).sum() >= FEWEST]
     stars = [family.stars[own >= LISTED] for family, own in kept]
+    evidence = np.array([family.evidence for family, _ in kept])
+    are_mixed = np.array([not len(family.shape.orbit) for family, _ in kept], bool)
     return Groups(
-        evidence=np.array([family.evidence for family, _ in kept]),
+        evidence=np.where(are_mixed, as_with_orbits(evidence), evidence),
         group=np.repeat(np.arange(len(kept)), list(map(len, stars))),
         star=np.concatenate([np.empty(0, int), *stars]),
         probability=np.concatenate([[], *(own[own >= LISTED] for _, own in kept)]),

@@ -21,10 +21,6 @@ from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.runs.threads import count_workers, map_threads
 
 _LARGEST = 30
-# However few groups the reruns give, two are allowed for at the first evidence, and they grow rarer by a factor e for
-# each step of the second. With orbits, 50 reruns of one survey gave half as many, and a step of 1.3.
-_BY_CHEMISTRY = (0.0, 2.5)
-_WITH_ORBITS = (-2.0, 1.5)
 _SWEEPS = (2, 13)  # skipped, and kept
 SHORT_SWEEPS = (0, 5)  # for a search that only checks something
 _MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has reruns
@@ -48,7 +44,7 @@ class Tagging:
     chance_scores: list[Array]  # of each rerun
     twin: Twin | None = None
     misfit: float = 0.0  # as for `Groups.ranked`
-    floor: tuple[float, float] = _BY_CHEMISTRY
+    floor: tuple[float, float] = chance.BY_CHEMISTRY
 
     def chance_of(self, evidence: Array) -> Array:
         """The log of the mixture's chance groups with so much evidence."""
@@ -198,7 +194,7 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
     (groups, second), *reruns = map_threads(run, runs, workers)
     misfit = _misfit(reruns)
     groups = groups.ranked(misfit)
-    floor = _WITH_ORBITS if learned.space.orbits else _BY_CHEMISTRY
+    floor = chance.WITH_ORBITS if learned.space.orbits else chance.BY_CHEMISTRY
     scores = chance_scores(groups, [rerun.ranked(misfit) for rerun in reruns], len(learned.space), floor)
     return Tagging(groups, chance.log_expected_false(groups.evidence, scores, *floor), scores, second, misfit, floor)
 
