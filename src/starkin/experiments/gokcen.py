@@ -16,6 +16,7 @@ from starkin.mocks import planted
 from starkin.mocks.galaxy import velocity_for
 from starkin.mocks.sky import as_table, light_up
 from starkin.report.figure import thinned
+from starkin.report.gokcen import sample_of
 
 # RA, Dec, the two motions, kpc; then half-light radius in pc, dispersion in km/s, and the radius drawn in degrees.
 # From the Local Volume Database (Pace 2024) and Vasiliev & Baumgardt 2021.
@@ -24,6 +25,7 @@ EXAMPLES = {
     "NGC 6397": (265.175, -53.674, 3.260, -17.664, 2.5, 2.2, 5.0, 0.6),
 }
 _SHARES = (0.02, 0.004)  # of the simulated sky's stars
+_DRAWN = 8000  # stars in a panel
 _TESTED = 200  # chunks, for the check on the number of bins
 
 
@@ -51,10 +53,9 @@ def run_seeding(inputs: Source, seed: int, workers: int | None) -> dict[str, Any
         verdicts.append([cells.has_gap(bins) for bins in range(15, 26)])
         contrast = cells.counts.max() / np.median(cells.counts) * (1 if cells.has_gap() else -1)
         if len(stars) > 0.3 * max(map(len, chunks)) and contrast > examples.get(cells.has_gap(), (-np.inf,))[0]:
-            shown = thinned(len(stars), 6000)
             examples[cells.has_gap()] = (
                 contrast,
-                stars[shown],
+                sample_of(stars, _DRAWN),
                 cells.centres,
                 cells.counts,
                 stars[np.isin(cells.labels, cells.fullest())],
@@ -66,6 +67,7 @@ def run_seeding(inputs: Source, seed: int, workers: int | None) -> dict[str, Any
     }
     return {
         "chunks": found.chunks, "objects": found.objects, "verdicts": np.array(verdicts), "examples": examples,
-        "stars": sky.sample(None, 180, 12_000)[0], "seed_stars": seed_stars[thinned(len(seed_stars), 12_000)],
-        "near": {name: stars[thinned(len(stars), 4000)] for name, stars in near.items()},
+        "stars": sample_of(sky.sample(None, 180, _DRAWN)[0], _DRAWN, len(sky)),
+        "seed_stars": sample_of(seed_stars, _DRAWN),
+        "near": {name: sample_of(stars, _DRAWN) for name, stars in near.items()},
     }  # fmt: skip

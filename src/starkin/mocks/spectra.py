@@ -20,6 +20,8 @@ from starkin.mocks.survey import Population, truth_table
 ALPHA = ("o", "mg", "si", "s", "ca", "ti")
 # The Cannon's quadratic in four labels (Ness et al. 2015), and the offsets taken off those labels.
 OFFSETS = {"teff": 4500.0, "logg": 2.0, "fe_h": -0.3, "alpha_fe": 0.05}
+_WINDOW_WIDTHS = 1.5  # of a line, to each side, are its element's window
+_MASKED_RUN = 8  # pixels are masked together, as a sky line's are
 _LABELS = list(OFFSETS)
 QUADRATIC = ["1", *_LABELS, *(f"{a}*{b}" for i, a in enumerate(_LABELS) for b in _LABELS[i:])]
 
@@ -101,10 +103,11 @@ def line_profiles(pixels: Array, widths: Array) -> Array:
 
 def element_windows() -> dict[str, Array]:
     """Where the built-in model's lines belong to each element, with a weight from 0 to 1."""
-    lines, windows = line_list(), dict[str, Array]()
+    lines = line_list()
+    windows: dict[str, Array] = {}
     for pixel, width, element, share in zip(*(lines[name] for name in ("pixel", "width", "element", "share"))):
         if element:
-            near = np.abs(np.arange(len(WAVELENGTH)) - pixel) <= 1.5 * width
+            near = np.abs(np.arange(len(WAVELENGTH)) - pixel) <= _WINDOW_WIDTHS * width
             windows[element] = np.maximum(windows.get(element, 0), share * near)
     return windows
 
@@ -129,11 +132,12 @@ class MockSpectra:
         return cls(truth_table(population), model.design(population), model, noise, masked, seed)
 
     def block(self, rows: slice) -> Table:
-        rng, table = np.random.default_rng([self.seed, 1, rows.start]), self.truth[rows]
+        rng = np.random.default_rng([self.seed, 1, rows.start])
+        table = self.truth[rows]
         flux = (self.design[rows] @ self.model.coefficients).astype(np.float32)
         flux += np.float32(self.noise) * rng.standard_normal(flux.shape, np.float32)
-        if self.masked:  # in runs of eight, as sky lines are
-            runs = rng.random((len(flux), flux.shape[1] // 8 + 1), np.float32) < self.masked
-            flux[np.repeat(runs, 8, axis=1)[:, : flux.shape[1]]] = np.nan
+        if self.masked:
+            runs = rng.random((len(flux), flux.shape[1] // _MASKED_RUN + 1), np.float32) < self.masked
+            flux[np.repeat(runs, _MASKED_RUN, axis=1)[:, : flux.shape[1]]] = np.nan
         table.add_columns([flux, np.full_like(flux, max(self.noise, 1e-5))], names=["flux", "flux_err"], copy=False)
         return table

@@ -20,11 +20,18 @@ SPREADS = {
     "k": (0.065, 0.021, 0.044), "ca": (0.059, 0.015, 0.016), "ti": (0.072, 0.019, 0.018), "v": (0.088, 0.039, 0.060),
     "mn": (0.061, 0.022, 0.013), "ni": (0.060, 0.017, 0.010), "fe": (0.053, 0.015, 0.00043),
 }  # fmt: skip
-DENSITY, STAR_MASS = 0.05e9, 0.6  # solar masses per cubic kpc, and per star
+DENSITY = 0.05e9  # solar masses for each cubic kpc
+STAR_MASS = 0.6  # solar masses
 CLUSTER_MASSES = np.geomspace(50, 1e7, 3000)
 POOL = 3545  # the giants of APOGEE DR12 that pass the paper's cut in temperature
 _GOLDEN = 0.618034  # its multiples spread clusters evenly between the radii of the grid
-_SUN_KPC, _GRADIENT = 8.0, -0.06  # the disc's [Fe/H] falls by this much per kpc
+_SUN_KPC = 8.0
+_GRADIENT = -0.06  # dex for each kpc outwards, in the disc's [Fe/H],
+_IRON_SCATTER = 0.15  # about which it scatters by this
+_RINGS = 60  # of the grid in radius,
+_MIGRATIONS = 3  # which reaches so many times the migration beyond the survey
+_COMMON_SHARE = 0.8  # of a user's giants must have an element, for it to be used
+_FEWEST_GIANTS = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +75,8 @@ def _radii(design: Design) -> tuple[Array, Array, Array]:
     """A grid of radii, the share of clusters born at each, and the relative sampling rate from each to each."""
     half = design.volume / (4 * np.pi * _SUN_KPC)
     low, high = (_SUN_KPC - half, _SUN_KPC + half) if half < _SUN_KPC else (0, np.sqrt(design.volume / np.pi))
-    edges = np.linspace(max(low - 3 * design.migration, 0), high + 3 * design.migration, 61)
+    margin = _MIGRATIONS * design.migration
+    edges = np.linspace(max(low - margin, 0), high + margin, _RINGS + 1)
     radii = (edges[1:] + edges[:-1]) / 2
     born = radii * np.exp((radii[0] - radii) / design.scale_length)
     moved = np.exp(-(((radii - radii[:, None]) / max(design.migration, 1e-6)) ** 2) / 2)
@@ -116,13 +124,15 @@ class Giants:
     @classmethod
     def of(cls, stars: Abundances, rng: np.random.Generator) -> Giants:
         """From a user's stars. A table without Teff and log g gets those of the built-in giants."""
-        stars = stars.only([name for name, has in zip(stars.elements, np.isfinite(stars.values).mean(0)) if has > 0.8])
+        shares = np.isfinite(stars.values).mean(axis=0)
+        stars = stars.only([name for name, share in zip(stars.elements, shares) if share > _COMMON_SHARE])
         rows = np.c_[stars.teff, stars.logg, stars.values]
         if np.isnan(rows[:, :2].sum(axis=1)).mean() > 0.5:
             rows[:, :2] = cls.built_in().model.sample(len(rows), rng)[:, :2]
         rows = rows[np.isfinite(rows).all(axis=1)]
         require(
-            len(rows) >= 50 and stars.elements, "The table of giants needs 50 stars with all of its common elements."
+            len(rows) >= _FEWEST_GIANTS and stars.elements,
+            f"The table of giants needs {_FEWEST_GIANTS} stars with all of its common elements.",
         )
         return cls(stars.elements, fit_gaussians(rows, rng), rows)
 
@@ -154,8 +164,8 @@ def draw_population(design: Design, giants: Giants, rng: np.random.Generator) ->
     sizes, birth = draw_clusters(design, rng)
     radii, _, rates = _radii(design)
     centres = giants.draw(len(sizes), design.centres == "shared", rng)[:, 2:]
-    if "fe" in giants.elements:  # the inner disc gets the richer centres, with 0.15 dex of scatter
-        wanted = _GRADIENT * radii[birth] + rng.normal(0, 0.15, len(sizes))
+    if "fe" in giants.elements:  # the inner disc gets the richer centres
+        wanted = _GRADIENT * radii[birth] + rng.normal(0, _IRON_SCATTER, len(sizes))
         centres = centres[np.argsort(centres[:, giants.elements.index("fe")])[np.argsort(np.argsort(wanted))]]
     cluster = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     reached = (np.cumsum(rates, axis=1) / rates.sum(axis=1, keepdims=True) + np.arange(len(radii))[:, None]).ravel()
@@ -193,7 +203,9 @@ def truth_table(population: Population) -> Table:
 
 def measure(population: Population, spreads: Array, error_scatter: float, rng: np.random.Generator) -> Table:
     errors = spreads * rng.lognormal(0, error_scatter, (len(population.cluster), 1))
-    values, table = population.abundances + errors * rng.standard_normal(errors.shape), truth_table(population)
+    values = population.abundances + errors * rng.standard_normal(errors.shape)
+    table = truth_table(population)
     for element, value, error in zip(population.elements, values.T, errors.T):
-        table[f"{element}_h"], table[f"{element}_h_err"] = value, error
+        table[f"{element}_h"] = value
+        table[f"{element}_h_err"] = error
     return table

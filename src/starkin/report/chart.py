@@ -75,9 +75,11 @@ class Chart:
         return Panel(*labels, layers, title, -span, span, wide=wide, is_equal=True)
 
 
-def sky_map(stars: Any, marks: Sequence[tuple[Any, Any, str, str]] = (), title: str = "") -> Panel:
+def sky_map(stars: Rows, label: str, marks: Sequence[tuple[Any, Any, str, str]] = (), title: str = "") -> Panel:
     """Stars in grey, under marks of (kind, table, colour, label). Each table has `ra` and `dec`."""
     chart = Chart.around(places(stars))
-    layers = [Layer("specks", *chart.project(places(stars)))]
-    layers += [Layer(kind, *chart.project(places(table)), colour, label) for kind, table, colour, label in marks]
+    layers = [Layer("specks", "_x", "_y", "grey", label, chart.placed(stars))]
+    for kind, table, colour, name in marks:
+        x, y = chart.project(places(table))
+        layers.append(Layer(kind, x, y, colour, name))
     return chart.panel(layers, title, wide=2)

@@ -1,6 +1,7 @@
 """Panels as a Matplotlib figure."""
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from starkin.report.figure import COLOURS, LINES, RAMP, Layer, Panel
 _COLUMNS = 4
 _PANEL_INCHES = (3.3, 3.7)  # with its key
 _LABEL_POINTS = 34  # from the frame down to the key, past the ticks and the label
+_KEY_LETTERS = 42  # in a line of the key, which is then no wider than its panel
 _LINE_WIDTHS = {"line": 1.2, "bars": 2.5}
 # Matplotlib's marker, its width in points, and whether it is filled.
 _MARKERS = {
@@ -91,7 +93,7 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     if panel.x_wraps:
         axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 3, 6, 10]))
         axes.xaxis.set_major_formatter(lambda longitude, _: f"{longitude % 360:g}")
-    key = [(sign, text) for sign, layers in entries.values() if (text := _counted(layers, panel))]
+    key = [(sign, fill(text, _KEY_LETTERS)) for sign, layers in entries.values() if (text := _counted(layers, panel))]
     if key:
         below = transforms.offset_copy(axes.transAxes, axes.figure, y=-_LABEL_POINTS, units="points")
         place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}

@@ -5,25 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from starkin.io.stars import Stars
 from starkin.report.chart import PM_LABELS, sky_map
-from starkin.report.figure import Layer, Panel, histogram, padded
+from starkin.report.figure import Layer, Panel, Rows, histogram, padded
 from starkin.report.page import Section
 from starkin.report.seeding import chunk_panels, seeding_table
 
+_TRIM = 0.01  # of the stars at each end may lie off a scale
 
-def _motions(stars: Any, *more: Layer) -> Panel:
-    limits = [
-        padded(
-            np.r_[padded(stars[name], 0, 0.01), *(getattr(layer, axis) for layer in more[-1:])], 0.1, 0.01 * bool(more)
-        )
-        for name, axis in (("pmra", "x"), ("pmdec", "y"))
-    ]
-    return Panel(
-        *PM_LABELS,
-        [Layer("specks", stars["pmra"], stars["pmdec"], "grey" if more else "blue", "a sample of the stars"), *more],
-        "",
-        *limits,
-    )
+
+def sample_of(stars: Stars, most: int, total: float = 0) -> Rows:
+    """For these figures. The `stars` may themselves be a sample, of a `total`."""
+    columns = {name: stars[name].round(3) for name in ("ra", "dec", "pmra", "pmdec")}
+    return Rows(columns, round(total)).thinned(most)
+
+
+def _motions(stars: Rows, label: str, *more: Layer) -> Panel:
+    """The scale holds most of the stars, and of the last of the layers over them."""
+    limits = []
+    for name, axis in ("pmra", "x"), ("pmdec", "y"):
+        last = padded(more[-1].values(axis), 0, _TRIM) if more else []
+        limits.append(padded(np.r_[padded(stars[name], 0, _TRIM), last], 0.1))
+    own = Layer("specks", "pmra", "pmdec", "grey" if more else "blue", label, stars)
+    return Panel(*PM_LABELS, [own, *more], "", *limits)
 
 
 def _chunk(example: Any, seeded: bool) -> list[Panel]:
@@ -31,9 +35,9 @@ def _chunk(example: Any, seeded: bool) -> list[Panel]:
     marks = [Layer("points", seed["pmra"], seed["pmdec"], "red", "seed stars")] * seeded
     cells = histogram(counts, np.histogram_bin_edges(counts, 20), "blue")
     return [
-        _motions(stars, *marks, Layer("points", centres[:, 0], centres[:, 1], "black", "centres")),
+        _motions(stars, "stars", *marks, Layer("points", centres[:, 0], centres[:, 1], "black", "centres")),
         Panel("stars in a cell", "cells", [cells]),
-        sky_map(stars, [("points", seed, "red", "seed stars")] * seeded),
+        sky_map(stars, "stars", [("points", seed, "red", "seed stars")] * seeded),
     ]
 
 
@@ -42,11 +46,11 @@ def gokcen_sections(results: dict[str, Any]) -> list[Section]:
     stars, seeds, chunks = run["stars"], run["seed_stars"], run["chunks"]
     bins = Layer("line", np.arange(15, 26), run["verdicts"].mean(axis=0), "blue")
     sections = [
-        Section("The stars", "Their figure 1.", [sky_map(stars, []), _motions(stars)]),
+        Section("The stars", "Their figure 1.", [sky_map(stars, "stars"), _motions(stars, "stars")]),
         Section(
             "Chunks and seeds",
             "Their figures 2, 7 and 8, and table 1.",
-            [*chunk_panels(chunks), _motions(seeds)],
+            [*chunk_panels(chunks), _motions(seeds, "seed stars")],
             seeding_table(chunks),
         ),
         *(
@@ -64,7 +68,7 @@ def gokcen_sections(results: dict[str, Any]) -> list[Section]:
         ),
     ]
     for name, near in run["near"].items():
-        panels = [sky_map(near, [("points", near, "blue", "")]), _motions(near)] if len(near) else []
+        panels = [sky_map(near, "seed stars"), _motions(near, "seed stars")] if len(near) else []
         sections.append(
             Section(
                 name,

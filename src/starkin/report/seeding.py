@@ -32,7 +32,10 @@ def chunk_panels(chunks: Table) -> list[Panel]:
     seeded = chunks[chunks["n_seed_stars"] > 0]
     if len(seeded) < len(chunks) / 2:
         marks.append(("rings" if len(seeded) < _MOST_RINGS else "points", seeded, "black", "seeded"))
-    return [sky_map(chunks, marks, "Centres of chunks"), Panel("stars in a chunk", "chunks", sizes)]
+    return [
+        sky_map(Rows.of(chunks), "all chunks", marks, "Centres of chunks"),
+        Panel("stars in a chunk", "chunks", sizes),
+    ]
 
 
 def seeding_sections(chunks: Table, seeds: Table) -> list[Section]:
