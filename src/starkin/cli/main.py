@@ -1,5 +1,7 @@
 """The commands. Each passes its options to the function of the same name."""
 
+import atexit
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -176,6 +178,7 @@ app.add_typer(simulate, name="simulate")
 
 
 def run() -> None:
+    atexit.register(gc.freeze)  # or Python would spend half a second on taking the libraries apart
     logging.getLogger("starkin").handlers = [logging.StreamHandler(sys.stderr)]
     try:
         app()
