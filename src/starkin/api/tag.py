@@ -128,7 +128,7 @@ def _paper_abundances(columns: Columns, record: Record) -> Abundances:
     note_left_out(stars, elements, record.settings["elements"], ledger)
     stars = stars.only(elements)
     stars = stars.take(
-        ledger.keep(np.ones(len(stars), bool), np.isfinite(stars.values).all(axis=1), "lacking an element")
+        ledger.keep(np.ones(len(stars), bool), np.all(np.isfinite(stars.values), axis=1), "lacking an element")
     )
     choose_elements(stars, stars.elements, 0, columns.label)
     ledger.note(f"The fit used {named(stars.elements)}.")

@@ -88,7 +88,9 @@ def plan_cones(skies: Sequence[Sky], bodies: Sequence[Body]) -> Iterator[Cone]:
         touching = np.flatnonzero((apart < radius + radii) & ~served)
         touching = touching[np.argsort(apart[touching], kind="stable")]
         own = np.flatnonzero(served)
-        yield Cone(tier, body.centre, radius, [bodies[one] for one in own], _neighbours(bodies, every, own, touching))
+        yield Cone(
+            tier, body.centre, radius, [bodies[one] for one in own.tolist()], _neighbours(bodies, every, own, touching)
+        )
 
 
 def _is_own(cone: Cone, body: Body) -> bool:

@@ -45,7 +45,7 @@ def _measurements(found: Candidate, physics: Physics, recession: Measured, floor
     radius_deg = _radius_deg(found)
     by_motion = dispersion(found, floors.motion) if distance.is_known else UNKNOWN
     measurements = {
-        **dict(zip(("ra", "dec"), map(Measured, sphere.ra_dec(body.centre), body.errors[:2]))),
+        **dict(zip(("ra", "dec"), map(Measured, np.array(sphere.ra_dec(body.centre)), body.errors[:2]))),
         **dict(zip(("pmra", "pmdec"), motion)),
         "parallax": parallax_of(found, floors),
         "radius_deg": radius_deg,

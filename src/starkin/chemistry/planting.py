@@ -58,7 +58,7 @@ def search_planted(
     field = replace(Field.of(space, ~np.pad(learned.clustered, (0, sizes.sum()))), spreads=learned.field.spreads)
     planted = replace(learned, space=space, field=field, chain=None)
     groups = find_groups(planted, rng, workers, SHORT_SWEEPS).ranked(tagging.misfit)
-    listed = groups.first(np.count_nonzero(tagging.chance_of(groups.evidence) <= np.log(fdr)))
+    listed = groups.first(int(np.sum(tagging.chance_of(groups.evidence) <= np.log(fdr))))
     return listed.labels(len(space)), truth
 
 

@@ -54,7 +54,7 @@ def can_mix_phases(stars: Abundances, wanted: Sequence[str] | None, survey: str)
         name for name, share in zip(stars.elements, np.isfinite(stars.values).mean(axis=0)) if share > _COMMON_SHARE
     ]
     calibrated = shipped()[survey].dwarfs if survey in shipped() else {}
-    return bool(common) and np.mean([name in calibrated for name in wanted or common]) >= _CALIBRATED_SHARE
+    return bool(common and np.mean([name in calibrated for name in wanted or common]) >= _CALIBRATED_SHARE)
 
 
 def like_with_like(stars: Abundances, mixes_phases: bool, ledger: Ledger) -> Abundances:

@@ -32,13 +32,14 @@ class Ranker:
         copies = int(np.clip(_MOST_STRANGERS // len(learned.space), 1, _STRANGERS + 1))
         spaces = [learned.space, *(smoothed_survey(learned, rng).space for _ in range(copies))]
         models = [space.model(learned.field, rng)[0] for space in spaces]
-        joined = {name: np.concatenate([getattr(model, name) for model in models]) for name in ("stars", "alone")}
+        stars = np.concatenate([model.stars for model in models])
+        alone = np.concatenate([model.alone for model in models])
         orbits, log_field, joint = None, [np.empty(0)], learned.field.joint
         for space in spaces:
             if space.orbits and joint:
                 orbits = orbits.followed_by(space.orbits) if orbits else space.orbits
                 log_field.append(space.orbits.log_field(space.values, joint))
-        return cls(models[0]._replace(**joined), len(learned.space), orbits, np.concatenate(log_field))
+        return cls(models[0]._replace(stars=stars, alone=alone), len(learned.space), orbits, np.concatenate(log_field))
 
     def _ratios(self, given: Array, others: Array | slice) -> Array:
         """Of each of the others, as one more sibling of the given stars."""

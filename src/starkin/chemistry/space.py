@@ -231,7 +231,8 @@ def _relative_variances(quoted: Array, typical: Array, snr: Array | None) -> Arr
     relative = np.ma.masked_invalid(quoted / np.where(typical > 0, typical, np.nan))
     by_snr = np.ma.masked_invalid(np.full(len(quoted), np.nan) if snr is None else 1 + (_EVEN_SNR / snr) ** 2)
     by_snr = np.ma.filled(by_snr / np.ma.median(by_snr), 1.0)
-    of_star = np.ma.filled(np.ma.exp(np.ma.log(relative).mean(axis=1)), by_snr)
+    by_others = np.ma.exp(np.ma.log(relative).mean(axis=1))
+    of_star = np.where(np.ma.getmaskarray(by_others), by_snr, by_others.data)
     return np.where(relative.mask, of_star[:, None], relative.data)
 
 

@@ -19,8 +19,21 @@ from starkin.runs.threads import count_workers, map_threads, with_progress
 PAPER_COMPONENTS = 30
 MASKS = ("interpolate", "pairwise", "common")
 MOST_RESIDUALS = 60_000  # whole spectra that are compared pair by pair
-_SAMPLE, _MOST_COMPONENTS, _LEADING = 15_000, 40, 3
-_LEAK = 0.005
+_SAMPLE = 15_000  # stars that the components are learned on
+_MOST_COMPONENTS = 40
+_MOST_DIMENSIONS = 32  # of the space that is tagged
+_LEADING = 3  # components, whose cross terms with the photosphere are taken out
+_LEAK = 0.005  # of the strongest component's spread is in every other, however small the noise
+_LEAST_SHARE = 0.02  # of a dimension's residual scatter is taken for error, since that is mostly signal here
+_FEWEST_PIXELS = 50
+_USABLE_SHARE = 0.25  # of a spectrum's pixels must be good
+_FEWEST_FOR_CUBIC = 1000  # stars, for a cubic in Teff and log g; fewer get a quadratic
+_DOUBTED = 1.3  # a value counts less if its error is over so many times what its star and its pixel imply
+_CLEAN_SHARE = 0.2  # the quantile of a star's errors that sets its factor,
+_STAR_FACTORS = (1e-3, 1e3)  # within these limits
+_MASKED_ERROR = 1e9  # stands for the infinite error of a pixel that is masked
+_ABOVE_EDGE = 1.1  # a component is kept if its variance is so many times the most that noise gives,
+_ABOVE_ERRORS = 1.5  # and a dimension if its variance is so many times that of the errors
 _WINDOW = 240  # pixels of each spectrum that are kept for the report
 
 
@@ -42,12 +55,14 @@ class Reader:
         chosen = np.zeros(len(stars), bool)
         chosen[np.random.default_rng(0).permutation(len(stars))[:_SAMPLE]] = True
         place, usable = np.cumsum(chosen) - 1, np.zeros(len(stars), bool)
-        self.flux = self.error = self.always_good = np.empty(0)
+        self.flux: Array = np.empty(0)
+        self.error: Array = np.empty(0)
+        self.always_good: Array = np.empty(0, bool)
         for at, flux, error in self._blocks("Reading spectra"):
             if not len(self.flux):
                 self.flux, self.error = (np.zeros((chosen.sum(), flux.shape[1]), kind) for kind in ("f4", "f4"))
                 self.always_good = np.ones(flux.shape[1], bool)
-            usable[at] = (good := np.isfinite(error)).mean(axis=1) > 0.25
+            usable[at] = (good := np.isfinite(error)).mean(axis=1) > _USABLE_SHARE
             self.always_good &= good[usable[at]].all(axis=0)
             self.flux[place[at[chosen[at]]]], self.error[place[at[chosen[at]]]] = flux[chosen[at]], error[chosen[at]]
         self.stars = stars.take(ledger.keep(np.ones(len(stars), bool), usable, "without a usable spectrum"))
@@ -57,7 +72,7 @@ class Reader:
             f"{label} has too few stars to tag: {len(self.stars)} usable "
             f"spectra, of {FEWEST_STARS} needed. {ledger.summary()}",
         )
-        require(self.flux.shape[1] >= 50, f"{label}: a spectrum needs 50 pixels or more.")
+        require(len(self.always_good) >= _FEWEST_PIXELS, f"{label}: a spectrum needs {_FEWEST_PIXELS} pixels or more.")
         self.sample = np.flatnonzero(chosen[usable])
         if not usable.all():
             self.flux, self.error = self.flux[usable[chosen]], self.error[usable[chosen]]
@@ -104,33 +119,51 @@ def _without_cross_terms(values: Array, photospheres: Array) -> Array:
     return values
 
 
+def _weigh_sample(reader: Reader) -> tuple[Array, Array]:
+    """Split the errors into a factor for each pixel and one for each star, and give those.
+
+    In place, the sample's flux is divided by both, and its errors become the trust in each value, from 0 to 1.
+    """
+    errors = reader.error
+    pixel = np.quantile(errors[:: len(errors) // 500 + 1], 0.5, axis=0, method="lower")
+    is_used = np.isfinite(pixel)
+    require(
+        is_used.sum() >= _FEWEST_PIXELS, f"{reader.spectra.columns.label}: nearly all pixels are masked in most stars."
+    )
+    finite = np.minimum(pixel, _MASKED_ERROR)
+    star = np.quantile(errors[:, ::10] / finite[::10], _CLEAN_SHARE, axis=1, method="lower").clip(*_STAR_FACTORS)
+    for at, factor in enumerate(star):
+        errors[at] = np.minimum((_DOUBTED * factor * finite / errors[at]) ** 2, 1) * is_used
+        reader.flux[at] /= pixel * factor
+    return pixel, star
+
+
+def _above_noise(fitted: Components, pixels: int, stars: int) -> tuple[Components, float]:
+    """The components that noise alone could not give, and its variance σ². Its strongest component has the variance
+
+    σ² (1 + √(pixels / stars))²    (Marchenko & Pastur 1967)
+    """
+    noise = max((fitted.total - fitted.variances.sum()) / max(pixels - len(fitted.variances), 1), 1e-12)
+    edge = noise * (1 + np.sqrt(pixels / stars)) ** 2
+    return fitted.first(max(int((fitted.variances > _ABOVE_EDGE * edge).sum()), 2)), noise
+
+
 def learned_space(reader: Reader, seed: int, ledger: Ledger) -> tuple[Reduced, Space]:
     """Weighted by each pixel's error, free of cross terms with the photosphere, and cut at the noise."""
-    photospheres, flux, trust = standard_photospheres(reader.stars), reader.flux, reader.error
+    photospheres = standard_photospheres(reader.stars)
     cubic = [np.prod(factors, axis=0) for factors in combinations_with_replacement(photospheres.T, 3)]
-    terms = np.column_stack([np.ones(len(photospheres)), quadratic(photospheres), *(cubic if len(flux) > 1000 else [])])
-    # Errors are split into a factor for each pixel and one for each star; a value that is worse than those is doubted.
-    pixel = np.quantile(trust[:: len(trust) // 500 + 1], 0.5, axis=0, method="lower")
-    star = np.maximum(np.quantile(trust[:, ::10] / np.minimum(pixel[::10], 1e9), 0.2, axis=1, method="lower"), 1e-3)
-    require(
-        np.isfinite(pixel).sum() >= 50, f"{reader.spectra.columns.label}: nearly all pixels are masked in most stars."
-    )
-    for row, own, factor in zip(flux, trust, np.minimum(star, 1e3)):
-        own[:] = np.minimum((1.3 * factor * np.minimum(pixel, 1e9) / own) ** 2, 1) * np.isfinite(pixel)
-        row /= pixel * factor
-    fitted = fit_components(
-        flux, trust, terms[reader.sample] / np.minimum(star, 1e3)[:, None], _MOST_COMPONENTS, seed, reader.workers
-    )
-    del reader.flux, reader.error, flux, trust, row, own
-    used = np.isfinite(pixel).sum()
-    noise = max((fitted.total - fitted.variances.sum()) / max(used - len(fitted.variances), 1), 1e-12)
-    edge = noise * (1 + np.sqrt(used / len(reader.sample))) ** 2  # of pure noise (Marchenko & Pastur 1967)
-    components = fitted.first(max(int((fitted.variances > 1.1 * edge).sum()), 2))
+    cubic = cubic if len(reader.sample) > _FEWEST_FOR_CUBIC else []
+    terms = np.column_stack([np.ones(len(photospheres)), quadratic(photospheres), *cubic])
+    pixel, star = _weigh_sample(reader)
+    own_terms = terms[reader.sample] / star[:, None]
+    fitted = fit_components(reader.flux, reader.error, own_terms, _MOST_COMPONENTS, seed, reader.workers)
+    del reader.flux, reader.error
+    components, noise = _above_noise(fitted, int(np.isfinite(pixel).sum()), len(reader.sample))
 
     values, variances = np.empty((2, len(reader.stars), len(components.vectors)))
 
     def use(at: Array, flux: Array, error: Array) -> None:
-        weights = np.square(np.minimum(pixel, 1e9) / error) * np.isfinite(pixel)
+        weights = np.square(np.minimum(pixel, _MASKED_ERROR) / error) * np.isfinite(pixel)
         values[at], covariance = components.project(flux / pixel, weights, terms[at])
         variances[at] = np.diagonal(covariance, axis1=1, axis2=2)
 
@@ -138,16 +171,16 @@ def learned_space(reader: Reader, seed: int, ledger: Ledger) -> tuple[Reduced, S
     variances *= 1 if reader.spectra.has_errors else noise
     values = _without_cross_terms(values, photospheres)
     spreads, axes = np.linalg.eigh(np.cov(values.T))
-    # However small the noise, some of the photosphere leaks through, in proportion to the strongest component.
     variances += _LEAK**2 * spreads[-1]
-    above = spreads > 1.5 * np.median(variances @ axes**2, axis=0)
-    axes = axes[:, ::-1][:, : int(np.clip(above.sum(), 2, 32))]
-    values, errors = (values - values.mean(axis=0)) @ axes, np.sqrt(variances @ axes**2)
+    above = spreads > _ABOVE_ERRORS * np.median(variances @ axes**2, axis=0)
+    axes = axes[:, ::-1][:, : int(np.clip(above.sum(), 2, _MOST_DIMENSIONS))]
+    values = (values - values.mean(axis=0)) @ axes
+    errors = np.sqrt(variances @ axes**2)
     ledger.note(
         f"{len(components.vectors)} components stand above the noise, and {axes.shape[1]} "
         "remain once cross terms with the photosphere are removed."
     )
-    return _named(reduced, values, errors), make_space(values, errors, photospheres, least_share=0.02)
+    return _named(reduced, values, errors), make_space(values, errors, photospheres, least_share=_LEAST_SHARE)
 
 
 def paper_space(

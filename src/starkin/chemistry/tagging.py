@@ -1,5 +1,6 @@
 """Both taggers from end to end: groups, and how many as strong the same method finds by chance."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -60,7 +61,7 @@ def _stand_out(points: Array, labels: Array, density: Gaussians) -> Array:
     sure, logs = np.zeros(len(points), bool), density.shares(points)[1]
     for stars in members_of(labels):
         if len(stars) >= 5:
-            own = -np.log(2 * np.pi * np.e * points[stars].var(axis=0, ddof=1) + 1e-30).sum() / 2
+            own = -np.log(2 * np.pi * math.e * points[stars].var(axis=0, ddof=1) + 1e-30).sum() / 2
             sure[stars] = own + np.log(len(stars) / len(points)) - logs[stars].mean() - 1 > mixture.SURE
     return sure
 

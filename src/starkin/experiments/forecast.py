@@ -1,5 +1,6 @@
 """How many birth clusters a planned survey would hold and recover."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -136,7 +137,7 @@ def _features(sizes: Array, centres: Array, errors: Errors, stars: int) -> Array
     survey = replace(model, covariances=model.covariances + covariance)
     own = centres[:, [Giants.built_in().elements.index(name) for name in errors.own]].repeat(_PROBES, axis=0)
     around = survey.shares(own + errors.draw(len(own), np.random.default_rng(0)))[1].reshape(-1, _PROBES).mean(axis=1)
-    contrast = np.log(sizes / stars) - np.linalg.slogdet(2 * np.pi * np.e * covariance)[1] / 2 - around
+    contrast = np.log(sizes / stars) - np.linalg.slogdet(2 * np.pi * math.e * covariance)[1] / 2 - around
     return np.column_stack([np.ones(len(sizes)), contrast, np.log(sizes / 30)])
 
 

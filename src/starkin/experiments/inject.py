@@ -133,7 +133,7 @@ def _in_survey(columns: Columns | Spectra, record: Record, workers: int | None) 
     sizes = np.tile(np.array(settings["members"] or _BIRTH_CLUSTERS, int), settings["trials"] or _SURVEY_TRIALS)
     record.ledger.note("Planted siblings scatter as the fit takes real ones to, about a centre like a real star's.")
     batch = np.cumsum(sizes) // max(int(PLANTED_SHARE * len(survey.stars)), sizes.max())
-    batches = np.unique(batch)
+    batches = np.unique(batch).tolist()
     inner = -(-count_workers(workers) // len(batches))
     with record.stage("inject"):
         own = None if settings["method"] == "dbscan" else tagging or tag_by_mixture(learned, settings["seed"], workers)

@@ -182,7 +182,8 @@ def run_open_clusters(case: Case, source: Source, workers: int | None) -> tuple[
             if name in SPREADS and has > 0.8
         ]
     )
-    stars, (labels, names) = stars.take(np.isfinite(stars.values).all(axis=1)), cluster_labels(columns)
+    stars = stars.take(np.all(np.isfinite(stars.values), axis=1))
+    labels, names = cluster_labels(columns)
     largest = np.argsort(-np.bincount(labels[stars.row] + 1)[1:], kind="stable")[:3]
     stars = stars.take(np.isin(labels[stars.row], largest))
     errors = _errors(replace(case, elements=stars.elements))

@@ -105,7 +105,8 @@ def _comparison(results: dict[str, Any], seed: int) -> Table:
     rows: list[tuple[str, str, float, float, float]] = []
 
     def add(quantity: str, published: object, ours: Any, default: Any = np.nan) -> None:
-        ours, scatter = float(np.mean(ours)), np.std(ours, ddof=1) if np.size(ours) > 1 else np.nan
+        scatter = float(np.std(ours, ddof=1)) if np.size(ours) > 1 else np.nan
+        ours = float(np.mean(ours))
         rows.append((quantity, str(published), round(ours, 0 if ours > 100 else 3), scatter, float(np.mean(default))))
 
     def recovery(quantity: str, published: str, runs: list[dict[str, Any]]) -> None:

@@ -151,7 +151,7 @@ def _select(
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
     kept = ledger.keep(kept, ~np.any([flag.is_bad(columns) for flag in _STAR_FLAGS], axis=0), "flagged by the survey")
     if elements:
-        kept = ledger.keep(kept, np.isfinite(values).any(axis=1), "without abundances")
+        kept = ledger.keep(kept, np.any(np.isfinite(values), axis=1), "without abundances")
     else:
         kept = ledger.keep(kept, np.isfinite(teff + logg), "without Teff or log g")
     rows = np.flatnonzero(kept)

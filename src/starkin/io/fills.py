@@ -9,7 +9,8 @@ from starkin.io.surveys import SURVEYS
 # Never data, in any column. A survey's own are looked for in every table, since an excerpt may not show its survey.
 _COMMON_CODES = (-9999, -9999.9, -999.999, -999, 9999, 9999.99, -99999)
 _CODES = (*_COMMON_CODES, *(code for survey in SURVEYS for code in survey.missing))
-_SUSPECTS = np.float32([0, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99])  # of either sign; may be data
+# These may be of either sign, and may also be data.
+_SUSPECTS = np.array([0, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99], np.float32)
 _FEWEST = 3  # cells that make a pile-up
 _EXCESS = 3.0  # over the commonest round value beside it
 _COARSE = 0.2  # if that neighbour is this share of the other values, the rounding is too coarse to tell

@@ -43,7 +43,7 @@ def split_position(table: Table) -> dict[str, Column]:
     names = {name.lower(): name for name in table.colnames}
     if not all(part.lower() in names for parts in _PARTS.values() for part in parts):
         return {}
-    values = {
+    values: dict[str, list[Array]] = {
         ours: [np.ma.filled(np.ma.array(table[names[part.lower()]], float), np.nan) for part in parts]
         for ours, parts in _PARTS.items()
     }

@@ -24,10 +24,10 @@ def _motions(stars: Rows, label: str, *more: Layer) -> Panel:
     """The scale holds most of the stars, and of the last of the layers over them."""
     limits = []
     for name, axis in ("pmra", "x"), ("pmdec", "y"):
-        last = padded(more[-1].values(axis), 0, _TRIM) if more else []
+        last = padded(more[-1].values(axis), 0, _TRIM) if more else np.empty(0)
         limits.append(padded(np.r_[padded(stars[name], 0, _TRIM), last], 0.1))
     own = Layer("specks", "pmra", "pmdec", "grey" if more else "blue", label, stars)
-    return Panel(*PM_LABELS, [own, *more], "", *limits)
+    return Panel(*PM_LABELS, [own, *more], "", limits[0], limits[1])
 
 
 def _chunk(example: Any, seeded: bool) -> list[Panel]:

@@ -12,6 +12,7 @@ from starkin.report.survey_sample import VALUE
 
 _ON_PLANES = ("Mg", "Al", "Si", "O", "Ni")  # the first two of these that a survey has are drawn against iron
 _TRIM = 0.002  # of the survey's stars at each end may lie off a scale
+_MIDDLE = (0.16, 0.84)
 _BAR_SHIFT = -0.3  # of the survey's range, from an element's tick
 _JITTER = (-0.1, 0.3)  # within which its stars lie, each at the same place in every element
 _GOLDEN = 0.618  # whose multiples spread evenly
@@ -47,7 +48,7 @@ class Patterns:
         numbers = {name: own for name, own in self.field.columns.items() if own.dtype.kind == "f"}
         self.usual = {name: padded(own, 0.01, _TRIM) for name, own in numbers.items()}
         known = np.ma.masked_invalid([self.field[label] for label in self.labels.values()])
-        self.ranges = [np.quantile(own.compressed(), [0.16, 0.84]) if own.count() else [np.nan] * 2 for own in known]
+        self.ranges = np.array([np.quantile(own.compressed() if own.count() else np.nan, _MIDDLE) for own in known])
 
     def of(self, index: int, role: str, most: int) -> Rows:
         """One set's stars in a role. The surest are drawn last."""
@@ -71,7 +72,7 @@ class Patterns:
     def _pattern(self, layers: Sequence[Layer]) -> Panel:
         """Every element side by side."""
         places = np.arange(len(self.names))
-        low, high = np.transpose(self.ranges)
+        low, high = self.ranges.T
         survey = bars(places + _BAR_SHIFT, low, high, "grey", "survey, middle 68%")
         stars = [
             replace(layer, x="_jitter", y=label, shift=place)

@@ -42,7 +42,7 @@ def seeding_sections(chunks: Table, seeds: Table) -> list[Section]:
     if len(chunks) < 2:
         return []
     shown = Rows.of(seeds["chunk_id", "pmra", "pmdec"]).thinned(_MOST_SEEDS)
-    limits = [padded(shown[name], 0.2, 0.01) for name in ("pmra", "pmdec")]
-    motions = Panel(*PM_LABELS, [Layer("specks", "pmra", "pmdec", "black", "seeds", shown)], "", *limits)
+    x_limits, y_limits = (padded(shown[name], 0.2, 0.01) for name in ("pmra", "pmdec"))
+    motions = Panel(*PM_LABELS, [Layer("specks", "pmra", "pmdec", "black", "seeds", shown)], "", x_limits, y_limits)
     text = "Further chunks are those of the other sets."
     return [Section("Chunks and seeds", text, [*chunk_panels(chunks), motions], seeding_table(chunks))]

@@ -31,7 +31,7 @@ def _motion_probability(scene: Scene, group: Sequence[Component], members: float
     """The same odds as for membership, with the object's share of its surroundings in place of that at the star."""
     main = group[0]
     around = np.count_nonzero(scene.patch.distance2(*main.theta[:2]) < (_SURROUNDINGS * main.radius_deg) ** 2)
-    share = min(members / max(around, 1), _MOST_SHARE)
+    share = min(members / max(int(around), 1), _MOST_SHARE)
     density, total = scene.without(group)
     odds = share / (1 - share) * main.kinematic_density / (density / total)
     return odds / (1 + odds) * scene.patch.real
@@ -91,7 +91,7 @@ def _host_of(scene: Scene, piece: list[Component], richer: Sequence[list[Compone
     widest_deg = HOST_RADII * piece[0].radius_deg
     hosting = [[component for component in group if component.radius_deg < widest_deg] for group in richer]
     taken = [moves.taken_by(scene, piece[0], components).sum() for components in hosting]
-    return richer[np.argmax(taken)] if max(taken, default=0) > HOSTED else None
+    return richer[int(np.argmax(taken))] if max(taken, default=0) > HOSTED else None
 
 
 def _is_doubtful(scene: Scene, found: Candidate) -> bool:

@@ -27,7 +27,7 @@ def _reach_radii(field: Field, theta: Array) -> Array:
     variances = field.patch.class_variances + np.exp(2 * theta[p.LOG_DISPERSION]) * np.array([1, 1, 0])
     background = field.density_by_class(theta[: p.Y + 1], theta[p.U : p.PARALLAX + 1])
     best_odds = peak / np.sqrt(variances.prod(axis=1)) / background
-    widest = max(_REACH_RADII, (peak / _FAINTEST_SHARE) ** 0.25)
+    widest = max(_REACH_RADII, float(peak / _FAINTEST_SHARE) ** 0.25)
     return np.clip((best_odds / _LEAST_ODDS) ** 0.25, _CORE_RADII, widest)
 
 

@@ -36,7 +36,8 @@ def parents_of(objects: Sequence[Candidate]) -> Array:
         (at for at, found in enumerate(objects) if found.body.space), key=lambda at: objects[at].body.members
     ):
         group = objects[at].body
-        for child in np.flatnonzero((parents < 0) & (every.parallaxes > FAR_PARALLAX) & (members < group.members)):
+        may_be_child = (parents < 0) & (every.parallaxes > FAR_PARALLAX) & (members < group.members)
+        for child in np.flatnonzero(may_be_child).tolist():
             parents[child] = at if group.holds(objects[child].body) else -1
     return parents
 

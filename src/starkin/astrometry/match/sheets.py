@@ -24,7 +24,7 @@ def as_one(parts: Sequence[Candidate]) -> Candidate:
     once = order[np.sort(np.unique(identities(stars[order]), return_index=True)[1])]
     centre = sphere.mean_direction(directions(stars[once]), probability[once])
     central = min((part.body for part in parts), key=lambda body: float(sphere.separation(body.centre, centre)))
-    reach = max(sphere.separation(part.body.centre, central.centre) + part.body.radius_deg for part in parts)
+    reach = max(float(sphere.separation(part.body.centre, central.centre)) + part.body.radius_deg for part in parts)
     return replace(
         max(parts, key=lambda part: part.evidence),
         body=replace(

@@ -21,7 +21,7 @@ class Diagram:
     """A grid in magnitude and colour that holds some stars (2, n), and a field by which to judge their colours."""
 
     def __init__(self, stars: Array, field: Array, likeness: Array) -> None:
-        self._has_colour = np.isfinite(stars).all(axis=0)
+        self._has_colour = np.all(np.isfinite(stars), axis=0)
         usable = stars[:, self._has_colour]
         self._low = np.maximum(usable.min(axis=1), np.median(usable, axis=1) - _SPAN / 2) - 4 * _CELL
         self._shape = (np.minimum(usable.max(axis=1) - self._low, _SPAN) / _CELL).astype(int) + 5

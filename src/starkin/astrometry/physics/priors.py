@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -72,14 +71,18 @@ class Prior:
         return on_grid(self.true_moduli, (kernel / kernel.sum(axis=1, keepdims=True)).sum(axis=0))
 
 
+def _broken_line(shares: Array, values: Array) -> Quantiles:
+    return lambda draws: np.interp(draws, shares, values)
+
+
 def _tabulated(values: Array, density: Array) -> Quantiles:
     summed = np.r_[0, np.cumsum((density[1:] + density[:-1] + 1e-300) * np.diff(values))]
-    return partial(np.interp, xp=summed / summed[-1], fp=values)
+    return _broken_line(summed / summed[-1], values)
 
 
 def _uniform(span: tuple[float, float], axis: Array) -> Quantiles:
     """Over the part of a span that one of the grid's axes covers."""
-    return partial(np.interp, xp=[0, 1], fp=np.clip(span, axis[0], axis[-1]))
+    return _broken_line(np.array([0, 1]), np.clip(span, axis[0], axis[-1]))
 
 
 def _true_moduli(parallax: Measured) -> Array:
@@ -111,7 +114,7 @@ def priors_for(grid: Isochrones, centre: Array, parallax: Measured, colours: Arr
     """The disc's, and then the globulars' if the grid has such isochrones. `fading` is as in `ages.Photometry`."""
     direction = sphere.GALACTIC @ centre
     true_moduli = _true_moduli(parallax)
-    moduli = partial(np.interp, xp=_EVEN, fp=np.sort(true_moduli + MAGNITUDE_FLOOR * _SHUFFLED_NORMAL))
+    moduli = _broken_line(_EVEN, np.sort(true_moduli + MAGNITUDE_FLOOR * _SHUFFLED_NORMAL))
     kpc = 10 ** (np.median(true_moduli) / 5 - 2)
     log_odds = _GLOBULAR_LOG_ODDS + kpc / _GLOBULAR_DISTANCE_KPC + kpc * abs(direction[2]) / _GLOBULAR_HEIGHT_KPC
     share = min(float(expit(log_odds)), _MOST_GLOBULARS)

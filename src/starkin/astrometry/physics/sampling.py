@@ -39,7 +39,7 @@ def _next_rise(log_likelihoods: Array, left: float) -> tuple[float, Array]:
     """The largest rise in β that leaves enough effective walkers, and their weights after it."""
     weights = np.exp(left * _RISES[:, None] * (log_likelihoods - log_likelihoods.max()))
     effective = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
-    best = max(np.count_nonzero(effective >= _KEPT_SHARE * _WALKERS) - 1, 0)
+    best = max(int(np.count_nonzero(effective >= _KEPT_SHARE * _WALKERS)) - 1, 0)
     return left * _RISES[best], weights[best]
 
 

@@ -66,9 +66,8 @@ def _strangers(objects: Sequence[Candidate], centres: Array, radii: Array, at: i
     """The members of the neighbours that would disturb one object's profile."""
     apart = sphere.separation(centres, centres[at])
     are_near = (apart > radii[at]) & (apart < reach_deg(objects[at].body) + radii) & (radii < _LIKE_SIZE * radii[at])
-    members = [
-        identities(objects[other].stars)[objects[other].probability >= MEMBER] for other in np.flatnonzero(are_near)
-    ]
+    near = [objects[other] for other in np.flatnonzero(are_near).tolist()]
+    members = [identities(found.stars)[found.probability >= MEMBER] for found in near]
     return np.concatenate([np.empty(0, int), *members])
 
 

@@ -289,7 +289,7 @@ class Ribbon:
 
         growth = (membership.sum() + 1) / (expected.sum() + 1)
         share = float(np.clip(self.share * growth * self.width / np.exp(shape.log_width), *_SHARES))
-        occam -= np.log1p(min(membership @ membership, len(gains))) / 2
+        occam -= np.log1p(min(float(membership @ membership), len(gains))) / 2
         sheets = self._better_sheets(corridor, terms)
         return replace(self, curves=curves, shape=shape, share=share, sheets=sheets, gains=gains, occam=occam)
 

@@ -61,7 +61,8 @@ def _spans_within_reach(skies: list[Sky], centre: Array, distance_pc: float) -> 
     """The thinnest set of stars that holds the debris, its spans there, and the reach in pc."""
     reach_pc = REACH_PC
     while True:
-        sky = skies[min(np.searchsorted(NEARBY_PARALLAXES, 1000 / (distance_pc + reach_pc)), len(skies) - 1)]
+        tier = int(np.searchsorted(NEARBY_PARALLAXES, 1000 / (distance_pc + reach_pc)))
+        sky = skies[min(tier, len(skies) - 1)]
         spans = sky.spans_near(centre, reach_deg(distance_pc, reach_pc))
         if count(spans) <= _MOST_READ:
             return sky, spans, reach_pc

@@ -66,7 +66,7 @@ def with_tails(executor: Executor, objects: Sequence[Candidate]) -> list[Candida
         distance = 1000 / found.body.parallax
         are_near = sphere.separation(centres, found.body.centre) <= reach_deg(distance)
         are_near &= np.abs(1000 - distance * parallaxes) < 2 * REACH_PC * parallaxes
-        return Claims.of([objects[at] for at in np.flatnonzero(are_near | are_groups)])
+        return Claims.of([objects[at] for at in np.flatnonzero(are_near | are_groups).tolist()])
 
     clusters = [at for at, found in enumerate(objects) if _can_have_tails(found)]
     jobs = [(objects[at], claims_near(objects[at])) for at in clusters]

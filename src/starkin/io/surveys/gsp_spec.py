@@ -29,7 +29,7 @@ def _digits(columns: Columns, name: str) -> Array:
 
 class _BelowMediumQuality:
     def is_bad(self, columns: Columns, name: str) -> Array:
-        return (_digits(columns, name)[:, : len(_MEDIUM_QUALITY)] > _MEDIUM_QUALITY).any(axis=1)
+        return np.any(_digits(columns, name)[:, : len(_MEDIUM_QUALITY)] > _MEDIUM_QUALITY, axis=1)
 
     def __str__(self) -> str:
         return "is below medium quality"
@@ -41,7 +41,7 @@ class _LimitOrUncertain:
         if not name or element not in _SPECIES:
             return np.zeros(len(columns), bool)
         first = len(_MEDIUM_QUALITY) + 2 * _SPECIES.index(element)
-        return (_digits(columns, name)[:, first : first + 2] > _USABLE_VALUE).any(axis=1)
+        return np.any(_digits(columns, name)[:, first : first + 2] > _USABLE_VALUE, axis=1)
 
     def __str__(self) -> str:
         return "is above 1"
