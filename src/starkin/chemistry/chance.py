@@ -5,15 +5,19 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.kernels.gaussians import Gaussians
 
-_SLIDE, _LONG = 8.0, 3.0  # in units of the errors: the step, and the spread above which an axis lies along the sheet
-_MOST_FRESH = 0.15
-_MOST_FRESH_ON_LONGEST = 0.7
+_SLIDE = 8.0  # the step, in units of the errors
+_LONG = 3.0  # an axis with a greater spread, in those units, lies along the sheet
+_MOST_FRESH = 0.15  # the share of such an axis's variance that a slide may replace,
+_MOST_FRESH_ON_LONGEST = 0.7  # and of the longest one's
+_RERUN_STARS = 50_000  # in all reruns together, which is about the time of one survey's
+_MOST_RERUNS = 10
 _BLOCK = 50_000  # stars at a time
 _TAIL = 30  # strongest chance groups, to which the tail is fitted
 # However few groups the reruns give, two are allowed for at the first evidence, and they grow rarer by a factor e for
 # each step of the second. With orbits, 50 reruns of one survey gave half as many, and a step of 1.3.
 BY_CHEMISTRY = (0.0, 2.5)
 WITH_ORBITS = (-2.0, 1.5)
+BY_SIZE = (float(np.log(3)), 0.4)  # for DBSCAN, whose score is the log of a group's size
 
 
 def as_with_orbits(evidence: Array) -> Array:
@@ -22,7 +26,7 @@ def as_with_orbits(evidence: Array) -> Array:
 
 
 def count_reruns(stars: int) -> int:
-    return int(np.clip(50_000 // stars, 1, 10))
+    return int(np.clip(_RERUN_STARS // stars, 1, _MOST_RERUNS))
 
 
 def smoothed(
@@ -51,7 +55,8 @@ def smoothed(
     fresh = np.minimum(_SLIDE**2 / variances, _MOST_FRESH) * (variances > _LONG**2) * sideways
     fresh[:, -1] = np.minimum(_SLIDE**2 / variances[:, -1], _MOST_FRESH_ON_LONGEST)
 
-    result, colouring = values.copy(), np.linalg.inv(whitening)
+    result = values.copy()
+    colouring = np.linalg.inv(whitening)
     for first in range(0, len(values), _BLOCK):
         part = result[first : first + _BLOCK]
         owners = density.draw_owners(part, rng)
@@ -70,11 +75,13 @@ def log_expected_false(scores: Array, reruns: list[Array], plausible: float, lea
     The tail allows for the uncertainty of its own scale, which is at least `least_scale`. A few reruns can yield
     hardly any groups, so two groups at the score `plausible` are always allowed for, with that least tail.
     """
-    chance, floor = np.sort(np.concatenate(reruns)), np.log(2) - (scores - plausible) / least_scale
+    chance = np.sort(np.concatenate(reruns))
+    floor = np.log(2) - (scores - plausible) / least_scale
     if not len(chance):
         return floor
     top = chance[-_TAIL:]
-    scale, shape = max((top - top[0]).sum() / max(len(top) - 1, 1), least_scale), max(len(top), _TAIL / 2)
+    scale = max((top - top[0]).sum() / max(len(top) - 1, 1), least_scale)
+    shape = max(len(top), _TAIL / 2)
     tail = np.log(len(top)) - shape * np.log1p(np.maximum(scores - top[0], 0) / (shape * scale))
     with np.errstate(divide="ignore"):
         counted = np.log(len(chance) - np.searchsorted(chance, scores))

@@ -10,32 +10,59 @@ from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.columns import Columns
 
-_MATCHES, _DRAWS, _MOST = 30, 199, 40
+_MATCHES = 30  # field stars that are like each member
+_DRAWS = 199  # sets of them, so that the least chance is 0.005
+_MOST = 40  # members of a group are checked
+_FEWEST = 3
+_MOST_FIELD = 20_000  # stars among which matches are sought
+_FIELD_FOR_A_MATCH = 10  # with fewer field stars than this for each match, members are used too
+_MATCHED_AXES = 3  # of the fitted elements, the widest
+_GAP_APART = 3  # standard deviations; how far one more missing element sets two stars apart
+_CLIP = 4  # standard deviations of a residual
+
 _FIBRE_BUNDLE = 30  # APOGEE's neighbouring fibres share their line spread
+_SHARING = 0.6  # of a group's stars share an instrument, for it to be named,
+_SHARING_CHANCE = 0.01  # if chance gives that less often than this
+
+_NAMING_STARS = 100  # of a group are compared with a catalogue
+_REACH_RADII = 4  # of a catalogued object,
+_REACH_DEG = (0.2, 15)  # within these limits
+_CENTRED = 0.3  # the chord from the group's middle within which entries are tried
+_WIDEST_WITHOUT_MOTION_DEG = 2  # a wider entry would claim every star behind it
+_MOTION_MAS_YR = 1.0  # by which a star's motion may differ,
+_MOTION_SHARE = 0.1  # and by this share of the entry's
+_OFFSET_COST = 4  # in choosing between entries, degrees of reach for each degree off the centre,
+_DOUBT_COST = 9  # and for an entry that its catalogue doubts
+
+
+def _residuals(space: Space, fitted: Array) -> tuple[Array, Array]:
+    """In the elements that were not fitted, once what the rest predict is out; and where stars lie, for matching."""
+    known = np.c_[space.values[:, fitted], space.photospheres]
+    known = (known - known.mean(axis=0)) / (known.std(axis=0) + 1e-12)
+    design = np.c_[known, np.ones(len(space))]
+    others = space.values[:, ~fitted]
+    residuals = others - design @ np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ others)
+    residuals = np.clip(residuals / residuals.std(axis=0), -_CLIP, _CLIP).astype(np.float32)
+    elements, photospheres = np.split(known, [-2], axis=1)
+    widest = np.linalg.eigh(elements.T @ elements)[1][:, -_MATCHED_AXES:]
+    # A filled gap has no residual, so matches must lack as many elements as the member does.
+    return residuals, np.c_[elements @ widest, photospheres, _GAP_APART * space.missing[:, ~fitted].sum(axis=1)]
 
 
 def held_out_check(space: Space, fitted: Array, groups: list[Array], rng: np.random.Generator) -> tuple[Array, Array]:
     """Each group's scatter in the elements not `fitted`, over that of matched field stars; and the chance of so little.
 
-    The groups must have been found without those elements. What the fitted ones, Teff and log g predict is removed.
+    The groups must have been found without those elements.
     """
-    known = np.c_[space.values[:, fitted], space.photospheres]
-    known = (known - known.mean(axis=0)) / (known.std(axis=0) + 1e-12)
-    design, others = np.c_[known, np.ones(len(space))], space.values[:, ~fitted]
-    residuals = others - design @ np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ others)
-    residuals = np.clip(residuals / residuals.std(axis=0), -4, 4).astype(np.float32)
-    places = np.c_[known[:, :-2] @ np.linalg.eigh(known[:, :-2].T @ known[:, :-2])[1][:, -3:], known[:, -2:]]
-    # A filled gap has no residual, so matches must lack as many elements as the member does.
-    places = np.c_[places, 3 * space.missing[:, ~fitted].sum(axis=1)]
+    residuals, places = _residuals(space, fitted)
     field = np.setdiff1d(np.arange(len(space)), np.concatenate([[], *groups]))
-    field = rng.permutation(field if len(field) > 10 * _MATCHES else len(space))[:20_000]
+    field = rng.permutation(field if len(field) > _FIELD_FOR_A_MATCH * _MATCHES else len(space))[:_MOST_FIELD]
     samples = [stars[:: len(stars) // _MOST + 1] for stars in groups]
     matches = field[KDTree(places[field]).query(places[np.concatenate(samples).astype(int)], _MATCHES, eps=1)[1]]
+    picks = rng.integers(_MATCHES, size=(_MOST, _DRAWS))
     ratios, chances = np.full((2, len(groups)), np.nan)
-    picks, first = rng.integers(_MATCHES, size=(_MOST, _DRAWS)), 0
-    for index, stars in enumerate(samples):
-        near, first = matches[first : first + len(stars)], first + len(stars)
-        if len(stars) >= 3:
+    for index, (stars, near) in enumerate(zip(samples, np.split(matches, np.cumsum(list(map(len, samples)))))):
+        if len(stars) >= _FEWEST:
             # The group, then as many field stars again and again; all as offsets from the local field.
             drawn = np.c_[stars, np.take_along_axis(near, picks[: len(stars)], axis=1)]
             offsets = residuals.take(drawn, axis=0) - residuals.take(near, axis=0).mean(axis=(0, 1))
@@ -48,53 +75,51 @@ def held_out_check(space: Space, fitted: Array, groups: list[Array], rng: np.ran
     return ratios, chances
 
 
+def _bundles(fibres: Array) -> Array:
+    """As in "31-60"; empty for a star without a fibre."""
+    firsts = np.nan_to_num((fibres - 1) // _FIBRE_BUNDLE * _FIBRE_BUNDLE, nan=-1).astype(int)
+    return np.array([f"{first + 1}-{first + _FIBRE_BUNDLE}" if first >= 0 else "" for first in firsts.tolist()])
+
+
 def shared_instruments(columns: Columns, rows: Array, groups: list[Array]) -> Array:
     """For each group, what most of its stars share that they should not by chance, as in 'plate 4102'."""
     flags: list[list[str]] = [[] for _ in groups]
-    for kind in "telescope", "fibre", "plate":
-        if not columns.find(kind):
-            continue
-        if kind == "fibre":
-            bundle = np.nan_to_num((columns.numbers(kind)[rows] - 1) // _FIBRE_BUNDLE, nan=-1).astype(int)
-            values = np.array(
-                [f"{b * _FIBRE_BUNDLE + 1}-{(b + 1) * _FIBRE_BUNDLE}" * (b >= 0) for b in bundle.tolist()]
-            )
-        else:
-            values = columns.text(kind)[rows]
+    for kind in filter(columns.find, ("telescope", "fibre", "plate")):
+        values = _bundles(columns.numbers(kind)[rows]) if kind == "fibre" else columns.text(kind)[rows]
         names, which, counts = np.unique(values, return_inverse=True, return_counts=True)
         for flag, stars in zip(flags, groups):
             votes = np.bincount(which[stars])
             top = votes.argmax()
-            chance = bdtrc(votes[top] - 1, len(stars), counts[top] / len(rows)) * min(
-                len(names), len(rows) / counts[top]
-            )
-            if names[top] and votes[top] >= 0.6 * len(stars) and chance < 0.01:
+            share = counts[top] / len(rows)
+            chance = bdtrc(votes[top] - 1, len(stars), share) * min(len(names), 1 / share)
+            if names[top] and votes[top] >= _SHARING * len(stars) and chance < _SHARING_CHANCE:
                 flag.append(f"{kind} {names[top]}")
     return np.array([", ".join(flag) for flag in flags], str)
 
 
 def known_names(columns: Columns, rows: Array, groups: list[Array], known: Table) -> Array:
-    """The smallest catalogued object that holds half of a group's stars within four of its radii."""
-    names = [""] * len(groups)
-    if len(known):
-        places, centres = (
-            sphere.direction(*columns.position())[rows],
-            sphere.direction(known["ra"].value, known["dec"].value),
-        )
-        reach, tree = np.clip(4 * np.nan_to_num(known["radius_deg"].value), 0.2, 15), KDTree(centres)
-        motions = np.column_stack([columns.numbers("pmra"), columns.numbers("pmdec")])[rows]
-        theirs = np.column_stack([known["pmra"].value, known["pmdec"].value])
-        for index, stars in enumerate(groups):
-            stars = stars[np.isfinite(places[stars, 0])][:100]
-            near = np.array(tree.query_ball_point(np.median(places[stars], axis=0), 0.3) if len(stars) else [], int)
-            inside = sphere.separation(places[stars, None], centres[near]) < reach[near]
-            # Without motions, a wide group on the sky would claim every star behind it.
-            apart = np.linalg.norm(motions[stars, None] - theirs[near], axis=2)
-            inside &= np.where(np.isnan(apart), reach[near] < 2, apart < 1 + 0.1 * np.linalg.norm(theirs[near], axis=1))
-            holders = near[inside.sum(axis=0) >= max(len(groups[index][:100]) / 2, 2)]
-            if len(holders):
-                offsets = sphere.separation(sphere.mean_direction(places[stars]), centres[holders])
-                names[index] = str(
-                    known["name"][holders[np.argmin(reach[holders] + 4 * offsets + 9 * known["doubtful"][holders])]]
-                )
-    return np.array(names, str)
+    """The smallest catalogued object that holds half of a group's stars."""
+    if not len(known):
+        return np.full(len(groups), "")
+    places = sphere.direction(*columns.position())[rows]
+    motions = np.column_stack([columns.numbers("pmra"), columns.numbers("pmdec")])[rows]
+    centres = sphere.direction(known["ra"].value, known["dec"].value)
+    theirs = np.column_stack([known["pmra"].value, known["pmdec"].value])
+    reach = np.clip(_REACH_RADII * np.nan_to_num(known["radius_deg"].value), *_REACH_DEG)
+    slack = _MOTION_MAS_YR + _MOTION_SHARE * np.linalg.norm(theirs, axis=1)
+    tree = KDTree(centres)
+
+    def name_of(group: Array) -> str:
+        stars = group[np.isfinite(places[group, 0])][:_NAMING_STARS]
+        near = np.array(tree.query_ball_point(np.median(places[stars], axis=0), _CENTRED) if len(stars) else [], int)
+        inside = sphere.separation(places[stars, None], centres[near]) < reach[near]
+        apart = np.linalg.norm(motions[stars, None] - theirs[near], axis=2)
+        inside &= np.where(np.isnan(apart), reach[near] < _WIDEST_WITHOUT_MOTION_DEG, apart < slack[near])
+        holders = near[inside.sum(axis=0) >= max(min(len(group), _NAMING_STARS) / 2, 2)]
+        if not len(holders):
+            return ""
+        offsets = sphere.separation(sphere.mean_direction(places[stars]), centres[holders])
+        costs = reach[holders] + _OFFSET_COST * offsets + _DOUBT_COST * known["doubtful"][holders]
+        return str(known["name"][holders[np.argmin(costs)]])
+
+    return np.array(list(map(name_of, groups)), str)

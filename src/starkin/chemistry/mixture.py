@@ -36,7 +36,18 @@ _FRESH_SWEEPS = 4  # as many chance groups have formed by then as ever do
 _MOST_TEACHERS = 20_000
 _MOST_PRIOR_STARS = 200  # that a shipped calibration counts for, against the survey's own groups
 _RESHAPED = 0.4  # neighbours are found again if the scatter's axes change by this much in the logarithm
-_SLOPES = np.linspace(1.8, 4, 45)
+_SLOPES = np.linspace(1.8, 4, 45)  # of the law of sizes, that are tried
+_USUAL_SLOPE = 2.1  # that of the clusters' masses (Price-Jones & Bovy 2019),
+_SLOPE_WIDTH = 0.25  # to within this
+_LAW_SIZES = np.arange(2, 1000)  # over which the law is normalised
+_STARS_FOR_A_FIRST_PAIR = 16  # where a chain starts
+_STARS_FOR_A_CLUSTER = 200  # at most, or none could form
+_STARS_FOR_A_LONE_ONE = 20  # at most
+_FEWEST_SURE = 5  # members of a sure group,
+_SURE_MARGIN = 5.0  # whose evidence is this much above SURE for each
+_STARS_FOR_A_PROPOSAL = 20  # to split or merge, in each sweep
+_SPARE_DRAWS = 1009  # a prime, so that a short table of random numbers is not read in step
+_ROOM_TO_GROW = (4, 100_000)  # in one sweep no cluster passes so many times the largest, and so many stars more
 
 
 @dataclass(frozen=True)
@@ -50,16 +61,16 @@ class Sizes:
     @classmethod
     def generous(cls, stars: int) -> Sizes:
         """Where every chain starts: so many pairs that groups form quickly, and the false ones then dissolve."""
-        return cls(stars / 2, stars / 16, 2.1)
+        return cls(stars / 2, stars / _STARS_FOR_A_FIRST_PAIR, _USUAL_SLOPE)
 
     @classmethod
     def of(cls, counts: Array) -> Sizes:
-        several, sizes = counts[counts > 1], np.arange(2, 1000) / 2
-        norms = (sizes ** -_SLOPES[:, None]).sum(axis=1)
-        best = np.argmax(-_SLOPES * np.log(several / 2).sum() - len(several) * np.log(norms) - 8 * (_SLOPES - 2.1) ** 2)
-        # A survey is never taken to have no clusters at all, or none could form.
-        pairs = max(len(several), 1 + counts.sum() / 200) / norms[best]
-        return cls(max((counts == 1).sum(), counts.sum() / 20), pairs, _SLOPES[best])
+        several = counts[counts > 1]
+        norms = ((_LAW_SIZES / 2) ** -_SLOPES[:, None]).sum(axis=1)
+        log_likelihood = -_SLOPES * np.log(several / 2).sum() - len(several) * np.log(norms)
+        best = np.argmax(log_likelihood - ((_SLOPES - _USUAL_SLOPE) / _SLOPE_WIDTH) ** 2 / 2)
+        pairs = max(len(several), 1 + counts.sum() / _STARS_FOR_A_CLUSTER) / norms[best]
+        return cls(max((counts == 1).sum(), counts.sum() / _STARS_FOR_A_LONE_ONE), pairs, _SLOPES[best])
 
     def log_prior(self, most: int) -> Array:
         """The log weight of a cluster of each size, over that of as many lone stars."""
@@ -169,11 +180,11 @@ class Chain:
 
     def sweep(self, sizes: Sizes) -> None:
         size, rng = len(self.slots), self.rng
-        prior = sizes.log_prior(min(size, 4 * np.bincount(self.slots).max() + 100_000))
+        prior = sizes.log_prior(min(size, _ROOM_TO_GROW[0] * np.bincount(self.slots).max() + _ROOM_TO_GROW[1]))
         move_stars(self.model, self.state, self.nearest, prior, self.lone, rng.random((2, size)))
-        stars = rng.integers(size, size=size // 20 + 1)
+        stars = rng.integers(size, size=size // _STARS_FOR_A_PROPOSAL + 1)
         pairs = np.column_stack([stars, self.nearest[stars, rng.integers(self.nearest.shape[1], size=len(stars))]])
-        split_and_merge(self.model, self.state, pairs, prior, rng.random(size + 1009))
+        split_and_merge(self.model, self.state, pairs, prior, rng.random(size + _SPARE_DRAWS))
 
     def adapt(self, sizes: Sizes, sweeps: int) -> Sizes:
         """Sweep, and fit the law of sizes again after each."""
@@ -195,11 +206,12 @@ class Chain:
     def sure_stars(self, sizes: Sizes) -> Array:
         members, edges = by_cluster(self.slots)
         counts = np.diff(edges)
-        members, counts = members[np.repeat(counts >= 5, counts)], counts[counts >= 5]
+        members = members[np.repeat(counts >= _FEWEST_SURE, counts)]
+        counts = counts[counts >= _FEWEST_SURE]
         evidence = self.evidence(members, np.r_[0, np.cumsum(counts)], sizes)
-        is_sure = evidence > SURE * counts + 5
+        is_sure = evidence > SURE * counts + _SURE_MARGIN
         for at, stars in enumerate(np.split(members, np.cumsum(counts))[:-1]):
-            is_sure[at] |= evidence[at] > 0 and self._is_far_tighter(stars)
+            is_sure[at] = is_sure[at] or (evidence[at] > 0 and self._is_far_tighter(stars))
         return self.order[members[np.repeat(is_sure, counts)]]
 
     def _is_far_tighter(self, stars: Array) -> bool:
@@ -261,7 +273,9 @@ def sample(learned: Learned, rng: np.random.Generator, workers: int | None, swee
 
     A star's probability in a group starts as the share of the kept sweeps that it spent there, and is then settled.
     """
-    size, visits, kept = len(learned.space), [], sweeps[1]
+    size = len(learned.space)
+    kept = sweeps[1]
+    visits = []
     chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
     chain.use(learned.space, learned.field)
     chain.rng = rng

@@ -21,7 +21,12 @@ from starkin.core.discovery import count_listed
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
 from starkin.runs.threads import count_workers, map_threads
 
-_LARGEST = 30
+_LARGEST = 30  # groups of each rerun show the smooth model's misfit,
+_FEWEST_LARGE = 3  # if each has so many large ones;
+_MISFIT_QUANTILE = 0.8  # it is this quantile of their evidence for each member
+_FEWEST_STANDING_OUT = 5  # stars, to measure a group's density
+_HELD_OUT_EVERY = 5  # one dimension in so many is held out, starting from the middle of the first run,
+_FEWEST_FITTED = 4  # if so many remain
 _SWEEPS = (2, 13)  # skipped, and kept
 SHORT_SWEEPS = (0, 5)  # for a search that only checks something
 _MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has reruns
@@ -58,9 +63,10 @@ class Tagging:
 
 def _stand_out(points: Array, labels: Array, density: Gaussians) -> Array:
     """The stars of groups that are far denser than the survey around them."""
-    sure, logs = np.zeros(len(points), bool), density.shares(points)[1]
+    sure = np.zeros(len(points), bool)
+    logs = density.shares(points)[1]
     for stars in members_of(labels):
-        if len(stars) >= 5:
+        if len(stars) >= _FEWEST_STANDING_OUT:
             own = -np.log(2 * np.pi * math.e * points[stars].var(axis=0, ddof=1) + 1e-30).sum() / 2
             sure[stars] = own + np.log(len(stars) / len(points)) - logs[stars].mean() - 1 > mixture.SURE
     return sure
@@ -70,7 +76,8 @@ def tag_by_dbscan(
     points: Array, grouper_of: Callable[[Array], dbscan.Grouper], epsilon: float | None, seed: int
 ) -> tuple[Tagging, dbscan.Sweep]:
     """A group's strength is its size. `grouper_of` makes DBSCAN ready for the points, or for a smoothed copy."""
-    grouper, rng = grouper_of(points), np.random.default_rng(seed)
+    grouper = grouper_of(points)
+    rng = np.random.default_rng(seed)
     sweep = dbscan.sweep(grouper, epsilon)
     sizes = dbscan.group_sizes(sweep.labels)
     order = np.argsort(-sizes, kind="stable")
@@ -79,13 +86,14 @@ def tag_by_dbscan(
     groups = Groups(np.log(sizes[order]), np.sort(rank), stars[np.argsort(rank, kind="stable")], np.ones(len(stars)))
     # Siblings are about epsilon apart, which gives the size of the errors.
     whitening = np.eye(points.shape[1]) * np.sqrt(2 * grouper.dimensions) / sweep.epsilon
-    density, reruns = fit_gaussians(points, rng), []
+    density = fit_gaussians(points, rng)
+    reruns = []
     sure = _stand_out(points, sweep.labels, density)
     for _ in range(chance.count_reruns(len(points))):
         smooth = chance.smoothed(points, density, whitening, sure, rng)
         labels = grouper_of(smooth).groups_at(sweep.epsilon)
         reruns.append(np.log(dbscan.group_sizes(labels)))
-    return Tagging(groups, chance.log_expected_false(groups.evidence, reruns, np.log(3), 0.4), reruns), sweep
+    return Tagging(groups, chance.log_expected_false(groups.evidence, reruns, *chance.BY_SIZE), reruns), sweep
 
 
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
@@ -141,7 +149,7 @@ def _misfit(reruns: list[Groups]) -> float:
     sizes = np.concatenate([rerun.sizes for rerun in reruns])
     large = np.argsort(-sizes)[: min(_LARGEST * len(reruns), (sizes > dbscan.LARGE).sum())]
     rates = np.concatenate([rerun.evidence for rerun in reruns])[large] / sizes[large]
-    return max(float(np.quantile(rates, 0.8)), 0) if len(large) >= 3 * len(reruns) else 0.0
+    return max(float(np.quantile(rates, _MISFIT_QUANTILE)), 0) if len(large) >= _FEWEST_LARGE * len(reruns) else 0.0
 
 
 def _origins(rerun: Groups, labels: Array) -> Array:
@@ -170,8 +178,9 @@ def chance_scores(groups: Groups, reruns: list[Groups], stars: int, floor: tuple
 def _without_some(learned: Learned, rng: np.random.Generator, workers: int | None) -> Twin:
     """Tag again without every fifth dimension, in order of information."""
     space = learned.space
-    fitted = np.argsort(np.argsort(space.scatter.typical / space.guess_variance)) % 5 != 2
-    if fitted.sum() < 4:
+    ranks = np.argsort(np.argsort(space.scatter.typical / space.guess_variance))
+    fitted = ranks % _HELD_OUT_EVERY != _HELD_OUT_EVERY // 2
+    if fitted.sum() < _FEWEST_FITTED:
         return Twin(np.ones_like(fitted), np.full(len(space), -1))
     again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
     return Twin(fitted, find_groups(again, rng, workers, sweeps=SHORT_SWEEPS).labels(len(space)))

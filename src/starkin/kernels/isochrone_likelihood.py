@@ -45,12 +45,16 @@ MOST_GROWTH_MAG = 4.0  # up to Gaia's limit
 SPAN_MAG = 15.0  # no table's stars span more
 STRAGGLER_SHIFT = (-1.5, -0.2)  # of blue stragglers in G and colour, from the stars just below the turn-off
 STRAGGLER_BLUR = (0.8, 0.15)
-FREEDOM = 6  # of Student's t; the power in `_add_blob` and the series in `_lay` are written out for it
+FREEDOM = (
+    6  # of Student's t. It must be even, so that its density needs only products and its integral is a polynomial.
+)
+_POWER = FREEDOM // 2 + 1
+_SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(FREEDOM // 2)))  # Abramowitz & Stegun 26.7.4
 BELOW_LIMIT = 2.5  # standard deviations; a piece that lies further below the data's limit is left out
 FARTHEST = 7.0  # standard deviations in G, beyond which a piece has under 1/7000 of its height, and may be skipped
 TINY = 1e-20
 
-_HEIGHT, _G, _C, _BY_GG, _BY_GC, _BY_CC, _REACH = range(7)  # the blobs: height (1 + a quadratic form) ** -4
+_HEIGHT, _G, _C, _BY_GG, _BY_GC, _BY_CC, _REACH = range(7)  # the blobs: height (1 + a quadratic form) ** -_POWER
 
 
 @inline
@@ -76,8 +80,11 @@ def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, 
     """Store sixteen blobs, and give the number of their stars that lie above the limit."""
     gg, gc, cc = covariance
     height = (limit - mean[0]) / math.sqrt(gg)
-    cosine2 = FREEDOM / (FREEDOM + height * height)  # for Student's distribution function, Abramowitz & Stegun 26.7.4
-    above = 0.5 + height * math.sqrt(cosine2 * (0.25 / FREEDOM)) * (1 + cosine2 * (0.5 + cosine2 * 0.375))
+    cosine2 = FREEDOM / (FREEDOM + height * height)
+    series = height * 0
+    for coefficient in _SERIES:
+        series = series * cosine2 + coefficient
+    above = 0.5 + height * math.sqrt(cosine2 * (0.25 / FREEDOM)) * series
     number = where(height < -BELOW_LIMIT, 0, number)
     inverse = 1 / (gg * cc - gc * gc)
     store(blobs, (_HEIGHT, at), number * math.sqrt(inverse) * (1 / (2 * math.pi)))
@@ -149,8 +156,10 @@ def _add_blob(density: Array, stars: Array, blobs: Array, j: int) -> None:
         dg = load(stars, (0, i)) - g
         dc = load(stars, (1, i)) - c
         base = 1 + dg * (dg * by_gg + dc * by_gc) + dc * dc * by_cc
-        square = base * base
-        store(density, (i,), load(density, (i,)) + height / (square * square))
+        raised = base
+        for _ in range(_POWER - 1):
+            raised = raised * base
+        store(density, (i,), load(density, (i,)) + height / raised)
 
 
 @kernel
