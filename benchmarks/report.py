@@ -37,7 +37,8 @@ def measure(what, found, browser):
     with tempfile.TemporaryDirectory() as folder:
         writing, _ = timed(lambda: found.write(Path(folder, "run")))
         megabytes = Path(folder, "run/report.html").stat().st_size / 1e6
-        opening, report = timed(lambda: Report(browser, Path(folder, "run")), 3)
+        report = Report(browser, Path(folder, "run"))
+        opening = report.page.evaluate("performance.now()") / 1000  # since the browser was given the address
         last = found.overview()["name"][-1]
 
         def step():

@@ -18,7 +18,7 @@ from starkin.report.figure import COLOURS, RAMP, Panel, Rows
 from starkin.report.page import MOST_STARS, Explorer, Page
 from starkin.runs.record import READ, Record
 
-_BUDGET_STARS = 450_000  # in all items together, which keeps a page under 50 MB
+_BUDGET_STARS = 360_000  # in all items together, which keeps a page under 50 MB
 _IN_FULL = 20  # the strongest items are drawn whatever the budget
 _MOST_ITEMS = 10_000  # that have panels
 _MOST_ROWS = 30_000  # of a table

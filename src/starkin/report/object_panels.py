@@ -132,14 +132,19 @@ def _velocity_panels(parts: Parts, bands: tuple[str, str]) -> Iterator[Panel]:
         yield Panel(bands[0], label, parts.layers("mag", "radial_velocity"), "", span, limits)
 
 
+def _brief(values: Array) -> Array:
+    """To three digits, which is all that a reader wants of them, and keeps a page small."""
+    return np.char.mod("%.3g", values).astype(float)
+
+
 def _profile_panel(profile: Rows) -> Panel:
     """The stars that move like the object, with their errors, and the King profile on its background."""
     x, y, error, model = (profile[name] for name in ("offset_deg", "density", "density_error", "model_density"))
     low = min(model.min(), y[y > 0].min(initial=np.inf)) / 3
     layers = [
-        bars(x, np.maximum(y - error, low), y + error, "sky"),
-        Layer("points", x[y > 0], y[y > 0], "blue", "stars that move like it"),
-        Layer("line", x, model, "red", "King profile"),
+        bars(_brief(x), _brief(np.maximum(y - error, low)), _brief(y + error), "sky"),
+        Layer("points", _brief(x[y > 0]), _brief(y[y > 0]), "blue", "stars that move like it"),
+        Layer("line", _brief(x), _brief(model), "red", "King profile"),
     ]
     limits = (x[0] / 1.3, x[-1] * 1.3), (low, 2 * (y + error).max())
     return Panel("degrees from the centre", "stars per square degree", layers, "", *limits, log="xy")

@@ -5,7 +5,7 @@ const byId = (id) => document.getElementById(id);
 const everyPanels = new Set();
 
 async function unpack(element) {
-  const bytes = Uint8Array.from(atob(element.textContent), (letter) => letter.charCodeAt(0));
+  const bytes = Uint8Array.fromBase64(element.textContent);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
