@@ -19,7 +19,7 @@ from starkin.chemistry.space import Field, Space
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
-from starkin.runs.threads import count_workers, map_threads
+from starkin.runs.threads import map_threads, workers_each
 
 _LARGEST = 30  # groups of each rerun show the smooth model's misfit,
 _FEWEST_LARGE = 3  # if each has so many large ones;
@@ -200,7 +200,7 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool 
         return groups, _without_some(learned, rng, inner) if twin else None
 
     runs = range(1 + chance.count_reruns(len(learned.space)))
-    inner = -(-count_workers(workers) // len(runs))
+    inner = workers_each(workers, len(runs))
     (groups, second), *reruns = map_threads(run, runs, workers)
     misfit = _misfit(reruns)
     groups = groups.ranked(misfit)

@@ -28,7 +28,7 @@ from starkin.io.spectra import Spectra
 from starkin.report.experiments import chance_panel, series_label
 from starkin.report.page import Page, Section
 from starkin.runs.record import Record
-from starkin.runs.threads import count_workers, map_threads
+from starkin.runs.threads import map_threads, workers_each
 
 # Members, distances in kpc, and radii or widths in pc.
 _CLUSTERS = (8, 12, 18, 27, 40, 60), (0.7, 1.5, 3, 6), (1.5, 3, 6)
@@ -134,7 +134,7 @@ def _in_survey(columns: Columns | Spectra, record: Record, workers: int | None) 
     record.ledger.note("Planted siblings scatter as the fit takes real ones to, about a centre like a real star's.")
     batch = np.cumsum(sizes) // max(int(PLANTED_SHARE * len(survey.stars)), sizes.max())
     batches = np.unique(batch).tolist()
-    inner = -(-count_workers(workers) // len(batches))
+    inner = workers_each(workers, len(batches))
     with record.stage("inject"):
         own = None if settings["method"] == "dbscan" else tagging or tag_by_mixture(learned, settings["seed"], workers)
 

@@ -69,35 +69,54 @@ class Reproduction(Result):
         return Page("Reproduction", self.summary(), [numbers, *figures])
 
 
+@dataclass(frozen=True)
+class _Effort:
+    """The sizes of the mocks, and the steps of the sweeps."""
+
+    abundance_stars: int  # in the sweeps over the mock's design
+    component_stars: int  # in the sweeps over noise
+    unmodified_stars: int  # whose whole spectra are compared
+    repeats: dict[str, int]  # further seeds, for each chemical space
+    slopes: tuple[float, ...]  # of the clusters' mass function
+    volumes: tuple[float, ...]  # kpc³
+    noises: tuple[float, ...]  # as shares of the continuum
+
+
+_FULL = _Effort(
+    abundance_stars=PAPER_STARS,
+    component_stars=PAPER_STARS,
+    unmodified_stars=PAPER_STARS,
+    repeats=dict.fromkeys(SPACES, 60) | {"unmodified": 2},
+    slopes=(0, 0.5, 1, 1.5, 1.8, 2.1, 2.35, 2.6),
+    volumes=(30, 60, 100, 200, 300, 600, 1000),
+    noises=(0.01, 0.005, 0.002, 0.001, 0),
+)
+_QUICK = _Effort(
+    abundance_stars=20_000,
+    component_stars=6000,
+    unmodified_stars=4000,
+    repeats=dict.fromkeys(SPREAD_NAMES, 2),
+    slopes=(0, 1, 2.1, 2.6),
+    volumes=(30, 100, 300, 1000),
+    noises=(0.01, 0.003, 0),
+)
+
+
 def _cases(full: bool, seed: int) -> dict[str, list[Case]]:
-    """The quick setting has fewer repeats and steps, and smaller mocks for the sweeps and for whole spectra."""
-    sizes = dict.fromkeys(SPACES, PAPER_STARS) | ({} if full else {"unmodified": 4000})
+    effort = _FULL if full else _QUICK
+    sizes = dict.fromkeys(SPACES, PAPER_STARS) | {"unmodified": effort.unmodified_stars}
     main = [Case(space, size, seed, mixture=space != "unmodified") for space, size in sizes.items()]
-    small, spectra = (
-        Case("optimistic", PAPER_STARS if full else 20_000, seed),
-        Case("components", PAPER_STARS if full else 6000, seed),
-    )
-    repeated = [case for case in main if full or case.space in SPREAD_NAMES]
+    repeats = [replace(case, seed=seed + 1 + at) for case in main for at in range(effort.repeats.get(case.space, 0))]
+    abundances = Case("optimistic", effort.abundance_stars, seed)
+    spectra = Case("components", effort.component_stars, seed)
     return {
         "main": main,
-        "repeats": [
-            replace(case, seed=seed + at)
-            for case in repeated
-            for at in range(1, 61 if full and case.space != "unmodified" else 3)
-        ],
-        "slope": [
-            replace(small, slope=slope)
-            for slope in ((0, 0.5, 1, 1.5, 1.8, 2.1, 2.35, 2.6) if full else (0, 1, 2.1, 2.6))
-        ],
-        "volume": [
-            replace(small, volume=volume)
-            for volume in ((30, 60, 100, 200, 300, 600, 1000) if full else (30, 100, 300, 1000))
-        ],
+        "repeats": repeats,
+        "slope": [replace(abundances, slope=slope) for slope in effort.slopes],
+        "volume": [replace(abundances, volume=volume) for volume in effort.volumes],
         "five": [Case("optimistic", PAPER_STARS, seed, elements=FIVE)],
-        "noise": [
-            replace(spectra, noise=noise) for noise in ((0.01, 0.005, 0.002, 0.001, 0) if full else (0.01, 0.003, 0))
-        ],
-        "same": [replace(spectra, noise=noise, same_photosphere=True) for noise in (0.01, 0)],
+        "noise": [replace(spectra, noise=noise) for noise in effort.noises],
+        "same": [replace(spectra, noise=noise, same_photosphere=True) for noise in (spectra.noise, 0)],
     }
 
 

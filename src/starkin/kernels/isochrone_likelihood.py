@@ -45,9 +45,8 @@ MOST_GROWTH_MAG = 4.0  # up to Gaia's limit
 SPAN_MAG = 15.0  # no table's stars span more
 STRAGGLER_SHIFT = (-1.5, -0.2)  # of blue stragglers in G and colour, from the stars just below the turn-off
 STRAGGLER_BLUR = (0.8, 0.15)
-FREEDOM = (
-    6  # of Student's t. It must be even, so that its density needs only products and its integral is a polynomial.
-)
+# Student's t must have an even number, so that its density needs only products and its integral is a polynomial.
+FREEDOM = 6  # degrees of freedom
 _POWER = FREEDOM // 2 + 1
 _SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(FREEDOM // 2)))  # Abramowitz & Stegun 26.7.4
 BELOW_LIMIT = 2.5  # standard deviations; a piece that lies further below the data's limit is left out

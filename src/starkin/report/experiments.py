@@ -32,8 +32,8 @@ def series_label(name: str, value: float) -> str:
 
 def clusters_panel(clusters: Table) -> Panel:
     """Those present and those that each method recovers, with their ranges."""
-    places = np.unique(clusters["sampling"], return_inverse=True)
-    names, places = places[0].tolist(), places[1]
+    samplings, places = np.unique(clusters["sampling"], return_inverse=True)
+    names = samplings.tolist()
     is_first = clusters["method"] == clusters["method"][0]
     series = [("present", "black", is_first, "above_15", "present", -0.2)]
     for method, colour, shift in ("dbscan", "orange", 0.0), ("mixture", "blue", 0.2):

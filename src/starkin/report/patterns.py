@@ -48,7 +48,9 @@ class Patterns:
         numbers = {name: own for name, own in self.field.columns.items() if own.dtype.kind == "f"}
         self.usual = {name: padded(own, 0.01, _TRIM) for name, own in numbers.items()}
         known = np.ma.masked_invalid([self.field[label] for label in self.labels.values()])
-        self.ranges = np.array([np.quantile(own.compressed() if own.count() else np.nan, _MIDDLE) for own in known])
+        ranges = [np.quantile(own.compressed() if own.count() else np.nan, _MIDDLE) for own in known]
+        low, high = np.reshape(ranges, (-1, 2)).T
+        self.survey_bars = bars(np.arange(len(self.names)) + _BAR_SHIFT, low, high, "grey", "survey, middle 68%")
 
     def of(self, index: int, role: str, most: int) -> Rows:
         """One set's stars in a role. The surest are drawn last."""
@@ -71,17 +73,14 @@ class Patterns:
 
     def _pattern(self, layers: Sequence[Layer]) -> Panel:
         """Every element side by side."""
-        places = np.arange(len(self.names))
-        low, high = self.ranges.T
-        survey = bars(places + _BAR_SHIFT, low, high, "grey", "survey, middle 68%")
         stars = [
             replace(layer, x="_jitter", y=label, shift=place)
             for layer in layers
             for place, label in enumerate(self.labels.values())
         ]
         label = "[X/Fe], and [Fe/H]" if "Fe" in self.names else "value"
-        layers = [survey, *stars] if len(self.field) else stars
-        return Panel("", label, layers, "", (-0.7, len(places) - 0.3), wide=2, x_names=self.names)
+        layers = [self.survey_bars, *stars] if len(self.field) else stars
+        return Panel("", label, layers, "", (-0.7, len(self.names) - 0.3), wide=2, x_names=self.names)
 
     def panels(self, layers: Sequence[Layer]) -> list[Panel]:
         """Each layer gives the rows and the style; its columns are chosen here."""

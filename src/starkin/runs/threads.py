@@ -1,6 +1,7 @@
 """Map a function over parts of the work on this machine's cores, with progress."""
 
 import logging
+import math
 import os
 import time
 from collections import deque
@@ -15,6 +16,11 @@ log = logging.getLogger("starkin")
 def count_workers(workers: int | None) -> int:
     require(workers is None or workers > 0, "--workers must be 1 or more.")
     return workers or os.process_cpu_count() or 1
+
+
+def workers_each(workers: int | None, jobs: int) -> int:
+    """For each of so many jobs that run side by side."""
+    return math.ceil(count_workers(workers) / jobs)
 
 
 def with_progress[Result](results: Iterable[Result], total: int, doing: str) -> Iterator[Result]:
