@@ -1,14 +1,12 @@
 """The default search on planted clusters, on fields with none, and beside HDBSCAN with the significance test."""
 
 import tempfile
-import warnings
 from multiprocessing import get_context
 
 import numba
 import numpy as np
 from common import BLANK, DUSTY, FIELDS, command, run_sections, timed, verdict
-from fast_hdbscan import HDBSCAN
-from ocelot.verify.significance import cluster_significance_test
+from peer import peer
 from threadpoolctl import threadpool_limits
 
 import starkin
@@ -28,27 +26,6 @@ from starkin.mocks.planted import SHAPES
 
 SEED = 41
 SKIES = [starkin.search(path)._sky for path in BLANK]
-
-
-def peer(stars):
-    """As Hunt & Reffert 2023: five scaled dimensions, three minimum sizes, leaves, then the test at 3 sigma."""
-    places = np.asarray(directions(stars))
-    points = np.column_stack(
-        [
-            *sphere.to_map(sphere.axes(*sphere.ra_dec(places.mean(0))), places),
-            stars["pmra"],
-            stars["pmdec"],
-            stars["parallax"],
-        ]
-    )
-    low, middle, high = np.quantile(points, [0.25, 0.5, 0.75], axis=0)
-    points, clusters = (points - middle) / (high - low), []
-    for size in 10, 20, 40:
-        labels = HDBSCAN(min_cluster_size=size, min_samples=10, cluster_selection_method="leaf").fit_predict(points)
-        with warnings.catch_warnings(action="ignore"):
-            significance = cluster_significance_test(points, labels)[0] if labels.max() >= 0 else {}
-        clusters += [labels == label for label, sigma in significance.items() if sigma > 3]
-    return clusters
 
 
 def trial(job):
