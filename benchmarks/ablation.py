@@ -24,15 +24,12 @@ DUSTY_RUNS = 120
 WITHOUT = {
     "Nothing": {},
     "The window in parallax": {"sky.patch.window_of": lambda parallax: OPEN},
-    "A field that varies": {"sky.patch._MOST_NODES": 1, "model.field._SHEAR": 1e-6},
+    "A field that varies": {"sky.patch._MOST_NODES": 1, "model.field_fit._SHEAR": 1e-6},
     "A field that is cold only in the far disc": {"model.field.COLDEST_MAS_YR": 0.2},
     "Splits": {"inference.moves._GENERATIONS": 0},
     "Seeds from the field's terms": {"seeds.likelihood._MOST_HIDDEN": 0},
     "Refitting the field without a large object": {"inference.absorbed._LARGE_STARS": np.inf},
-    "A new term of the field in place of an object": {
-        "inference.absorbed.FEWEST_FOR_A_TERM": np.inf,
-        "inference.evidence.FEWEST_FOR_A_TERM": np.inf,
-    },
+    "A new term of the field in place of an object": {"inference.absorbed.FEWEST_FOR_A_TERM": np.inf},
     "Clumps in the evidence": {"model.clumps.advantage_without": lambda *_: 0.0},
     "A loose group in the evidence": {"model.clumps.gain_from_loose_group": lambda *_: -np.inf},
     "Close pairs count once": {"inference.evidence._RICH": -1},

@@ -105,6 +105,12 @@ def test_parents_and_shared_stars(found):
     assert shared[1].probability == pytest.approx([0.6, 0.8])
 
 
+def test_a_far_galaxy_of_faint_stars_is_no_parent_to_a_cluster_in_front(found):
+    galaxy = body(parallax=0.01, parallax_blur=0.7, motion_blur=0.8, radius_deg=0.3, members=900)
+    finds = [Candidate(one, found._sky.stars[:1], np.ones(1), np.zeros(1), 50) for one in (body(parallax=0.5), galaxy)]
+    assert parents_of(finds).tolist() == [-1, -1]
+
+
 def test_a_fast_or_near_star_in_a_rich_clusters_core_is_no_member():
     cluster = cluster_table(0, 100, -35, 7, 1, 3, 20_000, radius_pc=6, km_s=6)
     fast, near = np.argsort(sphere.separation(directions(cluster), CENTRE) + cluster["pmra_error"])[:2]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.optimize import minimize
 from scipy.special import gammaln
 from scipy.stats import multivariate_t
@@ -9,7 +10,8 @@ from scipy.stats import multivariate_t
 import starkin
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.model import likelihood as plain
-from starkin.astrometry.model.field import FIXED, fit_field
+from starkin.astrometry.model.field import FIXED
+from starkin.astrometry.model.field_fit import fit_field
 from starkin.astrometry.model.likelihood import Observed, Parameters
 from starkin.astrometry.model.priors import priors_near, typical_component
 from starkin.astrometry.sky.index import directions
@@ -19,11 +21,12 @@ from starkin.core import sphere
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
 from starkin.io.stars import read_stars
-from starkin.kernels import anchor_scan, field_mixture
+from starkin.kernels import anchor_scan, field_mixture, field_terms, profiles
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
-from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb
+from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb, diagonal_blocks
 from starkin.kernels.component_likelihood import evaluate, log_ratio
+from starkin.kernels.thinning import thin
 
 # The constant that all densities leave out.
 HEIGHT = np.exp(gammaln((m.FREEDOM + 3) / 2) - gammaln(m.FREEDOM / 2)) / (m.FREEDOM * np.pi) ** 1.5
@@ -155,7 +158,14 @@ def test_the_fields_slopes(scene):
     field = fit_field(patch, iterations=1)
     data = patch.data.copy()
     data[m.DENSITY] = 0
-    sums = field_mixture.field_sums(data, patch.classes, patch.basis, *field._for_kernels())[0][0]
+    densities = field_mixture.term_densities(data, field.table)
+    shares = field.by_class.astype(np.float32)
+    by_term, held, _, by_star = field_mixture.field_sums(
+        data, field.table[:2], densities, field.factors(patch.basis), patch.classes, shares
+    )
+    sums, memberships = by_term[0], field.parts() / field.density() * patch.real
+    np.testing.assert_allclose(held.sum(axis=0), memberships.sum(axis=1), rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(by_star[: len(densities)] * field.factors(patch.basis), memberships, atol=1e-4)
 
     def of_first_term(name):
         def log_likelihood(value):
@@ -169,6 +179,69 @@ def test_the_fields_slopes(scene):
     np.testing.assert_allclose(sums[field_mixture.BY_SHEAR : field_mixture.MOMENTS], of_first_term("shears"), **close)
     expected = of_first_term("covariances").reshape(3, 3)
     np.testing.assert_allclose(sums[field_mixture.BY_COVARIANCE + plain.SQUARE], expected + expected.T, **close)
+
+
+def test_the_fields_height_at_one_place(scene):
+    field, place, kinematics = scene.field, np.array([2.0, -3]), np.array([1.0, -2, 0.7])
+    errors = np.array([[[0.3, 0.1, 0], [0.1, 0.2, 0.01], [0, 0.01, 0.02]]])
+    offsets = kinematics - field.means - np.c_[field.shears @ place, 0 * field.means[:, 0]]
+    (heights,) = field_terms.heights(field.means, field.shears, field.covariances, place, kinematics, errors)
+    np.testing.assert_allclose(heights, plain.student(offsets, field.covariances + errors))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_steps_of_a_terms_shape(seed):
+    rng = np.random.default_rng(seed)
+    places, weights, pulls = rng.normal(2, 1, (50, 2)), rng.uniform(0, 1, 50), rng.normal(0, 1, (50, 2))
+    curvature, slope, covariance = (root @ root.T for root in rng.normal(0, 1, (3, 3, 3)))
+    curvature *= weights.sum() / (curvature[0, 0] + curvature[1, 1])
+    x, y = places.T
+    six = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
+    moments = np.array([x, y, x * x, y * y, x * y]) @ weights
+    sums = np.r_[pulls.sum(axis=0), 0.4, curvature[six], slope[six], (pulls.T @ places).ravel(), moments, 45]
+
+    mean = np.zeros(3)
+    field_terms.step_mean(mean, sums, 0.1, 1.5)
+    np.testing.assert_allclose(mean, 1.5 * np.linalg.solve(curvature + 0.1 * np.eye(3), sums[:3]))
+
+    mean, before = np.zeros(3), rng.normal(0, 1, (2, 2))
+    shear, centroid = before.copy(), np.average(places, axis=0, weights=weights)
+    field_terms.step_shear(mean, shear, sums, 3.0)
+    offsets = places - centroid
+    change = (pulls.T @ offsets - 3 * before) @ np.linalg.inv(offsets.T * weights @ offsets + 3 * np.eye(2))
+    np.testing.assert_allclose(np.c_[shear - before, mean[:2]], np.c_[change, -change @ centroid], rtol=1e-6)
+
+    turn = np.eye(3) + covariance @ slope / 50 * 0.75
+    expected = turn @ covariance @ turn.T
+    field_terms.step_covariance(covariance, sums, 5.0, 1.5)
+    np.testing.assert_allclose(covariance, expected)
+
+
+@pytest.mark.parametrize("profile", [profiles.plummer, profiles.king])
+def test_a_profile_holds_half_within_its_radius_and_has_the_slope_it_gives(profile):
+    def height(q):
+        return profile.py_func(q)[0]
+
+    assert [quad(height, 0, 1)[0], quad(height, 1, np.inf)[0]] == pytest.approx([0.5, 0.5], abs=1e-4)
+    for q in 0.01, 1, 9:
+        assert profile.py_func(q)[1] == pytest.approx(np.log(height(q + 1e-6) / height(q)) / 1e-6, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_thinned_stars_give_the_same_likelihood(scene, matrix, seed):
+    theta = np.array(random_component(scene.patch, np.random.default_rng(seed))._replace(log_dispersion=-2.0))
+    columns, chances = thin(matrix, theta[None], 0.02, 300.0, 0.0)
+    share, density = evaluate(matrix, theta)
+    are_alike = (density > 0.02 * scene.field_density) & scene.patch.real
+    assert columns[: are_alike.sum()].tolist() == np.flatnonzero(are_alike).tolist()
+    each = np.log((1 + share * density / scene.field_density) / (1 + share)) * scene.patch.real
+    assert len(columns) <= are_alike.sum() + 300 and each[columns] @ (1 / chances) == pytest.approx(each.sum(), abs=1)
+
+
+def test_each_components_covariance_is_a_block_of_the_inverse():
+    root = np.tril(np.random.default_rng(0).normal(0, 0.3, (6, 6))) + 2 * np.eye(6)
+    inverse = np.linalg.inv(root @ root.T)
+    np.testing.assert_allclose(diagonal_blocks(root, 2), [inverse[:3, :3], inverse[3:, 3:]])
 
 
 def test_the_field_follows_a_change_across_the_patch():
@@ -189,7 +262,7 @@ def test_components_and_their_gradient_in_every_parameter(scene, matrix, seed):
     share, density = evaluate(matrix, thetas[0])
     np.testing.assert_allclose(share, plain.component_share(stars, components[0]), rtol=1e-4)
     np.testing.assert_allclose(density, plain.component_density(stars, components[0]), rtol=2e-3, atol=1e-15)
-    value, gradient, _ = log_ratio(matrix, thetas)
+    value, gradient, _ = log_ratio(matrix, thetas, 1e-9)
     assert value == pytest.approx(plain_log_ratio(scene, thetas), abs=0.02)
     np.testing.assert_allclose(gradient, slopes(lambda one: plain_log_ratio(scene, one), thetas), rtol=2e-3, atol=5e-3)
 
@@ -198,7 +271,7 @@ def test_information_is_the_sum_of_each_stars_products(scene, matrix):
     theta, stars = np.array(random_component(scene.patch, np.random.default_rng(0))), Observed.of(matrix)
     field = scene.field_density.astype(float)
     scores = slopes(lambda one: plain.log_likelihood(stars, field, [Parameters(*one)]), theta) * scene.patch.real
-    expected, information = scores @ scores.T, log_ratio(matrix, theta[None])[2]
+    expected, information = scores @ scores.T, log_ratio(matrix, theta[None], 1e-9)[2]
     pinned = np.arange(p.U, p.PARALLAX + 1)
     assert (information[pinned, pinned] >= 0.99 * expected[pinned, pinned]).all()
     information[pinned, pinned] = expected[pinned, pinned]
@@ -215,7 +288,7 @@ def test_climb_reaches_the_peak_that_scipy_finds():
     priors, data = np.ascontiguousarray(priors_near(patch, start)), scene.background(np.arange(len(true)))
 
     def loss(theta):
-        value, gradient, _ = log_ratio(data, theta[None])
+        value, gradient, _ = log_ratio(data, theta[None], 1e-9)
         offsets = (theta - priors[MEAN]) / priors[WIDTH]
         return offsets @ offsets / 2 - value, offsets / priors[WIDTH] - gradient
 

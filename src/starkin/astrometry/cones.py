@@ -12,7 +12,7 @@ from starkin.astrometry.inference.bodies import start_for
 from starkin.astrometry.inference.objects import candidates
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.match.sameness import SAME, WITHIN, Bodies
-from starkin.astrometry.model.field import fit_field
+from starkin.astrometry.model.field_fit import fit_field
 from starkin.astrometry.plan import FEWEST_STARS
 from starkin.astrometry.sky.index import Sky, count
 from starkin.astrometry.sky.patch import Patch

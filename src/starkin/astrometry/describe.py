@@ -148,23 +148,26 @@ def describe_tails(objects: Sequence[Candidate]) -> Table:
 def describe_stars(objects: Sequence[Candidate], physics: Sequence[Physics]) -> tuple[Table, Array, Array]:
     """A row for each star of each object, most probable first; those stars; and which are members, not comoving."""
     stars = np.concatenate([np.empty(0, STAR), *(found.stars for found in objects)])
-    table = Table({"object_id": np.repeat(np.arange(len(objects)), [len(found.stars) for found in objects])})
-    table["file"], table["row"] = stars["file"].astype(int), stars["row"]
-    table["probability"] = np.concatenate([[], *(found.listed_probability for found in objects)])
-    table["motion_probability"] = np.concatenate([[], *(found.motion_probability for found in objects)])
+    columns = {
+        "object_id": np.repeat(np.arange(len(objects)), [len(found.stars) for found in objects]),
+        "file": stars["file"].astype(int),
+        "row": stars["row"],
+        "probability": np.concatenate([[], *(found.listed_probability for found in objects)]),
+        "motion_probability": np.concatenate([[], *(found.motion_probability for found in objects)]),
+    }
     for name in "photometric_probability", "mass_msun", "mass_error_msun":
         values = (np.broadcast_to(getattr(own, name), len(found.stars)) for found, own in zip(objects, physics))
-        table[name] = np.concatenate([[], *values])
+        columns[name] = np.concatenate([[], *values])
     outliers = (radial_velocity(found).are_outliers for found in objects)
-    table["velocity_outlier"] = np.concatenate([np.empty(0, bool), *outliers])
+    columns["velocity_outlier"] = np.concatenate([np.empty(0, bool), *outliers])
     for name in DETAILS.names or ():
-        table[name] = np.concatenate([np.empty(0, "f4"), *(found.detail(name) for found in objects)])
+        columns[name] = np.concatenate([np.empty(0, "f4"), *(found.detail(name) for found in objects)])
+    del columns["distance_pc"]  # which the next three give
     places = np.concatenate([np.empty((0, 3)), *map(positions_of, objects)])
-    table.add_columns(list(places.T.astype("f4")), names=_IN_SPACE[:3])
-    del table["distance_pc"]
+    columns.update(zip(_IN_SPACE, places.T.astype("f4")))
     are_members = np.concatenate([np.empty(0, bool), *(found.probability >= LISTED for found in objects)])
-    order = np.lexsort([-table["probability"], table["object_id"]])
-    return table[order], stars[order], are_members[order]
+    order = np.lexsort([-columns["probability"], columns["object_id"]])
+    return Table({name: values[order] for name, values in columns.items()}), stars[order], are_members[order]
 
 
 def describe_seeds(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Table:

@@ -49,6 +49,7 @@ def search(
     isochrones: Annotated[list[Path] | None, Option(help="A PARSEC or MIST table in Gaia's bands. Repeatable.",
                                                     show_default="built in")] = None,
     streams: Annotated[bool, Option(help="Look for streams too.")] = True,
+    each: Annotated[bool, Option("--each", help="Search each file alone, into a folder of its name under -o.")] = False,
     region: o.Region = None, release: o.Release = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to run on.")] = None,
     work: o.Work = None,
@@ -57,7 +58,13 @@ def search(
     format: o.Format = "parquet", overwrite: o.Overwrite = False, no_report: o.NoReport = False, quiet: o.Quiet = False,
 ) -> None:
     """Find clusters, moving groups, dwarf galaxies and streams in Gaia's astrometry."""
-    o.run("search", locals())
+    options = dict(locals())
+    if each:
+        from starkin.cli.each import search_each
+
+        search_each(options)
+    else:
+        o.run("search", options)
 
 
 @app.command()

@@ -57,7 +57,7 @@ def keywords(options: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in given.items()
-        if name not in ("output", "overwrite", "format", "no_report", "quiet")
+        if name not in ("output", "overwrite", "format", "no_report", "quiet", "each")
     }
 
 

@@ -1,8 +1,10 @@
 """The unit and meaning of every column that we write. `scripts/list_columns.py` makes docs/columns.md from them."""
 
 import re
+from functools import cache
 
 from astropy.table import Column, Table
+from astropy.units import Unit, UnitBase
 
 from starkin.io.elements import ELEMENTS
 
@@ -246,8 +248,14 @@ def ucd_of(column: Column) -> str | None:
     return column.meta.get("ucd") or ours
 
 
+@cache
+def _parsed(unit: str) -> UnitBase | None:
+    return Unit(unit) if unit else None
+
+
 def annotated(table: Table) -> Table:
     for column in table.itercols():
         if column.name in GLOSSARY:
-            column.unit, column.description = GLOSSARY[column.name][0] or None, GLOSSARY[column.name][1]
+            unit, column.description = GLOSSARY[column.name]
+            column.unit = _parsed(unit)
     return table

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.parquet
@@ -131,25 +132,31 @@ def _as_text(cell: object) -> str:
     return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."
 
 
+def _plain(values: Any) -> Column:
+    """A column that every format can hold, with its unit, description and UCD."""
+    column = values if isinstance(values, Column) else Table([values]).columns[0]
+    data = np.asarray(column)
+    if data.dtype.kind in "OS" or data.itemsize > 4 * LONGEST_TEXT:
+        data = np.array([_as_text(cell) for cell in data], str)
+    data = data.astype(data.dtype.newbyteorder("="))
+    ucd = {"ucd": column.meta["ucd"]} if column.meta.get("ucd") else {}
+    about = {"unit": column.unit, "description": column.description, "meta": ucd}
+    return MaskedColumn(data, mask=column.mask, **about) if np.ma.is_masked(column) else Column(data, **about)
+
+
 def input_rows(tables: Sequence[Table], file: Array, row: Array, taken: Sequence[str]) -> Table:
     """The inputs' own columns, arrays aside, for the given rows. Names that are `taken` get the prefix input_."""
     parts = []
     for index, table in enumerate(tables):
-        part = Table()
+        rows = row[file == index]
+        columns: dict[str, Column] = {}
         for name in table.colnames:
             if table[name].ndim == 1:
-                column = Table([table[name][row[file == index]]]).columns[0]
-                data = np.asarray(column)
-                if data.dtype.kind in "OS" or data.itemsize > 4 * LONGEST_TEXT:
-                    data = np.array([_as_text(cell) for cell in data], str)
-                kind = MaskedColumn if np.ma.is_masked(column) else Column
-                about = {"mask": column.mask} if kind is MaskedColumn else {}
-                data = data.astype(data.dtype.newbyteorder("="))
-                while name.lower() in [*taken, *map(str.lower, part.colnames)]:
+                column = _plain(table[name][rows])
+                while name.lower() in [*taken, *map(str.lower, columns)]:
                     name = f"input_{name}"
-                ucd = {"ucd": column.meta["ucd"]} if column.meta.get("ucd") else {}
-                part[name] = kind(data, unit=column.unit, description=column.description, meta=ucd, **about)
-        parts.append(part)
+                columns[name] = column
+        parts.append(Table(columns, copy=False))
     for name in {name for part in parts for name in part.colnames}:
         holders = [part for part in parts if name in part.colnames]
         # Files that disagree on a column's kind or unit keep their own values, as text or in columns apart.

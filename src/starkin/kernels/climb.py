@@ -1,4 +1,4 @@
-"""Climb to the peak of the posterior of some components, by damped Newton steps within bounds."""
+"""Climb to the peak of the posterior of some components, by quasi-Newton steps within bounds."""
 
 import numpy as np
 
@@ -8,29 +8,69 @@ from starkin.kernels.component_likelihood import log_ratio
 
 MEAN, WIDTH, LOW, HIGH, LARGEST_STEP = range(5)  # the rows of a table of priors, with a column for each parameter
 
+_NEGLIGIBLE = 2e-4  # a probability; a thousand such stars pull on a component less than one member does
 _MOST_STEPS = 40
-_CONVERGED = 0.03  # nats that the next step promises
+_CONVERGED = 0.04  # nats that the next step promises, which is under 0.3 standard deviations
 _ROUNDING = 2e-5  # of the value, in float32
 _PADDING = 1e-4  # of the information's diagonal, which keeps the matrix positive despite that rounding
+_MEMORY = 4  # steps that correct the curvature; older ones were taken too far away
+_DAMPING = 0.2  # the least share of the curvature along a step that one correction leaves (Powell 1978)
 _SHORTEST = 0.02  # as a share of a Newton step
-_LONGEST = 1.5  # the same; the information from the stars' gradients tends to be too large
 _TRIAL_STEPS = 3  # before a climb may give up
 _OPTIMISM = 4.0  # a climb gives up if this many times the promised gain would still not be enough
 
 
 @kernel
-def _cholesky(information: Array, free: Array, widths: Array) -> Array:
-    """The lower root of the log posterior's curvature. Parameters that are not free keep only their prior's."""
-    size = len(widths)
+def _add_priors(information: Array, widths: Array) -> Array:
+    """The log posterior's curvature."""
+    curvature = information.copy()
+    for j in range(len(widths)):
+        curvature[j, j] += _PADDING * curvature[j, j] + widths[j] ** -2
+    return curvature
+
+
+@kernel
+def _correct(curvature: Array, step: Array, fall: Array) -> None:
+    """Make the curvature H agree with a step d, over which the slope fell by y. This is the damped BFGS update:
+
+    H ← H - H d dᵀ H / (dᵀ H d) + y yᵀ / (dᵀ y)
+
+    The information from the stars' gradients is noisy if members are few, and a climb on that alone zigzags.
+    """
+    size = len(step)
+    predicted = np.zeros(size)
+    along_predicted = 1e-30
+    along_seen = 0.0
+    for j in range(size):
+        for k in range(size):
+            predicted[j] += curvature[j, k] * step[k]
+        along_predicted += step[j] * predicted[j]
+        along_seen += step[j] * fall[j]
+    trust = 1.0
+    if along_seen < _DAMPING * along_predicted:
+        trust = (1 - _DAMPING) * along_predicted / (along_predicted - along_seen)
+        along_seen = _DAMPING * along_predicted
+    seen = np.empty(size)
+    for j in range(size):
+        seen[j] = trust * fall[j] + (1 - trust) * predicted[j]
+    for j in range(size):
+        gained = seen[j] / along_seen
+        lost = predicted[j] / along_predicted
+        for k in range(size):
+            curvature[j, k] += gained * seen[k] - lost * predicted[k]
+
+
+@kernel
+def _cholesky(curvature: Array, free: Array, least: Array) -> Array:
+    """The lower root, with no pivot under `least`. Parameters that are not free have only that."""
+    size = len(least)
     root = np.zeros((size, size))
     for j in range(size):
         for k in range(j + 1):
-            value = information[j, k] if free[j] and free[k] else 0.0
-            if j == k:
-                value += _PADDING * value + widths[j] ** -2
+            value = curvature[j, k] if free[j] and free[k] else 0.0
             for earlier in range(k):
                 value -= root[j, earlier] * root[k, earlier]
-            root[j, k] = np.sqrt(max(value, widths[j] ** -2)) if j == k else value / root[k, k]
+            root[j, k] = np.sqrt(max(value, least[j])) if j == k else value / root[k, k]
     return root
 
 
@@ -49,6 +89,20 @@ def _solve(root: Array, right: Array) -> Array:
 
 
 @kernel
+def diagonal_blocks(root: Array, count: int) -> Array:
+    """Each of so many components' own covariance, from the root of their joint curvature."""
+    size = len(root) // count
+    blocks = np.empty((count, size, size))
+    for j in range(len(root)):
+        unit = np.zeros(len(root))
+        unit[j] = 1
+        column = _solve(root, unit)
+        for k in range(size):
+            blocks[j // size, j % size, k] = column[j // size * size + k]
+    return blocks
+
+
+@kernel
 def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Array, float, Array]:
     """The best parameters, their log likelihood ratio, and the lower root of the log posterior's curvature there.
 
@@ -58,37 +112,47 @@ def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Arr
     theta = thetas.ravel().copy()
     free = np.empty(size, np.bool_)
     slope = np.empty(size)
+    precisions = np.empty(size)
+    steps = np.empty((_MEMORY, size))
+    falls = np.empty((_MEMORY, size))
     for j in range(size):
         theta[j] = min(max(theta[j], priors[LOW, j]), priors[HIGH, j])
-    value, gradient, information = log_ratio(data, theta.reshape(thetas.shape))
+        precisions[j] = priors[WIDTH, j] ** -2
+    value, gradient, information = log_ratio(data, theta.reshape(thetas.shape), _NEGLIGIBLE)
     length = 1.0
     for turn in range(_MOST_STEPS):
         for j in range(size):
-            slope[j] = gradient[j] + (priors[MEAN, j] - theta[j]) / priors[WIDTH, j] ** 2
+            slope[j] = gradient[j] + (priors[MEAN, j] - theta[j]) * precisions[j]
             free[j] = (theta[j] > priors[LOW, j] or slope[j] > 0) and (theta[j] < priors[HIGH, j] or slope[j] < 0)
             slope[j] *= free[j]
-        step = _solve(_cholesky(information, free, priors[WIDTH]), slope)
+        curvature = _add_priors(information, priors[WIDTH])
+        for earlier in range(max(turn - _MEMORY, 0), turn):
+            _correct(curvature, steps[earlier % _MEMORY], falls[earlier % _MEMORY])
+        step = _solve(_cholesky(curvature, free, precisions), slope)
         promise = 0.0
         allowed = length
         for j in range(size):
             promise += step[j] * slope[j] / 2
             allowed = min(allowed, priors[LARGEST_STEP, j] / (abs(step[j]) + 1e-30))
-        hopeless = turn >= _TRIAL_STEPS and value + _OPTIMISM * promise < needed
-        if hopeless or length < _SHORTEST or not promise > _CONVERGED + _ROUNDING * value:
+        falls_short = turn >= _TRIAL_STEPS and value + _OPTIMISM * promise < needed
+        if falls_short or length < _SHORTEST or not promise > _CONVERGED + _ROUNDING * value:
             break
+
         trial = np.empty(size)
         prior_loss = 0.0
         for j in range(size):
             trial[j] = min(max(theta[j] + allowed * step[j], priors[LOW, j]), priors[HIGH, j])
-            offsets2 = (trial[j] - priors[MEAN, j]) ** 2 - (theta[j] - priors[MEAN, j]) ** 2
-            prior_loss += offsets2 / priors[WIDTH, j] ** 2
-        result = log_ratio(data, trial.reshape(thetas.shape))
-        if result[0] - value > prior_loss / 2:
+            prior_loss += ((trial[j] - priors[MEAN, j]) ** 2 - (theta[j] - priors[MEAN, j]) ** 2) * precisions[j] / 2
+        result = log_ratio(data, trial.reshape(thetas.shape), _NEGLIGIBLE)
+        for j in range(size):
+            steps[turn % _MEMORY, j] = trial[j] - theta[j]
+            falls[turn % _MEMORY, j] = gradient[j] - result[1][j] + (trial[j] - theta[j]) * precisions[j]
+        if result[0] - value > prior_loss:
             theta = trial
             value, gradient, information = result
-            length = min(_LONGEST * length, _LONGEST)
+            length = min(2 * length, 1)
         else:
-            length = allowed / 3
+            length = allowed / 2
     for j in range(size):
         free[j] = priors[LOW, j] < priors[HIGH, j]
-    return theta.reshape(thetas.shape), value, _cholesky(information, free, priors[WIDTH])
+    return theta.reshape(thetas.shape), value, _cholesky(_add_priors(information, priors[WIDTH]), free, precisions)

@@ -9,11 +9,12 @@ from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import inline, kernel
-from starkin.kernels.lanes import SINGLES, filled, load, log, store, total, where
+from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load, log, store, total, where
+from starkin.kernels.profiles import PROFILE
 
 _RADIAN = np.pi / 180
 _BLOCK = 4 * SINGLES  # stars whose scores are multiplied together in one pass over the information matrix
-_NEGLIGIBLE = 1e-7  # a probability that is set to 0, since products of tiny numbers are slow
+_PROFILE_PARAMETERS = p.U  # the first so many set the share, and the rest the density
 _STEP = 1e-4  # for the slopes of the space velocity, which is smooth and is computed in float64
 _MOVERS = (p.X, p.Y, p.U, p.V, p.RECESSION)  # the parameters that the space velocity depends on
 # After the slopes in each parameter, `_densities` leaves these rows.
@@ -53,20 +54,21 @@ def _prepared(thetas: Array) -> tuple[Array, Array]:
 
 @inline
 def _shares(data: Array, i: int, theta: Array, exponential: Array, out: Array, lane: int) -> None:
-    """The Plummer profile at 16 stars, and the slopes of its logarithm."""
+    """The share at 16 stars, and the slopes of its logarithm."""
     dx = load(data, (m.X, i)) - theta[p.X]
     dy = load(data, (m.Y, i)) - theta[p.Y]
     faintness = load(data, (m.FAINTNESS, i))
-    narrowness = 1 / exponential[p.LOG_RADIUS] ** 2
+    per_radius2 = 1 / exponential[p.LOG_RADIUS] ** 2
     skewed_x = dx * (1 + theta[p.E1]) + dy * theta[p.E2]
     skewed_y = dy * (1 - theta[p.E1]) + dx * theta[p.E2]
-    fall = 1 / (1 + (skewed_x * dx + skewed_y * dy) * narrowness)
+    q = (skewed_x * dx + skewed_y * dy) * per_radius2
+    profile, slope = PROFILE(q)
     tilt = 1 + faintness * theta[p.TILT]
-    steepness = fall * (4 * narrowness)
-    store(out, (_SHARE, lane), (fall * tilt) * (fall * tilt) * (exponential[p.LOG_AREA] * narrowness / np.pi))
+    steepness = slope * (-2 * per_radius2)
+    store(out, (_SHARE, lane), profile * tilt * tilt * (exponential[p.LOG_AREA] * per_radius2 / np.pi))
     store(out, (p.X, lane), steepness * skewed_x)
     store(out, (p.Y, lane), steepness * skewed_y)
-    store(out, (p.LOG_RADIUS, lane), 2 - 4 * fall)
+    store(out, (p.LOG_RADIUS, lane), (1 + q * slope) * -2)
     store(out, (p.LOG_AREA, lane), filled(data, 1))
     store(out, (p.E1, lane), steepness * (dy * dy - dx * dx) * 0.5)
     store(out, (p.E2, lane), steepness * dx * dy * -1)
@@ -74,8 +76,13 @@ def _shares(data: Array, i: int, theta: Array, exponential: Array, out: Array, l
 
 
 @inline
-def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: Array, out: Array, lane: int) -> None:
-    """The density in motion and parallax at 16 stars, and the slopes of its logarithm."""
+def _densities(
+    data: Array, i: int, theta: Array, exponential: Array, velocity: Array, least: Vector, out: Array, lane: int
+) -> bool:
+    """The density in motion and parallax at 16 stars, and the slopes of its logarithm.
+
+    The slopes are left out unless some star's density is above its `least`. Returns whether they were given.
+    """
     # The mean motion is the space velocity as seen at each star.
     a = load(data, (m.X, i)) * (_RADIAN / 2)
     b = load(data, (m.Y, i)) * (_RADIAN / 2)
@@ -114,11 +121,13 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     window, window_by_mean, window_by_covariance = m.in_window(data, i, offset, covariance, pull, inverse)
     core *= window
     shape = core + (wide - core) * strays
-    per_shape = 1 / max(shape, 1e-30)
-    in_core = core * (1 - strays) * per_shape
     store(out, (_DENSITY, lane), height * shape)
+    if bits(height * shape > least) == 0:
+        return False
 
     # Twice the slope in each element of the covariance, and the slope in each element of the mean.
+    per_shape = 1 / max(shape, 1e-30)
+    in_core = core * (1 - strays) * per_shape
     slope = in_core * core_slope + wide * wide_slope * (strays * p.STRAY_SCATTER**-2) * per_shape
     uu = slope * pull[0] * pull[0] - inverse[0] + in_core * window_by_covariance[0]
     vv = slope * pull[1] * pull[1] - inverse[1] + in_core * window_by_covariance[1]
@@ -151,69 +160,74 @@ def _densities(data: Array, i: int, theta: Array, exponential: Array, velocity: 
     for axis in range(3):
         hidden = window_by_covariance[axis] + window_by_mean[axis] * window_by_mean[axis]  # by the window
         store(out, (_PRECISIONS + axis, lane), max(inverse[axis] - hidden, 0))
-
-
-@kernel
-def _fill(
-    data: Array, first: int, thetas: Array, prepared: tuple[Array, Array], shares: Array, densities: Array
-) -> None:
-    """Every component at one block of stars. Past the end of the data, the last stars are repeated."""
-    exponentials, velocities = prepared
-    for j in range(len(thetas)):
-        for lane in range(0, _BLOCK, SINGLES):
-            i = min(first + lane, data.shape[1] - SINGLES)
-            _shares(data, i, thetas[j], exponentials[j], shares[j], lane)
-            _densities(data, i, thetas[j], exponentials[j], velocities[j], densities[j], lane)
+    return True
 
 
 @kernel
 def evaluate(data: Array, theta: Array) -> tuple[Array, Array]:
     """At each star, the component's share (in units of the field's), and its density in motion and parallax."""
-    thetas = theta.reshape(1, p.COUNT)
-    prepared = _prepared(thetas)
-    shares = np.empty((1, _ROWS, _BLOCK), np.float32)
-    densities = np.empty((1, _ROWS, _BLOCK), np.float32)
-    results = np.empty((2, data.shape[1] + _BLOCK), np.float32)
-    for first in range(0, data.shape[1], _BLOCK):
-        _fill(data, first, thetas, prepared, shares, densities)
-        for lane in range(0, _BLOCK, SINGLES):
-            store(results, (0, first + lane), load(shares, (0, _SHARE, lane)))
-            store(results, (1, first + lane), load(densities, (0, _DENSITY, lane)))
-    return results[0, : data.shape[1]], results[1, : data.shape[1]]
+    exponentials, velocities = _prepared(theta.reshape(1, p.COUNT))
+    rows = np.empty((_ROWS, SINGLES), np.float32)
+    results = np.empty((2, data.shape[1]), np.float32)
+    for i in range(0, data.shape[1], SINGLES):
+        _shares(data, i, theta, exponentials[0], rows, 0)
+        _densities(data, i, theta, exponentials[0], velocities[0], filled(data, np.inf), rows, 0)
+        store(results, (0, i), load(rows, (_SHARE, 0)))
+        store(results, (1, i), load(rows, (_DENSITY, 0)))
+    return results[0], results[1]
 
 
 @inline
-def _accumulate(scores: Array, gradient: Array, products: Array) -> None:
-    """Add a block's scores to the gradient, and their products to the lower triangle of the information."""
-    for j in range(len(scores)):
+def _accumulate(scores: Array, rows: Array, gradient: Array, products: Array) -> None:
+    """Add these rows of a block's scores to the gradient, and their products to the information's lower triangle."""
+    for at in range(len(rows)):
+        j = rows[at]
         a = load(scores, (j, 0))
         b = load(scores, (j, SINGLES))
         c = load(scores, (j, 2 * SINGLES))
         d = load(scores, (j, 3 * SINGLES))
         store(gradient, (j, 0), load(gradient, (j, 0)) + (a + b) + (c + d))
-        for k in range(j + 1):
+        for earlier in range(at + 1):
+            k = rows[earlier]
             product = load(products, (j, k, 0)) + a * load(scores, (k, 0)) + b * load(scores, (k, SINGLES))
             product += c * load(scores, (k, 2 * SINGLES)) + d * load(scores, (k, 3 * SINGLES))
             store(products, (j, k, 0), product)
 
 
 @kernel
-def log_ratio(data: Array, thetas: Array) -> tuple[float, Array, Array]:
+def log_ratio(data: Array, thetas: Array, negligible: float) -> tuple[float, Array, Array]:
     """The log likelihood ratio of these components (one a row) and the background, against the background alone.
 
-    Also its gradient, and the information matrix as the sum of the products of each star's own gradient.
+    Also its gradient, and the information matrix as the sum of the products of each star's own gradient. In those two,
+    a star whose probability is `negligible` bears on a component's profile alone, which saves most of the work.
     """
     size = thetas.size
-    prepared = _prepared(thetas)
+    exponentials, velocities = _prepared(thetas)
     shares = np.zeros((len(thetas), _ROWS, _BLOCK), np.float32)
     densities = np.zeros((len(thetas), _ROWS, _BLOCK), np.float32)
     scores = np.empty((size, _BLOCK), np.float32)
     gradient = np.zeros((size, SINGLES), np.float32)
     products = np.zeros((size, size, SINGLES), np.float32)
     expected = np.zeros((len(thetas), 3, SINGLES), np.float32)
+    in_play = np.empty(len(thetas), np.int64)  # how many of each component's parameters a block bears on
+    rows = np.empty(size, np.uint64)
     value = 0.0
     for first in range(0, data.shape[1], _BLOCK):
-        _fill(data, first, thetas, prepared, shares, densities)
+        count = 0
+        for j in range(len(thetas)):
+            theta, exponential, velocity = thetas[j], exponentials[j], velocities[j]
+            own_shares, own_densities = shares[j], densities[j]
+            in_play[j] = _PROFILE_PARAMETERS
+            for lane in range(0, _BLOCK, SINGLES):
+                i = min(first + lane, data.shape[1] - SINGLES)  # past the end, the last stars come again with no weight
+                _shares(data, i, theta, exponential, own_shares, lane)
+                least = load(data, (m.DENSITY, i)) * negligible / load(own_shares, (_SHARE, lane))
+                if _densities(data, i, theta, exponential, velocity, least, own_densities, lane):
+                    in_play[j] = p.COUNT
+            for index in range(in_play[j]):
+                rows[count] = j * p.COUNT + index
+                count += 1
+
         summed = filled(data, 0)
         for lane in range(0, _BLOCK, SINGLES):
             i = min(first + lane, data.shape[1] - SINGLES)
@@ -227,17 +241,17 @@ def log_ratio(data: Array, thetas: Array) -> tuple[float, Array, Array]:
             summed += weight * log(numerator / (denominator * background))
             for j in range(len(thetas)):
                 share = load(shares, (j, _SHARE, lane))
-                member = weight * share * load(densities, (j, _DENSITY, lane)) / numerator
-                member = where(member < _NEGLIGIBLE, 0, member)
-                excess = member - weight * share / denominator
-                for index in range(p.COUNT):
+                probability = share * load(densities, (j, _DENSITY, lane)) / numerator
+                excess = weight * (probability - share / denominator)
+                member = weight * where(probability < negligible, 0, probability)
+                for index in range(in_play[j]):
                     score = excess * load(shares, (j, index, lane)) + member * load(densities, (j, index, lane))
                     store(scores, (j * p.COUNT + index, lane), score)
                 for axis in range(3):
                     precision = member * member * load(densities, (j, _PRECISIONS + axis, lane))
                     store(expected, (j, axis, 0), load(expected, (j, axis, 0)) + precision)
         value += total(summed)
-        _accumulate(scores, gradient, products)
+        _accumulate(scores, rows[:count], gradient, products)
 
     slope = np.empty(size)
     information = np.empty((size, size))

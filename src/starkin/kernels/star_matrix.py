@@ -6,7 +6,7 @@ import numpy as np
 
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import inline, kernel
-from starkin.kernels.lanes import SINGLES, Vector, filled, load, store
+from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load, store
 
 # The rows of the matrix.
 X, Y = 0, 1  # position on the patch's map, degrees
@@ -37,6 +37,7 @@ EDGE_FREEDOM = FREEDOM - 1
 _EDGE_SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(EDGE_FREEDOM // 2)))
 _EDGE_PEAK = _EDGE_SERIES[0] * (EDGE_FREEDOM - 1) / (2 * math.sqrt(EDGE_FREEDOM))  # the density at 0
 _FARTHEST_EDGE = 30.0  # standard deviations
+_FAR_EDGE = 7.0  # the same; one that is further cuts off under 1e-5 of a population
 
 Three = tuple[Vector, Vector, Vector]
 Six = tuple[Vector, Vector, Vector, Vector, Vector, Vector]  # a symmetric matrix: uu, vv, pp, uv, up, vp
@@ -54,6 +55,11 @@ def kinematics(data: Array, i: int) -> tuple[Three, Six]:
 @inline
 def plus(a: Six, b: Six) -> Six:
     return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5]
+
+
+@inline
+def times(a: Six, factor: Vector) -> Six:
+    return a[0] * factor, a[1] * factor, a[2] * factor, a[3] * factor, a[4] * factor, a[5] * factor
 
 
 @inline
@@ -82,6 +88,8 @@ def student(chi2: Vector) -> tuple[Vector, Vector]:
 @inline
 def _edge(t: Vector) -> tuple[Vector, Vector]:
     """The distribution function of Student's t in one dimension, less a half, and its density."""
+    if bits(t * t < _FAR_EDGE**2) == 0:
+        return min(max(t, -0.5), 0.5), t * 0
     cosine2 = EDGE_FREEDOM / (EDGE_FREEDOM + t * t)
     cosine = math.sqrt(cosine2)
     series = t * 0
@@ -115,8 +123,8 @@ def _outer(a: Three, b: Three) -> Six:
 
 
 @inline
-def _combined(a: Three, times: Vector, b: Three, b_times: Vector) -> Three:
-    return a[0] * times + b[0] * b_times, a[1] * times + b[1] * b_times, a[2] * times + b[2] * b_times
+def _combined(a: Three, a_times: Vector, b: Three, b_times: Vector) -> Three:
+    return a[0] * a_times + b[0] * b_times, a[1] * a_times + b[1] * b_times, a[2] * a_times + b[2] * b_times
 
 
 @inline

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from starkin.astrometry.inference.scene import Component, Scene
-from starkin.astrometry.model.field import Field, fit_field, least_variances
+from starkin.astrometry.model.field import Field, least_variances
+from starkin.astrometry.model.field_fit import fit_field
 from starkin.astrometry.model.priors import PRICE, TERM_PRICE
 from starkin.core.arrays import Array
 from starkin.kernels.lanes import SINGLES
@@ -97,12 +98,15 @@ def with_a_term_instead(scene: Scene, group: Sequence[Component], enough: float)
     return field, loss
 
 
+def may_be_field(scene: Scene, group: Sequence[Component]) -> bool:
+    """Could one more term of the field stand in for these components, the richest first?"""
+    coldest = least_variances(scene.patch, group[0].kinematics[None])[0, 0]
+    return group[0].dispersion ** 2 * _TOO_COLD >= coldest and scene.members(*group) >= FEWEST_FOR_A_TERM
+
+
 def give_to_field(scene: Scene, component: Component) -> bool:
     """Let the field take a component in, unless the scene is better as it is. Returns whether it did."""
-    coldest = least_variances(scene.patch, component.kinematics[None])[0, 0]
-    if component.is_warm or component.dispersion**2 * _TOO_COLD < coldest:
-        return False
-    if scene.members(component) < FEWEST_FOR_A_TERM:
+    if component.is_warm or not may_be_field(scene, [component]):
         return False
     enough = PRICE - scene.fit(component.theta[None], [component])[0].occam
     field, loss = with_a_term_instead(scene, [component], enough)

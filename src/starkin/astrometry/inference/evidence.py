@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starkin.astrometry.inference.absorbed import FEWEST_FOR_A_TERM, with_a_term_instead
+from starkin.astrometry.inference.absorbed import may_be_field, with_a_term_instead
 from starkin.astrometry.inference.moves import merged, neighbours
-from starkin.astrometry.inference.reach import columns_near
+from starkin.astrometry.inference.reach import columns_near, thinned
 from starkin.astrometry.inference.scene import Component, Scene, thetas_of
 from starkin.astrometry.model import clumps
 from starkin.astrometry.model.fit import fit_components
@@ -52,7 +52,6 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     field. Whichever does best sets the evidence.
     """
     main = group[0]
-    members = scene.members(*group)
     near = neighbours(scene, main, ignored=group) if bounds is None else []
     # A weaker neighbour stays as it is. Refitted, it would only become the object.
     near = [other for other in near if scene.log_ratio(other) > scene.log_ratio(*group)]
@@ -60,6 +59,7 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     columns = columns_near(scene.field, thetas_of(involved), _FOR_THE_WIDE_CLUMP)
     data = scene.background(columns, involved)
     data[m.WEIGHT, companions(data, main.theta, scene.membership(main)[columns])] = 0
+    data = thinned(data, np.array([*thetas_of(involved), *clumps.clumps_at(scene.patch, main.theta)]))
 
     present = fit_components(scene.field, data, thetas_of(involved), bounds=bounds)
     log_ratio = present.log_ratio
@@ -72,7 +72,7 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
         remaining = absent.thetas
 
     loss = log_ratio - clumps.advantage_without(scene.patch, data, present.thetas, remaining)
-    if members > FEWEST_FOR_A_TERM:
+    if may_be_field(scene, group):
         loss = min(loss, with_a_term_instead(scene, group, loss)[1])
     # A loose group must have the object's kinematics, and so pays the same Occam factor.
     as_loose = np.inf

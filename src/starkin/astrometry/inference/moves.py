@@ -21,7 +21,7 @@ _LIKELY = 0.1  # the probability above which a star counts in proposing a move
 
 # A climb is given up if its log likelihood ratio seems unable to reach these.
 _ADD_NEEDS = 7.0
-_SPLIT_NEEDS = 12.0  # above the unsplit component's
+_SPLIT_NEEDS = 16.0  # above the unsplit component's; the price and the Occam factor of another always take as much
 _MERGE_MAY_LOSE = 60.0  # below the unmerged components'
 
 _FEWEST_TO_SPLIT = 14  # stars
@@ -135,10 +135,11 @@ def split(scene: Scene, component: Component) -> list[Component]:
     if component.is_warm or len(likely) < _FEWEST_TO_SPLIT:
         return []
     whole, data = scene.fit(component.theta[None], [component])
-    needed = whole.log_ratio + _SPLIT_NEEDS
-    fits = [fit_components(scene.field, data, pair, needed) for pair in _halves(scene, component, likely)]
-    best = max(fits, key=lambda fit: fit.evidence)
-    if not score(best) > score(whole):
+    best = whole
+    for pair in _halves(scene, component, likely):
+        needed = max(whole.log_ratio + _SPLIT_NEEDS, best.log_ratio)
+        best = max(best, fit_components(scene.field, data, pair, needed), key=score)
+    if best is whole:
         return []
     pair = scene.components_of(best)
     scene.exchange([component], pair)

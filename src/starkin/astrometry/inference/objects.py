@@ -89,9 +89,12 @@ def _weak_components(scene: Scene, least_evidence: float) -> Iterator[Component]
 
 def _host_of(scene: Scene, piece: list[Component], richer: Sequence[list[Component]]) -> list[Component] | None:
     widest_deg = HOST_RADII * piece[0].radius_deg
-    hosting = [[component for component in group if component.radius_deg < widest_deg] for group in richer]
-    taken = [moves.taken_by(scene, piece[0], components).sum() for components in hosting]
-    return richer[int(np.argmax(taken))] if max(taken, default=0) > HOSTED else None
+    hosts = [(at, one) for at, group in enumerate(richer) for one in group if one.radius_deg < widest_deg]
+    if not hosts:
+        return None
+    places, components = zip(*hosts)
+    taken = np.bincount(places, moves.taken_by(scene, piece[0], components))
+    return richer[int(taken.argmax())] if taken.max() > HOSTED else None
 
 
 def _is_doubtful(scene: Scene, found: Candidate) -> bool:

@@ -1,14 +1,16 @@
 """Which stars a fit needs. Most of a patch's stars say nothing of any one component, and would only cost time."""
 
+import math
+
 import numpy as np
 
 from starkin.astrometry.model.field import Field
 from starkin.astrometry.model.priors import peak_share
-from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
-from starkin.kernels.component_likelihood import evaluate
+from starkin.kernels import star_matrix as m
 from starkin.kernels.lanes import SINGLES
+from starkin.kernels.thinning import thin
 
 _REACH_RADII = 7.0  # they hold 98% of a Plummer profile
 _FAINTEST_SHARE = 0.01  # a component that outnumbers the field is fitted out to where its share falls to this
@@ -24,11 +26,13 @@ _UNLIKE = 0.02  # a star moves nothing like a component if its density there is 
 def _reach_radii(field: Field, theta: Array) -> Array:
     """For each class of precision, how many of a component's radii hold the stars that bear on it."""
     peak = peak_share(theta)
-    variances = field.patch.class_variances + np.exp(2 * theta[p.LOG_DISPERSION]) * np.array([1, 1, 0])
+    in_u, in_v, in_parallax = field.patch.class_variances.T
+    dispersion2 = math.exp(2 * theta[p.LOG_DISPERSION])
+    volume = np.sqrt((in_u + dispersion2) * (in_v + dispersion2) * in_parallax)
     background = field.density_by_class(theta[: p.Y + 1], theta[p.U : p.PARALLAX + 1])
-    best_odds = peak / np.sqrt(variances.prod(axis=1)) / background
+    best_odds = peak / (volume * background)
     widest = max(_REACH_RADII, float(peak / _FAINTEST_SHARE) ** 0.25)
-    return np.clip((best_odds / _LEAST_ODDS) ** 0.25, _CORE_RADII, widest)
+    return np.minimum(np.maximum((best_odds / _LEAST_ODDS) ** 0.25, _CORE_RADII), widest)
 
 
 def columns_near(field: Field, thetas: Array, widening: float = 1.0) -> Array:
@@ -45,24 +49,16 @@ def columns_near(field: Field, thetas: Array, widening: float = 1.0) -> Array:
     return np.flatnonzero(inside) if inside.any() else np.arange(inside.size)
 
 
-def thinned(patch: Patch, thetas: Array, columns: Array, density: Array, total: Array) -> tuple[Array, Array]:
-    """Fewer columns, and how many stars each stands for. `density` and `total` are the background's, in every column.
+def thinned(data: Array, thetas: Array) -> Array:
+    """The same matrix of stars with fewer columns, which are weighted to stand for them all.
 
-    Stars that move like a component all stay. The rest only show how many stars its profile covers, and are sampled
-    in proportion to its share at each.
+    Stars that move like a component all stay. The rest are sampled in proportion to its share at each.
     """
-    if len(columns) < 3 * _SAMPLE:
-        return columns, np.ones(len(columns))
-    importance = np.zeros(len(columns))
-    is_alike = np.zeros(len(columns), bool)
-    background = density[columns] / total[columns]
-    for theta in thetas:
-        widened = theta.copy()
-        widened[[p.LOG_DISPERSION, p.LOG_DEPTH]] += np.log(_WIDENED)
-        share, own = (values[columns] for values in evaluate(patch.data, widened))
-        importance += share / (total[columns] + share)
-        is_alike |= own > _UNLIKE * background
-    step = importance.sum() / (_SAMPLE + _SAMPLE_PER_MEMBER * importance.sum())
-    chance = np.where(is_alike, 1, np.minimum(importance / step, 1))
-    is_kept = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
-    return columns[is_kept], 1 / chance[is_kept]
+    if data.shape[1] < 3 * _SAMPLE:
+        return data
+    widened = thetas.copy()
+    widened[:, [p.LOG_DISPERSION, p.LOG_DEPTH]] += np.log(_WIDENED)
+    columns, chances = thin(data, widened, _UNLIKE, float(_SAMPLE), float(_SAMPLE_PER_MEMBER))
+    fewer = m.gather(data, columns)
+    fewer[m.WEIGHT, : len(columns)] /= chances
+    return fewer

@@ -1,13 +1,16 @@
 """A patch of sky, its field, and the components found in it so far."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from starkin.astrometry.inference.reach import columns_near, thinned
-from starkin.astrometry.model.field import Field, fit_field
+from starkin.astrometry.model.field import Field
+from starkin.astrometry.model.field_fit import fit_field
 from starkin.astrometry.model.fit import Fit, fit_components
+from starkin.astrometry.model.likelihood import Parameters
 from starkin.astrometry.model.priors import is_warm
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
@@ -49,6 +52,14 @@ class Component:
 
 def thetas_of(components: Sequence[Component]) -> Array:
     return np.array([component.theta for component in components]).reshape(-1, p.COUNT)
+
+
+def _has_left(before: Array, after: Array, is_thinned: bool) -> bool:
+    """Has a fit gone beyond the stars that were chosen for it?"""
+    change = Parameters(*(after - before).tolist())
+    has_moved = math.hypot(change.x, change.y) > math.exp(before[p.LOG_RADIUS])
+    has_grown = max(change.log_radius, change.log_area / 4) > math.log(_OVERSHOOT)  # its reach goes as area ** (1/4)
+    return has_moved or has_grown or (is_thinned and change.log_dispersion > math.log(_WARMING))
 
 
 class Scene:
@@ -126,16 +137,13 @@ class Scene:
     ) -> tuple[Fit, Array]:
         """Fit components in place of the `removed` ones, as `fit_components` does. Also gives the stars' matrix."""
         for _ in range(_MOST_GATHERS):
-            columns, weights = thinned(self.patch, thetas, columns_near(self.field, thetas), *self.without(removed))
-            data = self.background(columns, removed)
-            data[m.WEIGHT, : len(columns)] *= weights
+            columns = columns_near(self.field, thetas)
+            data = thinned(self.background(columns, removed), thetas)
             fit = fit_components(self.field, data, thetas, needed, bounds)
-            moved = np.hypot(*(fit.thetas - thetas)[:, :2].T) / np.exp(thetas[:, p.LOG_RADIUS])
-            growth = np.exp((fit.thetas - thetas)[:, [p.LOG_RADIUS, p.LOG_AREA]] * [1, 0.25]).max(axis=1)
-            warming = np.exp((fit.thetas - thetas)[:, p.LOG_DISPERSION])
+            is_thinned = data.shape[1] < len(columns)
+            has_left = any(_has_left(before, after, is_thinned) for before, after in zip(thetas, fit.thetas))
             thetas = fit.thetas
-            has_left = moved.max() > 1 or growth.max() > _OVERSHOOT or (warming.max() > _WARMING and weights.max() > 1)
-            if fit.log_ratio < needed or not has_left or len(columns) == len(self.density):
+            if fit.log_ratio < needed or not has_left or data.shape[1] == len(self.density):
                 break
         return fit, data
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from starkin.astrometry.candidate import COMOVING, FAR_PARALLAX, LISTED, Candidate
+from starkin.astrometry.candidate import COMOVING, FAR_PARALLAX, LISTED, Body, Candidate
 from starkin.astrometry.match.sameness import Bodies
 from starkin.astrometry.sky.index import identities
 from starkin.core.arrays import Array
 
 _CHILD = 4.5  # a child is this near to its parent, in units of the larger one's scatter
+_PARALLAX_FLOOR = 0.043  # mas; of a mean in DR2, which has the highest (Lindegren et al. 2018)
 CERTAIN = 1 - 1e-6  # the most that a star's probabilities add up to, so that rounding cannot take them past 1
 
 
@@ -19,9 +20,14 @@ def _is_on_sky(found: Candidate) -> bool:
     return found.body.track is None and found.body.space is None
 
 
+def _with_mean_parallax(body: Body) -> Body:
+    """Faint members' parallaxes scatter over the whole Galaxy, but their mean still says where the body is."""
+    return replace(body, parallax_blur=float(np.hypot(body.errors[4], _PARALLAX_FLOOR)))
+
+
 def parents_of(objects: Sequence[Candidate]) -> Array:
     """For each object, the richer one that it lies most deeply within, or -1. A stream's parent is its cluster."""
-    every = Bodies.of([found.body for found in objects])
+    every = Bodies.of([_with_mean_parallax(found.body) for found in objects])
     members = np.array([found.body.members * _is_on_sky(found) for found in objects])
     places = {id(found): at for at, found in enumerate(objects)}
     parents = np.array([places.get(id(found.parent), -1) for found in objects], int)

@@ -42,7 +42,7 @@ def _best_gain(odds: Array, prior_odds: Array, weights: Array, scales: Array) ->
     return max(float(log_ratio - ((amplitudes / scales) ** 2).sum() / 2), 0)
 
 
-def _clumps_at(patch: Patch, theta: Array) -> list[Array]:
+def clumps_at(patch: Patch, theta: Array) -> list[Array]:
     """One that is warm and in the object's place, and one that is as cold as the object but wide."""
     coldest = np.sqrt(least_variances(patch, theta[None, p.U : p.PARALLAX + 1])[0, 0])
     warm = theta.copy()
@@ -71,7 +71,7 @@ def advantage_without(patch: Patch, data: Array, present: Array, absent: Array) 
     present  the parameters of the components with the object, which is the first
     absent   those that remain without it
     """
-    evaluated = [evaluate(data, clump) for clump in _clumps_at(patch, present[0])]
+    evaluated = [evaluate(data, clump) for clump in clumps_at(patch, present[0])]
     shares, densities = np.array(evaluated, float).swapaxes(0, 1)
     densities *= shares
     weights = data[m.WEIGHT]

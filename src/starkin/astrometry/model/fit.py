@@ -1,5 +1,6 @@
 """Fit some components against a background, and weigh the evidence for them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from starkin.astrometry.model.field import Field
 from starkin.astrometry.model.priors import STEADYING, priors_near
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
-from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb
+from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb, diagonal_blocks
 
 _KINEMATICS = slice(p.U, p.PARALLAX + 1)
 
@@ -37,8 +38,8 @@ def _log_prior_volume(field: Field, theta: Array, covariance: Array, widths: Arr
     log [stars per square degree · F(kinematics)] + Σ log(√(2π) width)
     """
     kinematics = field.prior_density(theta[: p.Y + 1], theta[_KINEMATICS], covariance[_KINEMATICS, _KINEMATICS])
-    steadying = np.log(np.sqrt(2 * np.pi) * widths[STEADYING]).sum()
-    return float(np.log(field.patch.density_at(theta[p.X], theta[p.Y]) * kinematics) + steadying)
+    steadying = sum(math.log(math.sqrt(2 * math.pi) * widths[index]) for index in STEADYING)
+    return math.log(field.patch.density_at(theta[p.X], theta[p.Y]) * kinematics) + steadying
 
 
 def fit_components(
@@ -60,11 +61,10 @@ def fit_components(
     thetas, log_ratio, root = climb(data, np.ascontiguousarray(thetas), np.ascontiguousarray(priors), float(needed))
     if log_ratio < needed:  # given up, and not worth weighing
         return Fit(thetas, np.zeros((len(thetas), p.COUNT, p.COUNT)), log_ratio, -np.inf)
-    inverse_root = np.linalg.inv(root).reshape(-1, len(thetas), p.COUNT).swapaxes(0, 1)
-    covariances = inverse_root.mT @ inverse_root
-    occam = -np.log(root.diagonal() * priors[WIDTH]).reshape(thetas.shape).sum(axis=1)
-    for at, (theta, widths) in enumerate(zip(thetas, priors[WIDTH].reshape(thetas.shape))):
+    covariances = diagonal_blocks(root, len(thetas))
+    occam = -float(np.log(root.diagonal() * priors[WIDTH]).sum())
+    for theta, covariance, widths in zip(thetas, covariances, priors[WIDTH].reshape(thetas.shape)):
         final = priors_near(patch, theta)
-        occam[at] -= (((theta - final[MEAN]) / final[WIDTH]) ** 2).sum() / 2
-        occam[at] += _log_prior_volume(field, theta, covariances[at], widths)
-    return Fit(thetas, covariances, log_ratio, float(occam.sum()))
+        pulls = (theta - final[MEAN]) / final[WIDTH]
+        occam += _log_prior_volume(field, theta, covariance, widths) - float(pulls @ pulls) / 2
+    return Fit(thetas, covariances, log_ratio, occam)

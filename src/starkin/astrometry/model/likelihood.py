@@ -20,6 +20,7 @@ from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.kernels import star_matrix as m
 from starkin.kernels.parameters import PARALLAX_SCATTER, STRAY_SCATTER
+from starkin.kernels.profiles import PROFILE
 
 SQUARE = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])  # indexes six numbers as a symmetric matrix
 
@@ -132,16 +133,17 @@ def field_density(stars: Observed, means: Array, shears: Array, covariances: Arr
 
 
 def component_share(stars: Observed, own: Parameters) -> Array:
-    """An elliptical Plummer profile, which may favour bright or faint stars:
+    """An elliptical profile P, which may favour bright or faint stars:
 
-    s(x) = area / (π r²) · (1 + tilt · faintness)² / (1 + dᵀ Q d / r²)²
+    s(x) = area / (π r²) · (1 + tilt · faintness)² · P(dᵀ Q d / r²)
 
-    d is the offset from the centre, and Q = [[1 + e1, e2], [e2, 1 - e1]].
+    P is Plummer's 1 / (1 + q)², from `kernels/profiles.py`. d is the offset from the centre,
+    and Q = [[1 + e1, e2], [e2, 1 - e1]].
     """
     radius = np.exp(own.log_radius)
     offset = stars.position - [own.x, own.y]
     shape = np.array([[1 + own.e1, own.e2], [own.e2, 1 - own.e1]])
-    profile = (1 + np.vecdot(offset, offset @ shape) / radius**2) ** -2
+    profile, _ = np.vectorize(PROFILE.py_func)(np.vecdot(offset, offset @ shape) / radius**2)
     return np.exp(own.log_area) / (np.pi * radius**2) * (1 + own.tilt * stars.faintness) ** 2 * profile
 
 

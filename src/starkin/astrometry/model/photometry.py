@@ -1,7 +1,7 @@
 """Evidence that an object's members lie on one narrow sequence in colour and magnitude."""
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
@@ -21,10 +21,12 @@ _LIKELY = 0.15  # the least probability of one of them
 _UNLIKELY = 0.05  # the greatest of a field star
 _FIELD_SAMPLE = 30_000  # field stars, at most
 _REFERENCE = 1500  # of them, drawn by their likeness
-_STATES = np.linspace(-3, 3, 37)
+_STATES = np.linspace(-3, 3, 37, dtype=np.float32)
 _WIDTHS = np.array([0.2, 0.4, 0.7])[:, None]  # of the sequence, in units of the field's own width
 _BEND_MAG = 6.0  # the span of magnitude over which a sequence may cross the field
+_LONGEST_STEP = 10.0  # standard deviations; longer ones count as this, since numbers that underflow are slow
 _REDDENING = 0.5  # the shift in rank that a patch of dust gives
+_NO_SEQUENCE = 0.2  # the share of objects that have none which shows, so that its absence costs little
 _ON_SEQUENCE = 0.85  # the rest are binaries, blue stragglers and bad colours
 
 
@@ -68,8 +70,9 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     scatter = (ranks[:, None, None] - np.sqrt(1 - _WIDTHS**2) * _STATES) / _WIDTHS
     on = _ON_SEQUENCE * probability[chosen, None, None]
     ratios = 1 - on + on * np.exp((ranks[:, None, None] ** 2 - scatter**2) / 2) / _WIDTHS
-    memory = np.exp(-np.diff(mag[chosen], prepend=-np.inf) / _BEND_MAG)[:, None, None]
-    moves = np.exp(-((_STATES - memory * _STATES[:, None]) ** 2) / (2 * (1.002 - memory**2)))
+    memory = np.exp(-np.diff(mag[chosen], prepend=-np.inf) / _BEND_MAG).astype(np.float32)[:, None, None]
+    steps2 = (_STATES - memory * _STATES[:, None]) ** 2 / (1.002 - memory**2)
+    moves = np.exp(np.minimum(steps2, _LONGEST_STEP**2) / -2)
     moves /= moves.sum(axis=2, keepdims=True)
     belief = np.full((len(_WIDTHS), len(_STATES)), 1 / len(_STATES))
     for move, ratio in zip(moves, ratios):
@@ -78,8 +81,7 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     precision = len(ranks) + _REDDENING**-2
     shifted = (ranks.sum() ** 2 / precision - np.log(precision * _REDDENING**2)) / 2
     sequence = np.log(belief.sum(axis=1).mean()) - max(shifted, 0)
-    # One object in five may have no sequence that shows, so its absence costs little.
-    return float(logsumexp([sequence, 0], b=[0.8, 0.2]))
+    return float(np.logaddexp(sequence + np.log(1 - _NO_SEQUENCE), np.log(_NO_SEQUENCE)))
 
 
 def photometric_evidence(patch: Patch, theta: Array, probability: Array) -> float:

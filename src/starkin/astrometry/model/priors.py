@@ -1,6 +1,7 @@
 """What is believed of a component before the data are seen. Each prior is a Gaussian in the fitted parameter."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -78,18 +79,20 @@ class Prior(NamedTuple):
     largest_step: float = np.inf
 
 
-def typical_radius_deg(parallax: Array | float) -> Array:
-    return np.degrees(HALF_NUMBER_RADIUS_PC.median / 1000 * np.hypot(np.maximum(parallax, 0), LEAST_PARALLAX))
+def typical_radius_deg[Values: (Array, float)](parallax: Values) -> Values:
+    nearness = (parallax**2 * (parallax > 0) + LEAST_PARALLAX**2) ** 0.5
+    return math.degrees(HALF_NUMBER_RADIUS_PC.median / 1000) * nearness
 
 
-def typical_dispersion(parallax: Array | float) -> Array:
+def typical_dispersion[Values: (Array, float)](parallax: Values) -> Values:
     """In mas/yr."""
-    return np.hypot(SYSTEMATIC_MOTION, DISPERSION_KM_S.median / KM_S * np.maximum(parallax, 0))
+    internal = DISPERSION_KM_S.median / KM_S * parallax * (parallax > 0)
+    return (SYSTEMATIC_MOTION**2 + internal**2) ** 0.5
 
 
 def warmest_dispersion(parallax: float) -> float:
     """Of an open cluster, in mas/yr."""
-    return float(np.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * max(parallax, 0)))
+    return math.hypot(WARM_MAS_YR, WARM_KM_S / KM_S * max(parallax, 0))
 
 
 def peak_share(thetas: Array) -> Array:
@@ -115,40 +118,45 @@ def _of_log(prior: LogNormal, low: float, high: float, largest_step: float = _LO
     return Prior(math.log(prior.median), prior.log_width, math.log(low), math.log(high), largest_step)
 
 
+@cache
+def _shape_priors(errors_guessed: bool) -> Array:
+    """(5, parameters): the priors that are the same for every component. `priors_near` fills in the others."""
+    ellipticity = Prior(0, ELLIPTICITY, -_MOST_FLATTENING, _MOST_FLATTENING, _SHAPE_STEP)
+    anisotropy = Prior(0, ANISOTROPY, -_MOST_FLATTENING, _MOST_FLATTENING, _SHAPE_STEP)
+    error_scale = GUESSED_ERROR_SCALE if errors_guessed else QUOTED_ERROR_SCALE
+    priors = np.full((len(Prior._fields), p.COUNT), np.nan)
+    priors[:, p.E1] = priors[:, p.E2] = ellipticity
+    priors[:, p.A1] = priors[:, p.A2] = anisotropy
+    priors[:, p.TILT] = Prior(0, TILT, -_MOST_TILT, _MOST_TILT, _SHAPE_STEP)
+    priors[:, p.LOG_DEPTH] = _of_log(DEPTH_OVER_RADIUS, *_DEPTHS)
+    priors[:, p.LOG_ERROR_SCALE] = _of_log(error_scale, *_ERROR_SCALES, _LOG_STEP / 2)
+    priors[:, p.LOG_STRAYS] = _of_log(STRAYS, *_STRAY_SHARES)
+    return priors
+
+
 def priors_near(patch: Patch, theta: Array) -> Array:
     """The priors (5, parameters) of a component near `theta`, whose parallax turns parsecs and km/s into angles."""
     own = Parameters(*theta.tolist())
     parallax = _parallax(patch, theta)
     vagueness = 1 if patch.has_parallax else _UNKNOWN_DISTANCE
     reach = _FARTHEST * patch.radius_deg
-    steady_deg = _STEADY_RADII * np.exp(own.log_radius)
+    steady_deg = _STEADY_RADII * math.exp(own.log_radius)
     stars_per_deg2 = patch.density_at(own.x, own.y)
-    radius = LogNormal(float(typical_radius_deg(parallax)), HALF_NUMBER_RADIUS_PC.log_width * vagueness)
-    dispersion = LogNormal(float(typical_dispersion(parallax)), DISPERSION_KM_S.log_width * vagueness)
+    radius = LogNormal(typical_radius_deg(parallax), HALF_NUMBER_RADIUS_PC.log_width * vagueness)
+    dispersion = LogNormal(typical_dispersion(parallax), DISPERSION_KM_S.log_width * vagueness)
     area = LogNormal(MEMBERS.median / stars_per_deg2, MEMBERS.log_width)
-    error_scale = GUESSED_ERROR_SCALE if patch.errors_guessed else QUOTED_ERROR_SCALE
-    ellipticity = Prior(0, ELLIPTICITY, -_MOST_FLATTENING, _MOST_FLATTENING, _SHAPE_STEP)
-    anisotropy = Prior(0, ANISOTROPY, -_MOST_FLATTENING, _MOST_FLATTENING, _SHAPE_STEP)
-    priors = {
-        "x": Prior(own.x, steady_deg, -reach, reach),
-        "y": Prior(own.y, steady_deg, -reach, reach),
-        "log_radius": _of_log(radius, _SMALLEST_DEG, WIDEST_PROFILE * patch.radius_deg),
-        "log_area": _of_log(area, 1 / stars_per_deg2, _MOST_AREA, 2 * _LOG_STEP),
-        "e1": ellipticity,
-        "e2": ellipticity,
-        "tilt": Prior(0, TILT, -_MOST_TILT, _MOST_TILT, _SHAPE_STEP),
-        "u": Prior(own.u, _STEADY_MOTION),
-        "v": Prior(own.v, _STEADY_MOTION),
-        "parallax": Prior(own.parallax, _STEADY_PARALLAX),
-        "recession": Prior(0, RADIAL_VELOCITY_KM_S / KM_S * (parallax + LEAST_PARALLAX)),
-        "log_dispersion": _of_log(dispersion, *_DISPERSIONS),
-        "a1": anisotropy,
-        "a2": anisotropy,
-        "log_depth": _of_log(DEPTH_OVER_RADIUS, *_DEPTHS),
-        "log_error_scale": _of_log(error_scale, *_ERROR_SCALES, _LOG_STEP / 2),
-        "log_strays": _of_log(STRAYS, *_STRAY_SHARES),
-    }
-    return np.array([priors[name] for name in Parameters._fields]).T
+
+    priors = _shape_priors(patch.errors_guessed).copy()
+    priors[:, p.X] = Prior(own.x, steady_deg, -reach, reach)
+    priors[:, p.Y] = Prior(own.y, steady_deg, -reach, reach)
+    priors[:, p.LOG_RADIUS] = _of_log(radius, _SMALLEST_DEG, WIDEST_PROFILE * patch.radius_deg)
+    priors[:, p.LOG_AREA] = _of_log(area, 1 / stars_per_deg2, _MOST_AREA, 2 * _LOG_STEP)
+    priors[:, p.U] = Prior(own.u, _STEADY_MOTION)
+    priors[:, p.V] = Prior(own.v, _STEADY_MOTION)
+    priors[:, p.PARALLAX] = Prior(own.parallax, _STEADY_PARALLAX)
+    priors[:, p.RECESSION] = Prior(0, RADIAL_VELOCITY_KM_S / KM_S * (parallax + LEAST_PARALLAX))
+    priors[:, p.LOG_DISPERSION] = _of_log(dispersion, *_DISPERSIONS)
+    return priors
 
 
 def typical_component(patch: Patch, place: Array, radius_deg: float, members: float, kinematics: Array) -> Array:

@@ -11,6 +11,7 @@ from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.core.robust import MAD_TO_SIGMA
+from starkin.io.stars import UNQUOTED_KM_S
 
 _FEWEST_FOR_DISPERSION = 8  # members
 _MOST_FOR_DISPERSION = 150  # the most precise are used
@@ -24,7 +25,6 @@ _SYSTEMATICS = np.linspace(0.6, 2.0, 8)
 _LEAST_DETECTION = 3.5  # a dispersion's ratio to its error; a smaller one is only a limit
 
 FEWEST_VELOCITIES = 3  # that agree; one or two may be binaries or interlopers
-_UNQUOTED_KM_S = 2.0  # the error of a radial velocity that has none
 _LEAST_SPREAD_KM_S = 1.0  # from binaries, gravitational redshift and convection
 _VELOCITY_FLOOR_KM_S = 0.3  # of Gaia's zero point (Katz et al. 2023)
 _OUTLIER = 3.0  # standard deviations
@@ -75,7 +75,7 @@ class RadialVelocity(NamedTuple):
 def radial_velocity(found: Candidate) -> RadialVelocity:
     """A robust mean. A stream has none, since its velocity changes along it."""
     values = found.stars["radial_velocity"]
-    errors = np.nan_to_num(found.stars["radial_velocity_error"], nan=_UNQUOTED_KM_S)
+    errors = np.nan_to_num(found.stars["radial_velocity_error"], nan=UNQUOTED_KM_S)
     used = np.isfinite(values) & (found.probability >= MEMBER)
     count = int(used.sum())
     if space := found.body.space:

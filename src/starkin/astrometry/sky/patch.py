@@ -88,6 +88,16 @@ class Patch:
         return max(float(np.sqrt(self.distance2(0, 0).max())), _SMALLEST_DEG)
 
     @cached_property
+    def galactic_pole(self) -> Array:
+        """In the map's axes."""
+        return self.frame @ sphere.GALACTIC[2]
+
+    @cached_property
+    def least_latitude_deg(self) -> float:
+        """How near the patch comes to the Galactic plane."""
+        return max(float(np.degrees(np.arcsin(min(abs(self.galactic_pole[2]), 1)))) - self.radius_deg, 0.0)
+
+    @cached_property
     def has_parallax(self) -> bool:
         return bool(self.data[m.HAS_PARALLAX].mean() > _USABLE_SHARE)
 

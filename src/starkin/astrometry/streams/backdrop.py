@@ -8,7 +8,7 @@ import numpy as np
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.match.claims import Claims
-from starkin.astrometry.model.field import fit_field
+from starkin.astrometry.model.field_fit import fit_field
 from starkin.astrometry.plan import FEWEST_STARS
 from starkin.astrometry.sky.index import Sky, count, directions
 from starkin.astrometry.sky.patch import Patch

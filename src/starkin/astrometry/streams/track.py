@@ -80,7 +80,7 @@ def _settle(ribbon: Ribbon, corridor: Corridor) -> tuple[Terms, Density]:
 
 
 def _extent(stars: Sample, cells: Sample, density: Density) -> slice:
-    """The run of cells over which half of the stream's usual share gains most."""
+    """The run of cells over which a quarter of the stream's usual share gains most."""
     share = np.average(density.shares, weights=density.members + 1e-30) / 4
     count = len(density.shares)
     gains = np.bincount(stars.cells, np.log1p(share * stars.profile * stars.values), count)
