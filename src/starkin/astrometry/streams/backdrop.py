@@ -26,6 +26,8 @@ _HALO_RADII = (4.0, 20.0)  # at least and at most
 _ALIKE_CHI2 = 20.0
 _FIELD_STARS = 3000  # a cone is widened until it has about this many
 _CROWDED = 40_000  # stars for each square degree, among which no stream is sought
+_MOST_STARS = 300_000  # far ones in a cone: all that Gaia has at high latitudes. Of more, the most precise are used.
+_SAMPLE = 3000  # stars that set the limit on precision
 _ITERATIONS = 8  # fewer than for a cluster's cone, since every stretch of a stream fits a field of its own
 _LEAST_WEIGHT = 0.1  # of any star in that fit
 _LEAST_UNCLAIMED = 1e-4
@@ -66,6 +68,16 @@ def _are_outside(stars: Stars, places: Array, hole: Array) -> Array:
     return ~within & (cosines <= np.cos(np.radians(hole["core"])))
 
 
+def _largest_error(sky: Sky, spans: Array, centre: Array, radius_deg: float) -> float:
+    """In pmra, of the stars that a cone uses. The likelihood takes errors as given, so this cut biases nothing."""
+    if count(spans) < _MOST_STARS:
+        return np.inf
+    sample, stars_for_each = sky.sample(centre[None], radius_deg, _SAMPLE)
+    is_inside = sphere.separation(directions(sample), centre) < radius_deg
+    errors = np.sort(sample["pmra_error"][is_inside & are_far(sample)])
+    return float(np.r_[errors, np.inf][min(int(_MOST_STARS / stars_for_each), len(errors))])
+
+
 def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float) -> Stars | None:
     """Those of a cone; None if the data end there, or are too crowded."""
     spans = sky.spans_near(centre, radius_deg)
@@ -74,7 +86,8 @@ def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float) -> Stars
     if count(spans) < 2 * _FIELD_STARS:
         radius_deg = sky.radius_holding(centre, radius_deg, _FIELD_STARS)
         spans = sky.spans_near(centre, radius_deg)
-    stars = sky.read(spans, where=are_far)
+    largest_error = _largest_error(sky, spans, centre, radius_deg)
+    stars = sky.read(spans, where=lambda stars: are_far(stars) & (stars["pmra_error"] <= largest_error))
     places = directions(stars)
     kept = places @ centre > np.cos(np.radians(radius_deg))
     holes = known.holes
