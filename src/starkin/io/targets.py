@@ -20,20 +20,35 @@ class Target(NamedTuple):
     """What is not given is NaN."""
 
     name: str
-    ra: float
+    ra: float  # degrees
     dec: float
-    pmra: float = np.nan
+    pmra: float = np.nan  # mas/yr
     pmdec: float = np.nan
-    parallax: float = np.nan
+    parallax: float = np.nan  # mas
     radius_deg: float = np.nan
 
 
-def _key(name: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\s_]+", "", name.lower()))
+def name_key(name: str) -> str:
+    """Equal for spellings of a name that differ in case, spaces, underscores or the zeros that lead a number."""
+    joined = re.sub(r"[\s_]+", "", name.lower())
+    return re.sub(r"(?<!\d)0+(?=\d)", "", joined)
 
 
 def _of_row(row: Any, name: str) -> Target:
     return Target(name, *(float(row[column]) for column in Target._fields[1:]))
+
+
+def _named(target: str, known: Table) -> Target:
+    """An object's own name counts before another's alias."""
+    wanted = name_key(target)
+    for column in "name", "aliases":
+        for row, names in enumerate(known[column]):
+            if any(name and name_key(name) == wanted for name in re.split("[,;]", names)):
+                return _of_row(known[row], target)
+    raise InputError(
+        f"--target {target!r} is no file, and is in no catalogue given. Add one with --known, or give RA,DEC in "
+        "degrees."
+    ) from None
 
 
 def resolve(target: str, known: Table) -> Target:
@@ -41,14 +56,7 @@ def resolve(target: str, known: Table) -> Target:
     try:
         numbers = [float(part) for part in target.split(",")]
     except ValueError:
-        for column in "name", "aliases":
-            for row, names in enumerate(known[column]):
-                if _key(target) in map(_key, filter(None, re.split("[,;]", names))):
-                    return _of_row(known[row], target)
-        raise InputError(
-            f"--target {target!r} is no file, and is in no catalogue given. Add one with --known, or give RA,DEC in "
-            "degrees."
-        ) from None
+        return _named(target, known)
     require(
         len(numbers) in (2, 4) and np.isfinite(numbers).all() and abs(numbers[1]) <= 90,
         f"--target {target!r} must be a name, RA,DEC or RA,DEC,PMRA,PMDEC, in degrees and mas/yr.",
@@ -61,7 +69,8 @@ def _table_of(coordinates: Any) -> Table:
     icrs = coordinates.reshape(-1).icrs
     table = Table({"ra": icrs.ra.deg, "dec": icrs.dec.deg})
     if icrs.data.differentials:
-        table["pmra"], table["pmdec"] = icrs.pm_ra_cosdec.to_value("mas/yr"), icrs.pm_dec.to_value("mas/yr")
+        table["pmra"] = icrs.pm_ra_cosdec.to_value("mas/yr")
+        table["pmdec"] = icrs.pm_dec.to_value("mas/yr")
     return table
 
 

@@ -14,6 +14,9 @@ PM_LABELS = "pmra (mas/yr)", "pmdec (mas/yr)"
 _WIDEST_FLAT_DEG = 15.0  # out to which offsets on the stereographic map are angles, to within 0.6%
 _ALL_AROUND = 0.2  # the length of the stars' mean direction, below which they have no middle
 _DECIMALS = 5  # of a degree, on a map a degree across
+BEYOND = 1.05  # a map reaches so many times as far as its furthest star,
+LEAST_REACH_DEG = 1e-3  # and this far even if it has one star
+_WIDE_MARGINS = (0.02, 0.03)  # of a wide map's range in longitude and in latitude, on each side
 
 
 def places(table: Any) -> Array:
@@ -22,6 +25,11 @@ def places(table: Any) -> Array:
 
 def _galactic(vectors: Array) -> tuple[Array, Array]:
     return sphere.ra_dec(vectors @ sphere.GALACTIC.T)
+
+
+def _signed(angle_deg: Array) -> Array:
+    """From -180 to 180."""
+    return (angle_deg + 180) % 360 - 180
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Chart:
         if np.linalg.norm(vectors.sum(axis=0)) <= _ALL_AROUND * len(vectors):
             return cls(sphere.GALACTIC[0], 180.0)
         centre = sphere.mean_direction(vectors)
-        return cls(centre, 1.05 * float(sphere.separation(vectors, centre).max()) + 1e-3)
+        return cls(centre, BEYOND * float(sphere.separation(vectors, centre).max()) + LEAST_REACH_DEG)
 
     @property
     def is_wide(self) -> bool:
@@ -45,8 +53,8 @@ class Chart:
     def project(self, vectors: Array) -> tuple[Array, Array]:
         if self.is_wide:
             longitude, y = _galactic(vectors)
-            middle = (_galactic(self.centre)[0] + 180) % 360 - 180
-            x = (longitude - middle + 180) % 360 - 180 + middle
+            middle = _signed(_galactic(self.centre)[0])
+            x = _signed(longitude - middle) + middle
         else:
             x, y = sphere.to_map(sphere.axes(*sphere.ra_dec(self.centre)), vectors)
         decimals = _DECIMALS - 1 - int(np.floor(np.log10(self.reach_deg)))
@@ -66,7 +74,7 @@ class Chart:
     def panel(self, layers: Sequence[Layer], title: str = "", wide: int = 1) -> Panel:
         if self.is_wide:
             x, y = (np.concatenate([[], *(layer.values(axis) for layer in layers)]) for axis in "xy")
-            limits = padded(x, 0.02)[::-1], padded(y, 0.03)
+            limits = padded(x, _WIDE_MARGINS[0])[::-1], padded(y, _WIDE_MARGINS[1])
             labels = "Galactic longitude (deg)", "Galactic latitude (deg)"
             return Panel(*labels, layers, title, *limits, wide=2, x_wraps=True)
         ra, dec = sphere.ra_dec(self.centre)

@@ -5,11 +5,11 @@ from itertools import cycle
 import numpy as np
 from astropy.table import Table
 
-from starkin.report.figure import SERIES, Layer, Panel, Rows, bars
+from starkin.report.figure import SERIES, SHARE_LIMITS, Layer, Panel, Rows, bars
 from starkin.report.patterns import name_of
 
-_CHANCES = (-0.03, 1.03)
 _APART = 1.02  # the factor in members between the error bars of neighbouring series
+_BESIDE = 0.2  # the shift between the series of one tick, where ticks are 1 apart
 _LABELS = {"distance_kpc": "{:g} kpc away", "radius_pc": "{:g} pc in radius"}
 
 
@@ -23,7 +23,7 @@ def chance_panel(curves: dict[str, Table], title: str = "") -> Panel:
             Layer("line", rows["_x"], rows["chance"], colour),
             Layer("discs", "_x", "chance", colour, label, rows),
         ]
-    return Panel("members", "chance of being found", layers, title, y_limits=_CHANCES, log="x")
+    return Panel("members", "chance of being found", layers, title, y_limits=SHARE_LIMITS, log="x")
 
 
 def series_label(name: str, value: float) -> str:
@@ -35,8 +35,8 @@ def clusters_panel(clusters: Table) -> Panel:
     samplings, places = np.unique(clusters["sampling"], return_inverse=True)
     names = samplings.tolist()
     is_first = clusters["method"] == clusters["method"][0]
-    series = [("present", "black", is_first, "above_15", "present", -0.2)]
-    for method, colour, shift in ("dbscan", "orange", 0.0), ("mixture", "blue", 0.2):
+    series = [("present", "black", is_first, "above_15", "present", -_BESIDE)]
+    for method, colour, shift in ("dbscan", "orange", 0.0), ("mixture", "blue", _BESIDE):
         series.append((f"recovered by {method}", colour, clusters["method"] == method, "recovered", "recovered", shift))
     layers = []
     for label, colour, own, name, interval, shift in series:

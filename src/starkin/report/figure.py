@@ -16,6 +16,8 @@ COLOURS = {
 }  # fmt: skip
 SERIES = ("blue", "orange", "green", "red", "purple", "sky", "black")
 RAMP = ("#8ecbf0", "#56b4e9", "#1f8fcf", "#0068a5", "#04365c")
+SHARE_LIMITS = (-0.03, 1.03)  # of an axis that runs from 0 to 1
+_MARGIN = 0.05  # of the range of a panel's values, on each side, unless it has limits of its own
 LINES = ("line", "bars")  # the other kinds of layer are markers
 
 type Kind = Literal["specks", "points", "triangles", "discs", "rings", "squares", "crosses", "line", "bars"]
@@ -24,11 +26,11 @@ type Limits = Sequence[float] | Array
 
 def filled(values: Any) -> Array:
     """A plain array, in which a missing number is NaN."""
-    values = np.ma.asarray(values)
-    if values.dtype.kind in "USO":
-        return np.asarray(np.ma.filled(values, "")).astype(str)
-    kind = float if np.ma.is_masked(values) else values.dtype.newbyteorder("=")
-    return np.asarray(np.ma.filled(values.astype(kind), np.nan if kind is float else 0))
+    is_text = np.asarray(values).dtype.kind in "USO"
+    if np.ma.is_masked(values):
+        values = np.ma.filled(values, "") if is_text else np.ma.filled(values.astype(float), np.nan)
+    values = np.asarray(values)
+    return values.astype(str if is_text else values.dtype.newbyteorder("="), copy=False)
 
 
 def thinned(size: int, most: int) -> Array:
@@ -69,7 +71,8 @@ class Rows:
         return self.take(slice(*np.searchsorted(self[name], [value, value + 1])))
 
     def thinned(self, most: int) -> Rows:
-        return replace(self.take(thinned(len(self), most)), total=max(self.total, len(self)))
+        shown = self.take(thinned(len(self), most)) if len(self) > most else self
+        return replace(shown, total=max(self.total, len(self)))
 
     def adding(self, **columns: Array) -> Rows:
         return replace(self, columns=self.columns | columns)
@@ -121,7 +124,7 @@ class Panel:
         if given is not None and np.isfinite(given).all() and given[0] != given[1]:
             return np.asarray(given, float)
         values = np.concatenate([[], *(layer.values(axis) for layer in self.layers)])
-        return 10 ** padded(np.log10(values[values > 0]), 0.05) if axis in self.log else padded(values, 0.05)
+        return 10 ** padded(np.log10(values[values > 0]), _MARGIN) if axis in self.log else padded(values, _MARGIN)
 
 
 def padded(values: Any, margin: float, trim: float = 0.0) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from astropy.table import Table
 from starkin.chemistry.spectral_space import Reduced
 from starkin.core.arrays import Array
 from starkin.report.facts import facts_of
-from starkin.report.figure import Layer, Panel, Rows, filled, histogram
+from starkin.report.figure import Kind, Layer, Panel, Rows, filled, histogram
 from starkin.report.page import Explorer, Item, Page, Section
 from starkin.report.patterns import Patterns, name_of
 from starkin.report.spectra import components_section, overlaid
@@ -25,6 +26,8 @@ _FACTS = {
 }  # fmt: skip
 _CURVE_POINTS = 40
 _VALUES_FOR_A_STAR = 12  # as many as a star of a search has, for which the page's budget is set
+_OTHER_VALUES = 4  # that a star of a survey has, beside its elements
+_CHANCE_EDGES = np.linspace(0, 1, 21)
 _AS_FITTED = "Abundances are drawn as the fit used them, with any trends in Teff and log g taken out."
 
 
@@ -37,13 +40,14 @@ def survival_curve(scores: Array, runs: int) -> dict[str, list[float]]:
 
 def _against_chance(groups: Table, record: Record) -> Panel:
     by_size = record.settings["method"] == "dbscan"
-    curves = [("points", survival_curve(filled(groups["evidence"]), 1), "blue", "listed")]
+    listed = survival_curve(filled(groups["evidence"]), 1)
+    curves: list[tuple[Kind, dict[str, list[float]], str, str]] = [("points", listed, "blue", "listed")]
     if "chance_groups" in record.findings:
         curves.append(("crosses", record.findings["chance_groups"], "red", "with clusters smoothed away"))
     layers = []
     for kind, curve, colour, label in curves:
         scores = np.exp(curve["evidence"]) if by_size else np.array(curve["evidence"])
-        layers.append(Layer(kind, scores, curve["groups"], colour, label))  # type: ignore[arg-type]
+        layers.append(Layer(kind, scores, curve["groups"], colour, label))
     log = "xy" if by_size else "y"
     return Panel("members" if by_size else "evidence", "groups at least this strong", layers, log=log, wide=2)
 
@@ -52,7 +56,7 @@ def _checks(groups: Table, record: Record) -> Section:
     panels = [_against_chance(groups, record)]
     text = ""
     if held := record.findings.get("held_out"):
-        counts = histogram(filled(groups["held_out_chance"]), np.linspace(0, 1, 21), "blue")
+        counts = histogram(filled(groups["held_out_chance"]), _CHANCE_EDGES, "blue")
         panels.append(
             Panel("held_out_chance", "groups", [counts], f"Held out: {', '.join(map(name_of, held))}", wide=2)
         )
@@ -96,42 +100,49 @@ def _map(patterns: Patterns, table: Table) -> list[Panel]:
     return [replace(patterns.plane(x, y, [layer for layer in layers if layer.rows]), wide=2)]
 
 
+def _items(table: Table) -> list[Item]:
+    return [Item(facts) for facts in facts_of(table, _FACTS)]
+
+
 def groups_page(
     summary: str, groups: Table, table: Table, sample: Table, record: Record, reduced: Reduced | None
 ) -> Page:
     """`table` is the short one of the `groups`. A run on spectra has them `reduced`, unless it was loaded."""
-    patterns, facts = Patterns(sample), facts_of(groups, _FACTS)
+    patterns = Patterns(sample)
     if record.settings["known"]:
         table.add_column(np.where(filled(groups["known_name"]) == "", "new", "known"), 1, "status")
 
-    def item(index: int, most: int) -> Item:
-        members = patterns.of(index, "member", most * _VALUES_FOR_A_STAR // (len(patterns.names) + 4))
+    def panels_of(index: int, most: int) -> list[Panel]:
+        members = patterns.of(index, "member", most * _VALUES_FOR_A_STAR // (len(patterns.names) + _OTHER_VALUES))
         panels = patterns.panels([Layer("points", "", "", "blue", "members", members, shade="probability")])
         if reduced and panels:
             panels.append(overlaid(reduced, members["row"][::-1], most))
-        return Item(facts[index], panels)
+        return panels
 
     sections = [_checks(groups, record), *([components_section(reduced)] if reduced else [])]
     sections.append(_method(record.findings))
     if not len(groups):
         return Page("Chemical tagging", summary, [Section("The survey", _AS_FITTED, _map(patterns, table)), *sections])
-    explorer = Explorer("group", _AS_FITTED, _map(patterns, table), table, item, len(groups))
+    explorer = Explorer(
+        "group", _AS_FITTED, _map(patterns, table), table, partial(_items, groups), panels_of, len(groups)
+    )
     return Page("Chemical tagging", summary, sections, explorer)
 
 
 def siblings_page(summary: str, objects: Table, table: Table, sample: Table, best: Table | None) -> Page:
     """`table` is the short one of the `objects`. `best` are the candidates, if there is one set of given stars."""
-    patterns, facts = Patterns(sample), facts_of(objects, _FACTS)
+    patterns = Patterns(sample)
 
-    def item(index: int, most: int) -> Item:
+    def panels_of(index: int, most: int) -> list[Panel]:
         layers = [
             Layer("triangles", "", "", "orange", "best candidates", patterns.of(index, "candidate", most // 2)),
             Layer("discs", "", "", "blue", "given", patterns.of(index, "given", most // 2)),
         ]
         panels = patterns.panels(layers)
         ranks = [replace(layer, x="rank", y="log_likelihood_ratio") for layer in layers if layer.rows]
-        return Item(facts[index], [*panels, Panel("rank", "log likelihood ratio", ranks, log="x")] if panels else [])
+        return [*panels, Panel("rank", "log likelihood ratio", ranks, log="x")] if panels else []
 
     text = f"Stars of one birth cluster have a unity_chi2 near 1 and a positive unity_evidence. {_AS_FITTED}"
     sections = [Section("The best candidates", table=best)] if best is not None else []
-    return Page("Siblings", summary, sections, Explorer("object", text, _map(patterns, table), table, item, len(table)))
+    explorer = Explorer("object", text, _map(patterns, table), table, partial(_items, objects), panels_of, len(table))
+    return Page("Siblings", summary, sections, explorer)

@@ -24,14 +24,17 @@ _MOST_ITEMS = 10_000  # that have panels
 _MOST_ROWS = 30_000  # of a table
 _BLOCK = 20  # items that are packed together
 _MOST_INPUTS = 20  # that are named
+_LARGEST_EXACT = 2**53  # of the integers that JavaScript holds
+_COMPRESSION = 2  # of ISA-L's levels; the next takes half as long again, to save 1%
 _NAMES_OR_FILES = ("target", "of")
 _SCRIPTS = ("stars.js", "panels.js", "table.js", "page.js")
 
 
 def _column(values: Any) -> Any:
     """JavaScript would round an identifier, so that is text."""
-    is_wide = values.dtype.kind in "iu" and np.abs(values).max(initial=0) > 2**53
-    return values.astype(str).tolist() if is_wide or values.dtype.kind == "U" else np.ascontiguousarray(values)
+    if values.dtype.kind in "iu" and np.abs(values).max(initial=0) > _LARGEST_EXACT:
+        return list(map(str, values.tolist()))
+    return values.tolist() if values.dtype.kind == "U" else np.ascontiguousarray(values)
 
 
 class _Sources:
@@ -56,10 +59,14 @@ class _Sources:
 def _panel(panel: Panel, sources: _Sources) -> dict[str, Any]:
     layers = []
     for layer in panel.layers:
-        rows, x, y = layer.rows, layer.x, layer.y
-        if rows is None:
-            x, y = panel.x_label or "_x", panel.y_label
+        if layer.rows is None:
+            x = panel.x_label or "_x"
+            y = panel.y_label
             rows = Rows({x: layer.values("x").astype(np.float32), y: layer.values("y").astype(np.float32)})
+        else:
+            x = layer.x
+            y = layer.y
+            rows = layer.rows
         if x in rows.columns and y in rows.columns and len(rows):
             layers.append(vars(layer) | {"x": x, "y": y, "rows": sources.number(rows)})
     limits = {f"{axis}_limits": panel.limits(axis).astype(np.float32) for axis in "xy"}
@@ -83,18 +90,22 @@ def _table(table: Table | None) -> dict[str, Any] | None:
 
 
 def _packed(content: Any) -> str:
+    """As gzipped JSON in base 64, which has no character that HTML would need escaped."""
     text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
-    return base64.b64encode(igzip.compress(text, mtime=0)).decode()
+    return base64.b64encode(igzip.compress(text, _COMPRESSION, mtime=0)).decode()
 
 
 def _blocks(explorer: Explorer, common: _Sources) -> list[str]:
     share = min(_BUDGET_STARS // max(min(explorer.drawn, _MOST_ITEMS), 1), MOST_STARS)
+    items = explorer.items()
 
     def encoded(row: int) -> dict[str, Any]:
-        item = explorer.item(row, MOST_STARS if row < _IN_FULL else share * (row < _MOST_ITEMS))
         sources = _Sources(common)
-        panels = [_panel(panel, sources) for panel in item.panels]
-        return vars(item) | {"panels": panels, "sources": sources.encoded()}
+        panels = []
+        if row < min(explorer.drawn, _MOST_ITEMS):
+            most = MOST_STARS if row < _IN_FULL else share
+            panels = [_panel(panel, sources) for panel in explorer.panels(row, most)]
+        return vars(items[row]) | {"panels": panels, "sources": sources.encoded()}
 
     rows = range(min(len(explorer.table), _MOST_ROWS))
     return [_packed([encoded(row) for row in block]) for block in batched(rows, _BLOCK, strict=False)]
@@ -120,7 +131,8 @@ def _library() -> list[str]:
 
 def as_html(page: Page, record: Record) -> str:
     static = files("starkin.report") / "static"
-    common, explorer = _Sources(), page.explorer
+    common = _Sources()
+    explorer = page.explorer
     content: dict[str, Any] = {"colours": COLOURS, "ramp": RAMP, "block": _BLOCK}
     content["sections"] = [
         {"panels": [_panel(panel, common) for panel in section.panels], "table": _table(section.table)}

@@ -1,7 +1,8 @@
 """The report of a search: its objects, and the catalogued ones that it missed."""
 
 from collections import defaultdict
-from typing import Any, Protocol
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 from astropy.table import Column, MaskedColumn, Table, vstack
@@ -9,7 +10,7 @@ from astropy.table import Column, MaskedColumn, Table, vstack
 from starkin.core.arrays import Array
 from starkin.report.chart import PM_LABELS, Chart, places
 from starkin.report.facts import facts_of
-from starkin.report.figure import Layer, Panel, Rows, filled, padded
+from starkin.report.figure import Kind, Layer, Panel, Rows, filled, padded
 from starkin.report.object_panels import Parts, object_panels, stream_panels
 from starkin.report.page import Explorer, Item, Page, Section, unique_names
 from starkin.report.seeding import seeding_sections
@@ -32,7 +33,19 @@ _FACTS_OF_MISSED = {
 _LEADING = ("name", "status", "nature", "distance_pc", "log_age", "n_members", "significance", "within", "holds")
 _GAIA_BANDS = ("G", "BP − RP")
 _MOST_LINKS = 30  # to an object's children
-_MISSED = "This search did not find it. It may be too weak in these data, cut out of them, or not real. "
+_MARKS: tuple[tuple[Kind, str, str], ...] = (  # on the map: the marker and colour of each status
+    ("crosses", "purple", "missed"),
+    ("rings", "blue", "known"),
+    ("discs", "red", "new"),
+    ("discs", "red", "objects"),
+)
+_FAST_SHARE = 0.02  # of the stars at each end may lie off the scale of motions
+_MARGIN = 0.1  # of the range of that scale, on each side
+_BOOKKEEPING = ("object_id", "role", "weight")  # columns of the sample that a reader is not shown
+_MISSED = (
+    "This search did not find it. It may be too weak in these data, cut out of them, or not real. "
+    "--target fits an object however weak."
+)
 _NO_FIELD = "This run kept no stars of the field."
 
 
@@ -66,9 +79,11 @@ def _missed(matches: Table) -> Table:
 def _other_names(search: Search, names: Array) -> list[str]:
     """Of every catalogued object that matches each of ours."""
     others: list[dict[str, None]] = [{} for _ in names]
-    for entry in search.matches[search.matches["matched"]] if len(search.matches) else []:
-        if entry["name"] != names[entry["object_id"]]:
-            others[entry["object_id"]][str(entry["name"])] = None
+    if len(search.matches):
+        matched = search.matches["object_id", "name"][search.matches["matched"]]
+        for index, name in matched.iterrows():
+            if name != names[index]:
+                others[index][str(name)] = None
     return ["; ".join(own) for own in others]
 
 
@@ -87,7 +102,8 @@ def _table(search: Search, missed: Table, parents: Array) -> Table:
     if len(missed):
         rows = missed["name", "ra", "dec", "pmra", "pmdec", "parallax"]
         rows["name"] = unique_names(np.r_[names, filled(rows["name"])], "row")[len(names) :]
-        rows["status"], rows["also"] = "missed", ""
+        rows["status"] = "missed"
+        rows["also"] = ""
         table = vstack([rows[:0], table, rows], metadata_conflicts="silent")
     leading = [name for name in _LEADING if name in table.colnames]
     return table[leading + [name for name in table.colnames if name not in (*leading, "parent_id")]]
@@ -104,29 +120,25 @@ def _overview(search: Search, table: Table, parents: Array, stars: Rows) -> tupl
     every = every.adding(**{name: every[name].round(3) for name in ("ra", "dec", "pmra", "pmdec")})
     found = every.take(slice(len(search.objects)))
     chart = Chart.around(np.concatenate([places(stars), places(found)]))
-    stars, every = chart.placed(stars), chart.placed(every)
+    stars = chart.placed(stars)
+    every = chart.placed(every)
     status = filled(table["status"]) if "status" in table.colnames else np.full(len(table), "objects")
-    marks: list[Any] = [("specks", "grey", "stars", stars)]
-    for kind, colour, label in (
-        ("crosses", "purple", "missed"),
-        ("rings", "blue", "known"),
-        ("discs", "red", "new"),
-        ("discs", "red", "objects"),
-    ):
-        marks.append((kind, colour, label, every.take(status == label)))
+    marks: list[tuple[Kind, str, str, Rows]] = [("specks", "grey", "stars", stars)]
+    marks += [(kind, colour, label, every.take(status == label)) for kind, colour, label in _MARKS]
     marks.append(("squares", "green", "parents", every.take(np.unique(parents[parents >= 0]))))
 
     def layers(x: str, y: str) -> list[Layer]:
         return [Layer(kind, x, y, colour, label, rows) for kind, colour, label, rows in marks if len(rows)]
 
-    centres, children = places(found), np.flatnonzero(parents >= 0)
+    centres = places(found)
+    children = np.flatnonzero(parents >= 0)
     tracks = Rows.of(search.tracks)
     paths = [places(tracks.where("object_id", index)) for index in np.unique(tracks["object_id"])]
     lines = [
         chart.line(_joined(np.stack([centres[children], centres[parents[children]]], 1)), "green", "child to parent"),
         chart.line(_joined(paths), "black", "streams"),
     ]
-    limits = [padded(np.r_[padded(stars[name], 0, 0.02), found[name]], 0.1) for name in ("pmra", "pmdec")]
+    limits = [padded(np.r_[padded(stars[name], 0, _FAST_SHARE), found[name]], _MARGIN) for name in ("pmra", "pmdec")]
     in_motion = [layer for layer in layers("pmra", "pmdec") if layer.label != "parents"]
     on_sky = chart.panel([*layers("_x", "_y"), *(line for line in lines if len(line.x))], wide=2)
     return on_sky, Panel(*PM_LABELS, in_motion, "", limits[0], limits[1], wide=2)
@@ -135,44 +147,49 @@ def _overview(search: Search, table: Table, parents: Array, stars: Rows) -> tupl
 def _sample(search: Search) -> Rows:
     """Without what identifies no star."""
     stars = Rows.of(search.plotted)
-    useless = ["source_id"] * bool((stars["source_id"] < 0).all()) + ["file"] * (not stars["file"].any())
-    return Rows({name: values for name, values in stars.columns.items() if name not in useless})
+    is_useless = {"source_id": (stars["source_id"] < 0).all(), "file": not stars["file"].any()}
+    return Rows({name: values for name, values in stars.columns.items() if not is_useless.get(name)})
+
+
+def _items(search: Search, table: Table, missed: Table, parents: Array, note: str) -> list[Item]:
+    """Of our objects, each with the `note`, and then of the missed ones."""
+    items = []
+    other_names = filled(table["also"]).tolist() if "also" in table.colnames else [""] * len(table)
+    for index, (facts, also) in enumerate(zip(facts_of(search.objects, _FACTS), other_names)):
+        links = [("within", int(parents[index]))] if parents[index] >= 0 else []
+        links += [("holds", int(child)) for child in np.flatnonzero(parents == index)[:_MOST_LINKS]]
+        items.append(Item([*facts, ("also", also)] if also else facts, links, note))
+    if len(missed):
+        for facts, nearest in zip(facts_of(missed, _FACTS_OF_MISSED), missed["nearest_id"].tolist()):
+            items.append(Item(facts, [] if nearest is None else [("nearest", nearest)], _MISSED))
+    return items
 
 
 def objects_page(search: Search) -> Page:
-    objects, missed = search.objects, _missed(search.matches)
-    parents = np.nan_to_num(filled(objects["parent_id"]), nan=-1).astype(int)
-    table, sample = _table(search, missed, parents), _sample(search)
-    columns = Rows.of(objects).columns
-    facts = facts_of(objects, _FACTS) + (facts_of(missed, _FACTS_OF_MISSED) if len(missed) else [])
-    tracks, gaps, isochrones, profiles = map(Rows.of, (search.tracks, search.gaps, search.isochrones, search.profiles))
-    bands = tuple(search.record.findings.get("bands", _GAIA_BANDS))
+    missed = _missed(search.matches)
+    parents = np.nan_to_num(filled(search.objects["parent_id"]), nan=-1).astype(int)
+    table = _table(search, missed, parents)
+    sample = _sample(search)
     everywhere = Parts.of(sample.where("object_id", -1), 2 * len(sample)).field
-    bookkeeping = "object_id", "role", "weight"
-
-    def panels(index: int, most: int) -> list[Panel]:
-        parts = Parts.of(sample.where("object_id", index), most)
-        parts = parts.each(lambda stars: stars.without(*bookkeeping))
-        if len(track := tracks.where("object_id", index)):
-            return stream_panels(parts, track, gaps.where("object_id", index), bands)
-        row = defaultdict(lambda: np.nan, {name: values[index] for name, values in columns.items()})
-        return object_panels(
-            row, parts, isochrones.where("object_id", index), profiles.where("object_id", index), bands
-        )
-
-    def item(index: int, most: int) -> Item:
-        if index >= len(objects):
-            nearest = missed["nearest_id"][index - len(objects)]
-            links = [] if np.ma.is_masked(nearest) else [("nearest", int(nearest))]
-            return Item(facts[index], links=links, note=f"{_MISSED}--target fits an object however weak.")
-        links = [("within", int(parents[index]))] if parents[index] >= 0 else []
-        links += [("holds", int(child)) for child in np.flatnonzero(parents == index)[:_MOST_LINKS]]
-        also = [("also", str(table["also"][index]))] if "also" in table.colnames and table["also"][index] else []
-        return Item(facts[index] + also, panels(index, most) if most else [], links, "" if everywhere else _NO_FIELD)
-
-    on_sky, in_motion = _overview(search, table, parents, everywhere.without(*bookkeeping))
+    on_sky, in_motion = _overview(search, table, parents, everywhere.without(*_BOOKKEEPING))
     sections = [Section("Motions", panels=[in_motion]), *seeding_sections(search.chunks, search.seeds)]
     if not len(table):
         return Page("Search", search.summary(), [Section("The sky", panels=[on_sky]), *sections])
+
+    columns = Rows.of(search.objects).columns
+    tracks, gaps, isochrones, profiles = map(Rows.of, (search.tracks, search.gaps, search.isochrones, search.profiles))
+    bands = tuple(search.record.findings.get("bands", _GAIA_BANDS))
+
+    def panels(index: int, most: int) -> list[Panel]:
+        parts = Parts.of(sample.where("object_id", index), most)
+        parts = parts.each(lambda stars: stars.without(*_BOOKKEEPING))
+        if len(track := tracks.where("object_id", index)):
+            return stream_panels(parts, track, gaps.where("object_id", index), bands)
+        row = defaultdict(lambda: np.nan, {name: values[index] for name, values in columns.items()})
+        isochrone = isochrones.where("object_id", index)
+        return object_panels(row, parts, isochrone, profiles.where("object_id", index), bands)
+
+    items = partial(_items, search, table, missed, parents, "" if everywhere else _NO_FIELD)
     text = "Stars are drawn with the input's own values, before Gaia's biases were taken out."
-    return Page("Search", search.summary(), sections, Explorer("object", text, [on_sky], table, item, len(objects)))
+    explorer = Explorer("object", text, [on_sky], table, items, panels, drawn=len(search.objects))
+    return Page("Search", search.summary(), sections, explorer)

@@ -12,7 +12,9 @@ from starkin.report.survey_sample import VALUE
 
 _ON_PLANES = ("Mg", "Al", "Si", "O", "Ni")  # the first two of these that a survey has are drawn against iron
 _TRIM = 0.002  # of the survey's stars at each end may lie off a scale
-_MIDDLE = (0.16, 0.84)
+_MARGINS = (0.01, 0.05)  # of the range on each side: around the survey, and then around all that a panel draws
+_MIDDLE = (0.16, 0.84)  # quantiles
+_PATTERN_ENDS = (-0.7, 0.7)  # of the axis, from the first element's tick and from the last one's
 _BAR_SHIFT = -0.3  # of the survey's range, from an element's tick
 _JITTER = (-0.1, 0.3)  # within which its stars lie, each at the same place in every element
 _GOLDEN = 0.618  # whose multiples spread evenly
@@ -46,7 +48,7 @@ class Patterns:
         ordered = sorted(self.names, key=lambda name: ("Fe", *_ON_PLANES, name).index(name))
         self.planes = [(self.labels[ordered[0]], self.labels[name]) for name in ordered[1:3]]
         numbers = {name: own for name, own in self.field.columns.items() if own.dtype.kind == "f"}
-        self.usual = {name: padded(own, 0.01, _TRIM) for name, own in numbers.items()}
+        self.usual = {name: padded(own, _MARGINS[0], _TRIM) for name, own in numbers.items()}
         known = np.ma.masked_invalid([self.field[label] for label in self.labels.values()])
         ranges = [np.quantile(own.compressed() if own.count() else np.nan, _MIDDLE) for own in known]
         low, high = np.reshape(ranges, (-1, 2)).T
@@ -65,7 +67,7 @@ class Patterns:
         limits = []
         for axis, name in zip("xy", (x, y)):
             own = (layer.values(axis) for layer in layers)
-            limits.append(padded(np.concatenate([self.usual.get(name, []), *own]), 0.05))
+            limits.append(padded(np.concatenate([self.usual.get(name, []), *own]), _MARGINS[1]))
         if x == "teff":
             limits = [own[::-1] for own in limits]
         survey = Layer("specks", x, y, "grey", "survey", self.field)
@@ -80,7 +82,8 @@ class Patterns:
         ]
         label = "[X/Fe], and [Fe/H]" if "Fe" in self.names else "value"
         layers = [self.survey_bars, *stars] if len(self.field) else stars
-        return Panel("", label, layers, "", (-0.7, len(self.names) - 0.3), wide=2, x_names=self.names)
+        x_limits = np.add([0, len(self.names) - 1], _PATTERN_ENDS)
+        return Panel("", label, layers, "", x_limits, wide=2, x_names=self.names)
 
     def panels(self, layers: Sequence[Layer]) -> list[Panel]:
         """Each layer gives the rows and the style; its columns are chosen here."""

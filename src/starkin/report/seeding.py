@@ -9,6 +9,9 @@ from starkin.report.page import Section
 
 _MOST_SEEDS = 8000  # that are drawn
 _MOST_RINGS = 300
+_SIZE_BINS = 39
+_TRIM = 0.01  # of the seeds at each end may lie off the scale,
+_MARGIN = 0.2  # which has this share of their range on each side
 _REGIONS = {"disc": "orange", "halo": "blue"}
 
 
@@ -17,15 +20,24 @@ def seeding_table(chunks: Table) -> Table:
     rows = []
     for region in _REGIONS:
         own = chunks[chunks["region"] == region]
-        first, seeded = own["set"] == "first", own["n_seed_stars"] > 0
-        rows.append((region, first.sum(), (first & seeded).sum(), 100 * (first & seeded).sum() / max(first.sum(), 1),
-                     (~first).sum(), (~first & seeded).sum(), own["n_seed_stars"].sum()))  # fmt: skip
-    names = ("region", "chunks", "seeded", "per cent", "further chunks", "further seeded", "seed stars")
-    return Table(rows=rows, names=names)
+        is_first = own["set"] == "first"
+        is_seeded = own["n_seed_stars"] > 0
+        rows.append(
+            {
+                "region": region,
+                "chunks": is_first.sum(),
+                "seeded": (is_first & is_seeded).sum(),
+                "per cent": 100 * (is_first & is_seeded).sum() / max(is_first.sum(), 1),
+                "further chunks": (~is_first).sum(),
+                "further seeded": (~is_first & is_seeded).sum(),
+                "seed stars": own["n_seed_stars"].sum(),
+            }
+        )
+    return Table(rows)
 
 
 def chunk_panels(chunks: Table) -> list[Panel]:
-    edges = np.linspace(0, chunks["n_stars"].max() + 1, 40)
+    edges = np.linspace(0, chunks["n_stars"].max() + 1, _SIZE_BINS + 1)
     first = chunks[chunks["set"] == "first"]
     sizes = [histogram(first["n_stars"][first["region"] == name], edges, hue, name) for name, hue in _REGIONS.items()]
     marks = [("points", first[first["region"] == name], hue, name) for name, hue in _REGIONS.items()]
@@ -42,7 +54,7 @@ def seeding_sections(chunks: Table, seeds: Table) -> list[Section]:
     if len(chunks) < 2:
         return []
     shown = Rows.of(seeds["chunk_id", "pmra", "pmdec"]).thinned(_MOST_SEEDS)
-    x_limits, y_limits = (padded(shown[name], 0.2, 0.01) for name in ("pmra", "pmdec"))
+    x_limits, y_limits = (padded(shown[name], _MARGIN, _TRIM) for name in ("pmra", "pmdec"))
     motions = Panel(*PM_LABELS, [Layer("specks", "pmra", "pmdec", "black", "seeds", shown)], "", x_limits, y_limits)
     text = "Further chunks are those of the other sets."
     return [Section("Chunks and seeds", text, [*chunk_panels(chunks), motions], seeding_table(chunks))]

@@ -5,12 +5,12 @@ A row's `role` is member, comoving or field. A star of the field stands for `wei
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from astropy.table import Table
 
 from starkin.astrometry.sky.index import Sky, directions, identities
-from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.columns import Columns
 from starkin.io.ledger import Ledger
@@ -33,6 +33,14 @@ _RESULTS = {
 }  # fmt: skip
 
 
+class _Field(NamedTuple):
+    """A sample of the stars about one object."""
+
+    object_id: int
+    stars: Stars
+    weight: float  # the stars that each stands for
+
+
 def _values_of(stars: Stars) -> dict[str, Array]:
     """As the input gave them, before any correction."""
     return {
@@ -47,40 +55,44 @@ def _values_of(stars: Stars) -> dict[str, Array]:
 def _field_about(sky: Sky, centres: Array, radius_deg: float, listed: Stars, most: int) -> tuple[Stars, float]:
     """A sample of the other stars near any of the centres, and how many each stands for."""
     stars, step = sky.sample(centres, radius_deg, _OVERSAMPLING * most)
-    is_near = sphere.separation(directions(stars)[:, None], centres).min(axis=1) <= radius_deg
-    stars = stars[is_near & ~np.isin(identities(stars), identities(listed))]
-    shown = stars[thinned(len(stars), most)]
-    return shown, step * len(stars) / max(len(shown), 1)
+    is_near = (directions(stars) @ centres.T).max(axis=1) >= np.cos(np.radians(radius_deg))
+    others = np.flatnonzero(is_near & ~np.isin(identities(stars), identities(listed)))
+    shown = stars.take(others[thinned(len(others), most)])
+    return shown, step * len(others) / max(len(shown), 1)
 
 
-def _fields(sky: Sky, objects: Table, tracks: Table, listed: Stars, owners: Array) -> list[tuple[int, Stars, float]]:
+def _fields(sky: Sky, objects: Table, tracks: Table, listed: Stars, owners: Array) -> list[_Field]:
     most = int(np.clip(_BUDGET_STARS // max(len(objects), 1), *_FIELD_STARS))
     order = np.argsort(owners, kind="stable")
-    parts = np.split(listed[order], np.searchsorted(owners[order], np.arange(1, len(objects))))
+    parts = np.split(listed.take(order), np.searchsorted(owners[order], np.arange(1, len(objects))))
     every_track = Rows.of(tracks)
-    fields = [(-1, *sky.sample(None, 180, _MAP_STARS))]
+    fields = [_Field(-1, *sky.sample(None, 180, _MAP_STARS))]
     for index, (centre, radius_deg, width_deg, own) in enumerate(
         zip(places(objects), objects["radius_deg"], objects["width_deg"], parts)
     ):
-        centres, reach = centre[None], min(_CORNER * VIEW_RADII * radius_deg, 180)
         if len(track := every_track.where("object_id", index)):
-            centres, reach = places(track), max(_STREAM_WIDTHS * width_deg, _STREAM_DEG)
-        fields.append((index, *_field_about(sky, centres, reach, own, most)))
+            centres = places(track)
+            reach_deg = max(_STREAM_WIDTHS * width_deg, _STREAM_DEG)
+        else:
+            centres = centre[None]
+            reach_deg = _CORNER * VIEW_RADII * radius_deg
+        fields.append(_Field(index, *_field_about(sky, centres, min(reach_deg, 180), own, most)))
     return fields
 
 
-def _stacked(members: Table, comoving: Table, listed: Stars, fields: list[tuple[int, Stars, float]]) -> Table:
-    counts = [len(stars) for _, stars, _ in fields]
-    ids = np.array([index for index, _, _ in fields], int).repeat(counts)
-    table = Table(_values_of(np.concatenate([listed, *(stars for _, stars, _ in fields)])))
-    table["object_id"] = np.r_[filled(members["object_id"]), filled(comoving["object_id"]), ids].astype(int)
-    table["role"] = np.repeat(["member", "comoving", "field"], [len(members), len(comoving), len(ids)])
-    table["weight"] = np.r_[np.ones(len(listed)), np.repeat([weight for _, _, weight in fields], counts)]
+def _stacked(members: Table, comoving: Table, listed: Stars, fields: list[_Field]) -> Table:
+    counts = [len(field.stars) for field in fields]
+    ids = np.array([field.object_id for field in fields], int).repeat(counts)
+    columns = _values_of(np.concatenate([listed, *(field.stars for field in fields)]))
+    columns["object_id"] = np.r_[filled(members["object_id"]), filled(comoving["object_id"]), ids].astype(int)
+    columns["role"] = np.repeat(["member", "comoving", "field"], [len(members), len(comoving), len(ids)])
+    columns["weight"] = np.r_[np.ones(len(listed)), np.repeat([field.weight for field in fields], counts)]
     for name, decimals in _RESULTS.items():
         if name in members.colnames:
             values = np.r_[filled(members[name]), filled(comoving[name]), np.full(len(ids), np.nan)]
-            table[name] = values.astype(np.float32).round(decimals)
-    return table[np.argsort(table["object_id"], kind="stable")]
+            columns[name] = values.astype(np.float32).round(decimals)
+    order = np.argsort(columns["object_id"], kind="stable")
+    return Table({name: values.take(order) for name, values in columns.items()}, copy=False)
 
 
 def sample_of_search(objects: Table, members: Table, comoving: Table, tracks: Table, listed: Stars, sky: Sky) -> Table:

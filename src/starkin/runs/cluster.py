@@ -23,6 +23,7 @@ _LOCAL = {
 }
 # A task may carry the stars of a rich object, which cannot be loaded on the worker as Dask's warning advises.
 _ANY_CLUSTER = {"distributed.admin.large-graph-warning-threshold": "2GB"}
+_CONNECTING_S = 20  # that a scheduler has to answer
 
 
 def _work(function: Callable[[Any], Any], index: int, part: Any) -> tuple[int, Any]:
@@ -51,7 +52,8 @@ class Cluster(ExitStack):
 
     def __init__(self, workers: int | None, scheduler: str | None) -> None:
         super().__init__()
-        self.workers, self.scheduler = count_workers(workers), scheduler
+        self.workers = count_workers(workers)
+        self.scheduler = scheduler
         self._client: Any = None
 
     def _connect(self) -> Any:
@@ -61,7 +63,7 @@ class Cluster(ExitStack):
         self.enter_context(dask.config.set(_ANY_CLUSTER))
         if self.scheduler:
             try:
-                return self.enter_context(Client(self.scheduler, timeout=20, set_as_default=False))
+                return self.enter_context(Client(self.scheduler, timeout=_CONNECTING_S, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {self.scheduler}. Check --scheduler.") from error
         self.enter_context(dask.config.set(_LOCAL))

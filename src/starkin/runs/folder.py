@@ -96,7 +96,8 @@ def publishing(folder: Path, record: dict[str, Any], overwrite: bool, reads: Seq
     """
     check_folder(folder, record["command"], overwrite, reads)
     with locked(folder) as work, tempfile.TemporaryDirectory(dir=work) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "earlier")
+        new = Path(scratch, "new")
+        old = Path(scratch, "earlier")
         new.mkdir()
         old.mkdir()
         yield new

@@ -86,6 +86,7 @@ class Record:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """A part of the run, whose time is added to `seconds`, and in which BLAS has one thread."""
         start = time.perf_counter()
         with one_blas_thread():
             yield

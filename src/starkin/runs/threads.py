@@ -11,6 +11,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from starkin.core.errors import require
 
 log = logging.getLogger("starkin")
+# The pause between reports of progress is the least, and a share of the time so far, up to the most.
+_LEAST_PAUSE_S = 2.0
+_PAUSE_SHARE = 0.2
+_MOST_PAUSE_S = 60.0
 
 
 def count_workers(workers: int | None) -> int:
@@ -28,8 +32,10 @@ def with_progress[Result](results: Iterable[Result], total: int, doing: str) -> 
     start = said = time.monotonic()
     for done, result in enumerate(results, 1):
         now = time.monotonic()
-        if doing and done < total and now - said > min(2 + (now - start) / 5, 60):
-            log.info(f"{doing}: {done:,} of {total:,}, about {(now - start) * (total / done - 1):,.0f} s left")
+        elapsed = now - start
+        pause = min(_LEAST_PAUSE_S + _PAUSE_SHARE * elapsed, _MOST_PAUSE_S)
+        if doing and done < total and now - said > pause:
+            log.info(f"{doing}: {done:,} of {total:,}, about {elapsed * (total / done - 1):,.0f} s left")
             said = now
         yield result
 
@@ -40,7 +46,8 @@ def stream_threads[Part, Result](
     """Results in the order of the parts, with at most `ahead` per thread waiting. The kernels release the GIL."""
 
     def results() -> Iterator[Result]:
-        pool, waiting = ThreadPoolExecutor(threads), deque[Future[Result]]()
+        pool = ThreadPoolExecutor(threads)
+        waiting = deque[Future[Result]]()
         try:
             for part in parts:
                 waiting.append(pool.submit(function, part))
@@ -58,4 +65,5 @@ def stream_threads[Part, Result](
 def map_threads[Part, Result](
     function: Callable[[Part], Result], parts: Sequence[Part], workers: int | None, doing: str = ""
 ) -> list[Result]:
+    """The results in the order of the parts. Progress is reported under the name `doing`, if there is one."""
     return list(stream_threads(function, parts, workers, doing, len(parts)))
