@@ -47,14 +47,18 @@ def _window_marks(vector: Array, windows: dict[str, Array]) -> Iterator[Layer]:
         yield Layer("points", marked, np.full(len(marked), height), colour, name.title())
 
 
-def components_section(reduced: Reduced) -> Section:
-    components = reduced.components
-    shares = components.variances / components.total
+def variance_panels(shares: Array) -> list[Panel]:
+    """Each principal component's share of the variance, and the sum of those up to it."""
     ranks = np.arange(1, len(shares) + 1)
-    panels = [
+    return [
         Panel("component", "share of the variance", [Layer("points", ranks, shares, "blue")], log="y", wide=2),
         Panel("components", "cumulative share", [Layer("line", ranks, np.cumsum(shares), "blue")], wide=2),
     ]
+
+
+def components_section(reduced: Reduced) -> Section:
+    components = reduced.components
+    panels = variance_panels(components.variances / components.total)
     grid, label = _grid(reduced)
     windows = element_windows() if grid is WAVELENGTH else {}
     for rank, vector in enumerate(components.vectors[:_COMPONENTS_SHOWN], 1):
