@@ -1,38 +1,48 @@
 """How many birth clusters a planned survey would hold and recover."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.table import Table
-from scipy.special import expit
 
 from starkin.api.results import Result, shown
 from starkin.chemistry.calibration import OVER_QUOTED, SHARED_DEX, shipped
 from starkin.chemistry.dbscan import LARGE
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
-from starkin.experiments.recovery import Errors, Trial
+from starkin.experiments.precision import BETTER, gains_of
+from starkin.experiments.recovery import Errors
+from starkin.experiments.stand_in import DRAWS, recovered_shares
 from starkin.io.surveys import apogee_dr17
-from starkin.kernels.gaussians import Gaussians
-from starkin.mocks.survey import SPREAD_NAMES, SPREADS, STAR_MASS, Design, Giants, draw_clusters, spreads_of
+from starkin.mocks.survey import SPREAD_NAMES, SPREADS, STAR_MASS, Design, draw_clusters, spreads_of
 from starkin.report.experiments import clusters_panel, gains_panel
 from starkin.report.page import Page, Section
 from starkin.runs.record import Record
 from starkin.runs.threads import map_threads
 
-# Stars and errors, as in section 5.2 of Price-Jones & Bovy 2019, who keep one volume for all. GALAH has no nitrogen or
-# sulphur among its main elements.
+
+class Preset(NamedTuple):
+    stars: int
+    spreads: str  # one of the paper's sets of errors
+    lacking: tuple[str, ...] = ()  # of the paper's elements
+
+
+# As in section 5.2 of Price-Jones & Bovy 2019, who keep one volume for all.
 PRESETS = {
-    "apogee": (200_000, "optimistic", ()),
-    "galah": (1_000_000, "conservative", ("n", "s")),
-    "mwm": (4_000_000, "conservative", ()),
+    "apogee": Preset(200_000, "optimistic"),
+    "galah": Preset(1_000_000, "conservative", lacking=("n", "s")),
+    "mwm": Preset(4_000_000, "conservative"),
 }
-_TAGGED = 100_000  # the most stars of a mock that are tagged
-_DRAWS = 1000
-_PROBES = 8  # stars of a cluster at which the survey's density is taken
-_STEP = 0.7  # what "better precision" multiplies errors by
+_SAMPLINGS = ("floor", "poisson")  # the paper's, and a real survey's
+_METHODS = ("dbscan", "mixture")
+_STARS = (1000, 10_000_000)  # at least and at most
+_ERRORS_DEX = (1e-4, 1.0)  # likewise
+_COUNTED_MEMBERS = 10  # the paper counts the clusters that have so many
+_COUNTED_STARS = 4_000_000  # clusters are counted in mocks that hold so many stars together,
+_MOST_MOCKS = 30  # or in this many
+_INTERVAL = (0.16, 0.84)  # quantiles
 
 
 @dataclass(repr=False, eq=False)
@@ -43,37 +53,31 @@ class Forecast(Result):
     gains: Table
 
     def _outcome(self) -> str:
-        facts, gains = self.record.findings, self.gains
-        halved = gains[gains["element"] != "all"]
-        best = halved[np.argmax(halved["gain"])]
+        facts = self.record.findings
+        is_in_all = self.gains["element"] == "all"
+        in_one = self.gains[~is_in_all]
+        best = in_one[np.argmax(in_one["gain"])]
+        by_mixture = self.clusters[(self.clusters["sampling"] == "floor") & (self.clusters["method"] == "mixture")]
         return (
-            f"The sampling rate is {facts['sampling_rate']:.2g}, so a cluster "
-            f"of {facts['smallest_cluster_mass']:,.0f} solar "
-            f"masses gives 10 stars on average. The best single step is to {best['change']} {best['element'].title()}, "
-            f"which tells apart {best['gain']:.2f} times as many compositions; errors 30% smaller in all elements give "
-            f"{gains['gain'][0]:.1f} times, and take the mixture's recovery under the paper's sampling from "
-            f"{self.clusters['fraction'][1]:.2f} to {facts['fraction_with_better_errors']:.2f}."
+            f"The sampling rate is {facts['sampling_rate']:.2g}, so a cluster of "
+            f"{facts['smallest_cluster_mass']:,.0f} solar masses gives {_COUNTED_MEMBERS} stars on average. "
+            f"The best single step is to {best['change']} {best['element'].title()}, which tells apart "
+            f"{best['gain']:.2f} times as many compositions; errors {1 - BETTER:.0%} smaller in all elements give "
+            f"{self.gains['gain'][is_in_all][0]:.1f} times, and take the mixture's recovery under the paper's "
+            f"sampling from {by_mixture['fraction'][0]:.2f} to {facts['fraction_with_better_errors']:.2f}."
         )
 
     def overview(self) -> Table:
-        return shown(
-            self.clusters,
-            sampling="",
-            method="",
-            from_10="",
-            above_15="",
-            present_low="",
-            present_high="",
-            fraction=".2f",
-            recovered="",
-            recovered_low="",
-            recovered_high="",
-        )
+        formats = {
+            "sampling": "", "method": "", "from_10": "", "above_15": "", "present_low": "", "present_high": "",
+            "fraction": ".2f", "recovered": "", "recovered_low": "", "recovered_high": "",
+        }  # fmt: skip
+        return shown(self.clusters, **formats)
 
     def page(self) -> Page:
         clusters = (
-            "Clusters with 10 or more stars, and above 15; the ranges "
-            "(68%) and the recovered ones are of those above 15."
+            "Clusters with 10 or more stars, and above 15; the ranges (68%) and the recovered ones are "
+            "of those above 15."
         )
         gains = "The factor by which each step multiplies the number of compositions that the survey tells apart."
         sections = [
@@ -83,87 +87,77 @@ class Forecast(Result):
         return Page("Forecast", self.summary(), sections)
 
 
-def _errors(given: str | Mapping[str, float], lacking: tuple[str, ...]) -> dict[str, float]:
+def _quoted_errors(given: str | Mapping[str, float], lacking: tuple[str, ...]) -> dict[str, float]:
+    """In dex for each element, from the name of one of the paper's sets, or as the user lists them."""
     if given in SPREAD_NAMES:
         elements = tuple(element for element in SPREADS if element not in lacking)
         return dict(zip(elements, spreads_of(elements, str(given)).tolist()))
     message = (
-        "--errors must be like fe=0.02,mg=0.03 for 2 or more of "
-        f"{', '.join(SPREADS)}; or one of {', '.join(SPREAD_NAMES)}."
+        f"--errors must be like fe=0.02,mg=0.03 for 2 or more of {', '.join(SPREADS)}; "
+        f"or one of {', '.join(SPREAD_NAMES)}."
     )
     try:
         pairs = (part.split("=") for part in given.split(",")) if isinstance(given, str) else given.items()
         errors = {name.strip().lower(): float(value) for name, value in pairs}
     except ValueError:
         raise InputError(message) from None
-    require(len(errors) > 1 and all(name in SPREADS and 1e-4 <= value <= 1 for name, value in errors.items()), message)
+    least, most = _ERRORS_DEX
+    require(len(errors) > 1 and all(name in SPREADS and least <= dex <= most for name, dex in errors.items()), message)
     return errors
 
 
-def _real_errors(survey: str, quoted: dict[str, float]) -> Errors:
+def _real_errors(survey: str) -> Errors:
     """Those of real siblings: APOGEE's calibration, which serves its successor too, or else the cautious rule."""
+    quoted = _quoted_errors(PRESETS[survey].spreads, PRESETS[survey].lacking)
     if survey == "galah":
         return Errors({name: OVER_QUOTED * value for name, value in quoted.items()}, {"fe": SHARED_DEX})
     calibration = shipped()[apogee_dr17.SURVEY.title]
     return Errors({name: calibration.own[name] for name in quoted}, calibration.shared, calibration.freedom)
 
 
-def _centres(errors: Errors) -> Gaussians:
-    giants = Giants.built_in()
-    return giants.model.marginal(2 + np.array([giants.elements.index(name) for name in errors.own]))
+@dataclass(frozen=True)
+class _Census:
+    """The clusters of several mocks of one design."""
+
+    design: Design
+    counted: Array  # for each mock, those with _COUNTED_MEMBERS or more,
+    large: Array  # and those above 15
+    large_sizes: Array  # of all mocks together
+
+    @classmethod
+    def of(cls, design: Design, rng: np.random.Generator) -> _Census:
+        count = int(np.clip(_COUNTED_STARS // design.stars, 1, _MOST_MOCKS))
+        mocks = [draw_clusters(design, rng)[0] for _ in range(count)]
+        counted = np.array([(sizes >= _COUNTED_MEMBERS).sum() for sizes in mocks])
+        large = [sizes[sizes > LARGE] for sizes in mocks]
+        return cls(design, counted, np.array([len(sizes) for sizes in large]), np.concatenate(large))
+
+    def row(self, method: str, shares: Array, rng: np.random.Generator) -> dict[str, Any]:
+        """Of the table `clusters`, given draws of the share of the large ones that this method recovers."""
+        scatter = max(self.large.std(), np.sqrt(self.large.mean()))  # Poisson's at least
+        present = np.maximum(rng.normal(self.large.mean(), scatter, DRAWS), 0)
+        counts = {"from_10": self.counted.mean(), "above_15": self.large.mean()}
+        counts["present_low"], counts["present_high"] = np.quantile(present, _INTERVAL)
+        counts["recovered"] = np.median(shares * present)
+        counts["recovered_low"], counts["recovered_high"] = np.quantile(shares * present, _INTERVAL)
+        row = {"sampling": self.design.sampling, "method": method, "fraction": np.median(shares)}
+        return row | {name: round(count) for name, count in counts.items()}
 
 
-def _compositions(errors: Errors) -> float:
-    """The log of the number of compositions that these errors tell apart: the information in a star's abundances."""
-    centres, whitening = _centres(errors), errors.scatter.whitening
-    whitened = whitening.T @ centres.covariances @ whitening
-    return float(centres.weights @ np.linalg.slogdet(np.eye(len(whitening)) + whitened)[1] / 2)
+def _clusters(design: Design, errors: Errors, seed: int, workers: int | None) -> tuple[Table, float]:
+    """That table, and the share that the mixture would recover under the paper's sampling with better errors."""
+    rng = np.random.default_rng(seed)
+    censuses = {sampling: _Census.of(replace(design, sampling=sampling), rng) for sampling in _SAMPLINGS}
+    jobs = [(census, method, errors) for census in censuses.values() for method in _METHODS]
+    with_better_errors = censuses["floor"], "mixture", errors.scaled(BETTER)
 
+    def tag(job: tuple[_Census, str, Errors]) -> Array:
+        census, method, own_errors = job
+        return recovered_shares(census.design, census.large_sizes, own_errors, method, seed)
 
-def _gains(errors: Errors) -> Table:
-    own = errors.own
-    typical = float(np.median(list(own.values())))
-    steps = [("all", "take 30% off the errors of", errors.scaled(_STEP))]
-    for name in SPREADS:
-        change, error = ("halve the error of", own[name] / 2) if name in own else ("add, at the median error,", typical)
-        steps.append((name, change, replace(errors, own=own | {name: error})))
-    rows = [(name, change, np.exp(_compositions(better) - _compositions(errors))) for name, change, better in steps]
-    return Table(rows=rows[:1] + sorted(rows[1:], key=lambda row: -row[2]), names=("element", "change", "gain"))
-
-
-def _features(sizes: Array, centres: Array, errors: Errors, stars: int) -> Array:
-    """For each cluster: 1, how far its stars stand above the survey's density in log odds, and its log size."""
-    model, covariance = _centres(errors), errors.scatter.covariance
-    survey = replace(model, covariances=model.covariances + covariance)
-    own = centres[:, [Giants.built_in().elements.index(name) for name in errors.own]].repeat(_PROBES, axis=0)
-    around = survey.shares(own + errors.draw(len(own), np.random.default_rng(0)))[1].reshape(-1, _PROBES).mean(axis=1)
-    contrast = np.log(sizes / stars) - np.linalg.slogdet(2 * np.pi * math.e * covariance)[1] / 2 - around
-    return np.column_stack([np.ones(len(sizes)), contrast, np.log(sizes / 30)])
-
-
-def _fractions(design: Design, sizes: Array, errors: Errors, method: str, seed: int) -> Array:
-    """Draws of the share of the clusters above 15 members, of these `sizes`, that a method recovers.
-
-    A survey that is too large to tag quickly gets a smaller stand-in, whose errors are enlarged until its clusters
-    stand out as little. What decides recovery there is learned, and applied to the survey's own clusters.
-    """
-    rng, size = np.random.default_rng(seed), min(design.stars, _TAGGED)
-    sizes = rng.choice(sizes, 2000) if len(sizes) else np.array([LARGE + 1])
-    centres = Giants.built_in().draw(len(sizes), False, rng)[:, 2:]
-    wanted, own = _features(sizes, centres, errors, design.stars), errors
-    while _features(sizes, centres, own, size)[:, 1].mean() > max(wanted[:, 1].mean(), 0) + 0.3:
-        own = own.scaled(1.03)
-    trial = Trial.of(replace(design, stars=size, volume=design.volume * size / design.stars), own, seed)
-    found = trial.recovered(trial.by_dbscan(1) if method == "dbscan" else trial.by_mixture(1))
-    if size == design.stars or min(found.sum(), (~found).sum()) < 3:
-        return rng.beta(found.sum() + 0.01, (~found).sum() + 0.5, _DRAWS)
-    counts = np.bincount(trial.population.cluster)
-    known, slopes = _features(counts[counts > LARGE], trial.population.centres[counts > LARGE], own, size), np.zeros(3)
-    for _ in range(30):  # logistic regression, by Newton's method
-        chance = expit(known @ slopes)
-        curvature = known.T * (chance * (1 - chance)) @ known + 0.1 * np.eye(3)
-        slopes += np.linalg.solve(curvature, known.T @ (found - chance) - 0.1 * slopes)
-    return expit(wanted @ rng.multivariate_normal(slopes, np.linalg.inv(curvature), _DRAWS).T).mean(axis=0)
+    *shares, better_shares = map_threads(tag, [*jobs, with_better_errors], workers, "Tagging mocks")
+    rows = [census.row(method, own, rng) for (census, method, _), own in zip(jobs, shares)]
+    return Table(rows), float(np.median(better_shares))
 
 
 def forecast(
@@ -176,44 +170,50 @@ def forecast(
     seed: int = 0,
     workers: int | None = None,
 ) -> Forecast:
-    """Count and tag mocks of a survey: a preset ("apogee", "galah" or "mwm") changed by the other options.
+    """Count the birth clusters in mocks of a planned survey, and tag them by both methods. Writes no results.
 
-    Siblings scatter as real ones do, unless `errors` give dex by element or name one of the paper's sets. `volume`
-    is in kpc³.
+    Parameters
+    ----------
+    survey : {"apogee", "galah", "mwm"}, default "apogee"
+        The preset that gives the number of stars, the elements and their errors.
+    stars : int, optional
+        From 1,000 to 10 million. By default the preset's: 200,000, a million or four million.
+    volume : float, default 300
+        In kpc³, of the annulus about the Sun's orbit that the survey samples.
+    errors : str or mapping of str to float, optional
+        Gaussian errors in dex for two elements or more, as {"fe": 0.02, "mg": 0.03} or "fe=0.02,mg=0.03"; or one of the
+        sets of Price-Jones & Bovy 2019: "conservative", "optimistic" or "theoretical". By default siblings scatter as
+        real ones do.
+    slope : float, default 2.1
+        The α of the clusters' mass function, dN/dM ∝ M^-α.
+    seed : int, default 0
+        For the random numbers.
+    workers : int, optional
+        Cores to use; all by default.
+
+    Returns
+    -------
+    Forecast
+        With the tables `clusters` and `gains`.
     """
-    require(survey.lower() in PRESETS, f"There is no preset {survey!r}. Choose one of {', '.join(PRESETS)}.")
-    size, spreads, lacking = PRESETS[survey.lower()]
-    own = Errors(_errors(errors, lacking)) if errors else _real_errors(survey.lower(), _errors(spreads, lacking))
-    design = Design(stars=size if stars is None else stars, volume=volume, slope=slope)
-    require(1000 <= design.stars <= 10_000_000, "--stars must be between 1,000 and 10 million.")
-    record = Record(
-        "forecast",
-        {"survey": survey, "stars": design.stars, "volume": volume, "errors": own.own, "slope": slope, "seed": seed},
-    )
-    record.findings.update(
-        sampling_rate=design.sampling_rate, smallest_cluster_mass=10 * STAR_MASS / design.sampling_rate
-    )
-    record.findings["shared_scatter"] = own.shared.get("fe", 0)
-    rows, rng, jobs, counts = [], np.random.default_rng(seed), [], {}
+    name = survey.lower()
+    require(name in PRESETS, f"There is no preset {survey!r}. Choose one of {', '.join(PRESETS)}.")
+    preset = PRESETS[name]
+    scatter = Errors(_quoted_errors(errors, preset.lacking)) if errors else _real_errors(name)
+    design = Design(stars=preset.stars if stars is None else stars, volume=volume, slope=slope)
+    require(_STARS[0] <= design.stars <= _STARS[1], "--stars must be between 1,000 and 10 million.")
+    settings = {"survey": survey, "stars": design.stars, "volume": volume, "errors": scatter.own, "slope": slope}
+    record = Record("forecast", settings | {"seed": seed})
     with record.stage("forecast"):
-        for mock in (replace(design, sampling=sampling) for sampling in ("floor", "poisson")):
-            draws = [draw_clusters(mock, rng)[0] for _ in range(int(np.clip(4e6 // design.stars, 1, 30)))]
-            counts[mock.sampling] = np.array([[(sizes >= 10).sum(), (sizes > LARGE).sum()] for sizes in draws])
-            jobs += [
-                (mock, np.concatenate([sizes[sizes > LARGE] for sizes in draws]), own, method)
-                for method in ("dbscan", "mixture")
-            ]
-        jobs.append((*jobs[1][:2], own.scaled(_STEP), "mixture"))
-        *fractions, better = map_threads(lambda job: _fractions(*job, seed), jobs, workers, "Tagging mocks")
-    for (mock, _, _, method), fraction in zip(jobs, fractions):
-        tens, large = counts[mock.sampling].mean(axis=0)
-        present = np.maximum(rng.normal(large, max(counts[mock.sampling][:, 1].std(), np.sqrt(large)), _DRAWS), 0)
-        numbers = tens, large, *np.quantile(present, [0.16, 0.84]), *np.quantile(fraction * present, [0.5, 0.16, 0.84])
-        rows.append((mock.sampling, method, np.median(fraction), *map(round, numbers)))
-    record.findings["fraction_with_better_errors"] = np.median(better)
-    record.ledger.note(
-        "Centres are distinct and come from APOGEE DR12's giants, whose own "
-        "errors make them easier to tell apart than real ones."
+        clusters, better_fraction = _clusters(design, scatter, seed, workers)
+    record.findings.update(
+        sampling_rate=design.sampling_rate,
+        smallest_cluster_mass=_COUNTED_MEMBERS * STAR_MASS / design.sampling_rate,
+        shared_scatter=scatter.shared.get("fe", 0),
+        fraction_with_better_errors=better_fraction,
     )
-    names = "sampling method fraction from_10 above_15 present_low present_high recovered recovered_low recovered_high"
-    return Forecast(record, Table(rows=rows, names=names.split()), _gains(own))
+    record.ledger.note(
+        "Centres are distinct and come from APOGEE DR12's giants, whose own errors make them easier to tell apart "
+        "than real ones."
+    )
+    return Forecast(record, clusters, gains_of(scatter))

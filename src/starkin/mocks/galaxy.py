@@ -46,6 +46,7 @@ _HEATED_KPC = (-8, 6)  # within these distances inwards from the Sun
 _DUST_HEIGHT_KPC = 0.125
 _DUST_MAG_PER_KPC = 0.7  # in G, in the plane
 _DUST_FADING = 0.05  # for each kpc, even along the plane
+_BEYOND_THE_DUST_KPC = 100.0
 _REDDENING = 0.53  # E(BP - RP) / A_G
 
 FAINTEST = 20.7  # G
@@ -110,6 +111,7 @@ def extinction(direction: Array, distance: Array) -> Array:
 
 
 def modulus(direction: Array, distance: Array) -> Array:
+    """G less the absolute G, at a distance in kpc."""
     return 5 * np.log10(distance) + 10 + extinction(direction, distance)
 
 
@@ -122,8 +124,8 @@ def star_counts(directions: Array) -> Array:
     position = (directions @ sphere.GALACTIC.T)[:, None] * distance[:, None] + sphere.SUN
     counts = np.moveaxis(_densities(position) * seen * volume, 0, 1).reshape(len(directions), -1)
     counts /= np.hypot(1, counts.sum(axis=1, keepdims=True) / _CROWDED)
-    beyond_the_dust = np.array(100)
-    return np.c_[counts, _QUASARS * 10 ** (-_QUASAR_SLOPE * extinction(directions, beyond_the_dust))]
+    dimming = extinction(directions, np.array(_BEYOND_THE_DUST_KPC))
+    return np.c_[counts, _QUASARS * 10 ** (-_QUASAR_SLOPE * dimming)]
 
 
 def draw_photometry(
@@ -150,6 +152,7 @@ def draw_photometry(
 
 
 def draw_velocities(position: Array, population: Array, rng: np.random.Generator) -> Array:
+    """For stars (n, 3) of these populations: each one's rotation, and its velocity ellipsoid."""
     across = np.hypot(position[:, 0], position[:, 1]) + 1e-6
     hotter = np.where(population < BULGE, np.exp(np.clip(_SUN_KPC - across, *_HEATED_KPC) / _HEATING_KPC), 1)
     outwards, forwards, up = (rng.standard_normal((len(across), 3)) * _DISPERSIONS[population]).T * hotter
@@ -159,13 +162,15 @@ def draw_velocities(position: Array, population: Array, rng: np.random.Generator
 
 
 def velocity_for(direction: Array, kpc: float, pmra: float, pmdec: float, radial_velocity: float) -> Array:
+    """The velocity of a star that is seen with these motions (mas/yr) and this radial velocity."""
     local = np.array([pmra * kpc * sphere.KM_S, pmdec * kpc * sphere.KM_S, radial_velocity])
     return sphere.GALACTIC @ (local @ sphere.axes(*sphere.ra_dec(direction))) + sphere.SUN_VELOCITY
 
 
 def seen_from_sun(position: Array, velocity: Array) -> Stars:
     """True astrometry, without photometry or errors."""
-    offset, relative = (position - sphere.SUN) @ sphere.GALACTIC, (velocity - sphere.SUN_VELOCITY) @ sphere.GALACTIC
+    offset = (position - sphere.SUN) @ sphere.GALACTIC
+    relative = (velocity - sphere.SUN_VELOCITY) @ sphere.GALACTIC
     stars = np.zeros(len(position), STAR)
     stars["ra"], stars["dec"] = sphere.ra_dec(offset)
     stars["parallax"] = 1 / np.sqrt(np.vecdot(offset, offset))
@@ -176,8 +181,12 @@ def seen_from_sun(position: Array, velocity: Array) -> Stars:
 
 
 def add_noise(stars: Stars, rng: np.random.Generator) -> Stars:
-    """Scatter the true values by the stars' errors and correlations."""
-    (a, b, c), (x, y, z) = (stars[name] for name in CORRELATIONS), rng.standard_normal((3, len(stars)))
+    """Scatter the true values by the stars' errors and correlations.
+
+    Standard normal deviates (x, y, z) are multiplied by the Cholesky factor of [[1, a, b], [a, 1, c], [b, c, 1]].
+    """
+    a, b, c = (stars[name] for name in CORRELATIONS)
+    x, y, z = rng.standard_normal((3, len(stars)))
     second = (c - a * b) / np.sqrt(1 - a * a)
     draws = x, a * x + np.sqrt(1 - a * a) * y, b * x + second * y + np.sqrt(1 - b * b - second**2) * z
     for name, error, draw in zip(KINEMATICS, ERRORS, draws):

@@ -14,12 +14,13 @@ _AGE_RANKS = 0.25  # the scatter of a cluster's rank in age about that in [Mg/Fe
 _AT_BIRTH = np.array([10.0, 0.0, 6.0])  # a cluster's own
 _ON_LEAVING = 1.5  # a star's, from its cluster
 _DIFFUSION = np.array([11.0, 16.0, 7.0])  # in 1 Gyr, which grows as the root of age (after Frankel et al. 2020)
-_ERROR = 0.5
+_ERROR = 0.5  # of a measured speed
 
 
 def _ages(population: Population, rng: np.random.Generator) -> Array:
     """Of each cluster. Those that are richer in magnesium for their iron are older."""
-    count, elements = len(population.centres), population.elements
+    count = len(population.centres)
+    elements = population.elements
     order = rng.random(count)
     if "mg" in elements and "fe" in elements:
         alpha = population.centres[:, elements.index("mg")] - population.centres[:, elements.index("fe")]
@@ -30,7 +31,10 @@ def _ages(population: Population, rng: np.random.Generator) -> Array:
 def orbit_columns(population: Population, rng: np.random.Generator) -> Table:
     """Each star's age, and its actions in kpc km/s with their errors.
 
-    An epicycle has an amplitude and a phase, so its speed is the length of a random walk in two dimensions.
+    An epicycle has an amplitude and a phase, so its speed is the length of a random walk in two dimensions. With the
+    radial and vertical frequencies κ and ν,
+
+    J_R = v_R² / 2κ,    J_z = v_z² / 2ν,    L_z = v_c R_birth + R_Sun v_φ
     """
     cluster = population.cluster
     ages = _ages(population, rng)[cluster]

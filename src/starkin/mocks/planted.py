@@ -11,6 +11,7 @@ from starkin.mocks.galaxy import FAINTEST, draw_photometry, extinction, seen_fro
 SHAPES = ("plummer", "king", "elongated", "tails")
 _PLUMMER_SHARE = 0.99  # of a Plummer sphere's stars are drawn, since the rest lie very far out
 _KING_TIDAL = 10  # core radii
+_KING_RADII = 1000  # at which its profile is summed
 _ELONGATION = 3  # the ratio of the axes
 _TAILS_SHARE = 0.3  # of the stars are in the tails,
 _TAILS_RADII = 8  # which reach so many half-number radii
@@ -45,12 +46,16 @@ def _on_sphere(size: int, rng: np.random.Generator) -> Array:
 
 
 def _offsets(size: int, shape: str, axes: Array, rng: np.random.Generator) -> Array:
-    """Positions within a cluster, in units of the radius that holds half of it on the sky."""
+    """Positions within a cluster, in units of the radius that holds half of it on the sky.
+
+    A Plummer sphere has a share m = (1 + r⁻²)^(-3/2) of its stars within r. King's (1962) density on the sky is
+    ((1 + r²)^(-1/2) - (1 + t²)^(-1/2))², with r and the tidal radius t in core radii.
+    """
     offsets = _on_sphere(size, rng) / np.sqrt(rng.uniform(1e-9, _PLUMMER_SHARE, (size, 1)) ** (-2 / 3) - 1)
     angle = rng.uniform(0, np.pi)
     along, across = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) @ axes[:2]
-    if shape == "king":  # King 1962
-        radii = np.linspace(0, _KING_TIDAL, 1000)
+    if shape == "king":
+        radii = np.linspace(0, _KING_TIDAL, _KING_RADII)
         within = np.cumsum(radii * ((1 + radii**2) ** -0.5 - (1 + _KING_TIDAL**2) ** -0.5) ** 2)
         wanted = np.interp(rng.random(size) * within[-1], within, radii) / np.interp(within[-1] / 2, within, radii)
         offsets *= (wanted / np.linalg.norm(offsets @ axes[:2].T, axis=1))[:, None]
@@ -68,7 +73,10 @@ def cluster(
     centre: Array, kpc: float, velocity: Array, members: int, rng: np.random.Generator, *,
     radius_pc: float = 3.0, km_s: float = 0.5, shape: str = "plummer",
 ) -> Stars:  # fmt: skip
-    """`centre` is a direction in ICRS, and `velocity` is in Galactic axes about the Galactic centre."""
+    """A cluster of one of the `SHAPES`, with the half-number radius `radius_pc` and the dispersion `km_s`.
+
+    `centre` is a direction in ICRS, and `velocity` is in km/s, in Galactic axes about the Galactic centre.
+    """
     require(shape in SHAPES, f"There is no shape {shape!r}. Choose one of {', '.join(SHAPES)}.")
     offsets = _offsets(members, shape, sphere.axes(*sphere.ra_dec(centre)), rng) * radius_pc / 1000
     position = (centre * kpc + offsets) @ sphere.GALACTIC.T + sphere.SUN
@@ -88,7 +96,7 @@ def sequence(stars: Stars, old: bool, rng: np.random.Generator, faintest: float 
 
 
 def _advance(position: Array, velocity: Array, step: float) -> None:
-    """One leapfrog step in place."""
+    """One leapfrog step in place, in the potential Φ = v² ln(1 + x² + y² + z² / q²) / 2."""
     squeeze = np.array([1, 1, _FLATTENING**-2])
     position += velocity * (step / 2)
     velocity -= position * squeeze * (step * _CIRCULAR_KM_S**2 / (1 + position**2 @ squeeze))[..., None]
@@ -114,6 +122,7 @@ def stream(
 
 
 def _debris(now: Array, velocity: Array, age: float, km_s: float, members: int, rng: np.random.Generator) -> Stars:
+    """The stars that a progenitor, which has this position and velocity now, released over its `age`."""
     orbit = np.empty((_STEPS, 2, 3))
     position = now.copy()
     moving = velocity.astype(float)

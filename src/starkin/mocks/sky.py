@@ -14,7 +14,19 @@ from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
 from starkin.mocks import galaxy, planted
 
 PIECE_STARS = 1_000_000
+RADII_DEG = (0.02, 180)  # of the cone, at least and at most
+_COLUMNS = (
+    "ra", "dec", *KINEMATICS, *ERRORS, *CORRELATIONS, "mag", "color", "radial_velocity", "radial_velocity_error"
+)  # fmt: skip
 _ARCHIVE_NAMES = {"mag": "phot_g_mean_mag", "color": "bp_rp"}
+_ID_ORDER = 12  # a Gaia identifier is its star's HEALPix pixel at this order,
+_ID_BITS = 35  # followed by so many bits
+# The field is drawn in cells, of which so many span the cone's radius:
+_CELLS_IN_NARROW = 12
+_CELLS_IN_WIDE = 40
+_WIDE_DEG = 10
+_PROBES = 6  # along each side of a cell, which tell how much of it is inside the cone
+_RADIUS_STEPS = 6  # towards the radius that holds a number of stars
 
 
 class Kind(NamedTuple):
@@ -39,36 +51,49 @@ _STARS_FOR_A_MEMBER = 40  # and the cone has so many stars for each of its membe
 _FEWEST_MEMBERS = 20  # unless that would leave fewer than this
 
 
-def _cells(centre: Array, radius_deg: float) -> tuple[int, Array, Array, Array]:
-    """HEALPix cells over the cone: their order, numbers, star counts, and the share of each that is inside."""
-    order = min(order_for(radius_deg / (12 if radius_deg < 10 else 40)), ORDER)
-    pixels = pixels_near(centre, radius_deg, order)
-    steps = np.stack(np.meshgrid(*[np.arange(0.5, 6) / 6] * 2)).reshape(2, -1)
-    inside = sphere.separation(pixel_directions(pixels[:, None], order, *steps), centre) < radius_deg
-    return (
-        order,
-        pixels,
-        galaxy.star_counts(pixel_directions(pixels, order)) * pixel_size_deg(order) ** 2,
-        inside.mean(1),
-    )
+class _Cells(NamedTuple):
+    """HEALPix cells over a cone."""
+
+    order: int
+    pixels: Array
+    counts: Array  # (cells, columns of `galaxy.star_counts`)
+    inside: Array  # the share of each that is in the cone
+
+    @classmethod
+    def over(cls, centre: Array, radius_deg: float) -> _Cells:
+        across = _CELLS_IN_NARROW if radius_deg < _WIDE_DEG else _CELLS_IN_WIDE
+        order = min(order_for(radius_deg / across), ORDER)
+        pixels = pixels_near(centre, radius_deg, order)
+        counts = galaxy.star_counts(pixel_directions(pixels, order)) * pixel_size_deg(order) ** 2
+        steps = np.arange(0.5, _PROBES) / _PROBES
+        probes = pixel_directions(pixels[:, None], order, *np.reshape(np.meshgrid(steps, steps), (2, -1)))
+        return cls(order, pixels, counts, (sphere.separation(probes, centre) < radius_deg).mean(axis=1))
+
+
+class _Plan(NamedTuple):
+    cells: _Cells
+    sizes: Array  # the field stars of each cell,
+    pieces: Array  # and the piece that it is in
 
 
 def stars_within(centre: Array, radius_deg: float) -> float:
-    _, _, counts, inside = _cells(centre, radius_deg)
-    return float(counts.sum(axis=1) @ inside)
+    cells = _Cells.over(centre, radius_deg)
+    return float(cells.counts.sum(axis=1) @ cells.inside)
 
 
 def radius_holding(centre: Array, stars: int) -> float:
+    """In degrees."""
     radius = 1.0
-    for _ in range(6):
-        radius = float(np.clip(radius * (stars / max(stars_within(centre, radius), 1)) ** 0.5, 0.02, 180))
+    for _ in range(_RADIUS_STEPS):
+        radius = float(np.clip(radius * (stars / max(stars_within(centre, radius), 1)) ** 0.5, *RADII_DEG))
     return radius
 
 
 def as_table(stars: Stars, true_group: Array, first: int = 0) -> Table:
     """With the archive's column names. Identifiers start with the star's HEALPix pixel, as Gaia's do."""
-    table = Table({"source_id": (pixels_at(stars["ra"], stars["dec"], 12) << 35) + first + np.arange(len(stars))})
-    for name in ("ra", "dec", *KINEMATICS, *ERRORS, *CORRELATIONS, *STAR.names[-4:]):  # type: ignore[index]
+    pixels = pixels_at(stars["ra"], stars["dec"], _ID_ORDER)
+    table = Table({"source_id": (pixels << _ID_BITS) + first + np.arange(len(stars))})
+    for name in _COLUMNS:
         table[_ARCHIVE_NAMES.get(name, name)] = stars[name]
     table["true_group"] = true_group
     return table
@@ -89,7 +114,9 @@ class MockSky:
         return stars[sphere.separation(sphere.direction(stars["ra"], stars["dec"]), self.centre) < self.radius_deg]
 
     def _place(self, rng: np.random.Generator, reach: float) -> Array:
-        cosine, angle = rng.uniform(np.cos(np.radians(reach * self.radius_deg)), 1), rng.uniform(0, 2 * np.pi)
+        """A random direction within this share of the cone's radius."""
+        cosine = rng.uniform(np.cos(np.radians(reach * self.radius_deg)), 1)
+        angle = rng.uniform(0, 2 * np.pi)
         sine = np.sqrt(1 - cosine**2)
         return np.array([sine * np.cos(angle), sine * np.sin(angle), cosine]) @ sphere.axes(*sphere.ra_dec(self.centre))
 
@@ -113,6 +140,7 @@ class MockSky:
 
     @cached_property
     def _planted(self) -> tuple[Stars, Array]:
+        """The stars of all objects, and the object of each."""
         objects = [
             self._object(i, np.random.default_rng([self.seed, 0, i])) for i in range(self.clusters + self.streams)
         ]
@@ -120,33 +148,45 @@ class MockSky:
         return np.concatenate([np.empty(0, STAR), *objects])[: self.stars], groups[: self.stars]
 
     @cached_property
-    def _plan(self) -> tuple[int, Array, Array, Array, Array]:
-        order, pixels, counts, inside = _cells(self.centre, self.radius_deg)
-        wanted = counts.sum(axis=1) * inside
-        sizes = np.random.default_rng([self.seed, 1]).multinomial(
-            self.stars - len(self._planted[0]), wanted / wanted.sum()
-        )
-        return order, pixels, counts, sizes, np.unique(np.cumsum(sizes) // (PIECE_STARS + 1), return_inverse=True)[1]
+    def _plan(self) -> _Plan:
+        cells = _Cells.over(self.centre, self.radius_deg)
+        wanted = cells.counts.sum(axis=1) * cells.inside
+        field_stars = self.stars - len(self._planted[0])
+        sizes = np.random.default_rng([self.seed, 1]).multinomial(field_stars, wanted / wanted.sum())
+        pieces = np.unique(np.cumsum(sizes) // (PIECE_STARS + 1), return_inverse=True)[1]
+        return _Plan(cells, sizes, pieces)
 
     @property
     def pieces(self) -> int:
-        return int(self._plan[-1][-1]) + 1
+        return int(self._plan.pieces[-1]) + 1
+
+    def _field(self, index: int, rng: np.random.Generator) -> Stars:
+        """The field stars of one piece."""
+        cells, sizes, pieces = self._plan
+        is_own = pieces == index
+        counts = cells.counts[is_own]
+        drawn = rng.multinomial(sizes[is_own], counts / counts.sum(axis=1, keepdims=True))
+        cell, slot = np.divmod(np.repeat(np.arange(drawn.size), drawn.ravel()), drawn.shape[1])
+        pixels = cells.pixels[is_own][cell]
+        direction = np.empty((len(cell), 3))
+        outside = np.arange(len(cell))
+        while len(outside):  # a star that falls outside the cone is placed in its cell again
+            direction[outside] = pixel_directions(pixels[outside], cells.order, *rng.random((2, len(outside))))
+            outside = outside[sphere.separation(direction[outside], self.centre) > self.radius_deg]
+        return galaxy.field_stars(direction, slot, rng)
 
     def piece(self, index: int) -> Table:
-        (order, pixels, counts, sizes, pieces), rng = self._plan, np.random.default_rng([self.seed, 2, index])
-        cells = np.flatnonzero(pieces == index)
-        split = rng.multinomial(sizes[cells], counts[cells] / counts[cells].sum(axis=1, keepdims=True))
-        cell, slot = np.divmod(np.repeat(np.arange(split.size), split.ravel()), split.shape[1])
-        direction, outside = np.empty((len(cell), 3)), np.arange(len(cell))
-        while len(outside):
-            direction[outside] = pixel_directions(pixels[cells][cell[outside]], order, *rng.random((2, len(outside))))
-            outside = outside[sphere.separation(direction[outside], self.centre) > self.radius_deg]
+        """Its field and planted stars, in random order."""
+        rng = np.random.default_rng([self.seed, 2, index])
+        cells, sizes, pieces = self._plan
         members, groups = self._planted
-        homes = pieces[np.searchsorted(pixels, pixels_at(members["ra"], members["dec"], order))]
-        stars = np.concatenate([galaxy.field_stars(direction, slot, rng), members[homes == index]])
-        mixed = rng.permutation(len(stars))
-        first = sizes[pieces < index].sum() + (homes < index).sum()
-        return as_table(stars.take(mixed), np.r_[np.full(len(cell), -1), groups[homes == index]][mixed], first)
+        homes = pieces[np.searchsorted(cells.pixels, pixels_at(members["ra"], members["dec"], cells.order))]
+        field = self._field(index, rng)
+        stars = np.concatenate([field, members[homes == index]])
+        true_group = np.r_[np.full(len(field), -1), groups[homes == index]]
+        order = rng.permutation(len(stars))
+        earlier_stars = sizes[pieces < index].sum() + (homes < index).sum()
+        return as_table(stars.take(order), true_group[order], earlier_stars)
 
 
 def light_up(stars: Stars, old: bool, rng: np.random.Generator) -> Stars:

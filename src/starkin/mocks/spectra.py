@@ -22,6 +22,10 @@ ALPHA = ("o", "mg", "si", "s", "ca", "ti")
 OFFSETS = {"teff": 4500.0, "logg": 2.0, "fe_h": -0.3, "alpha_fe": 0.05}
 _WINDOW_WIDTHS = 1.5  # of a line, to each side, are its element's window
 _MASKED_RUN = 8  # pixels are masked together, as a sky line's are
+_MOST_EXPONENT = 50  # at which a line's Gaussian is held, so that it does not underflow
+_MOST_NOISE = 0.3  # of the continuum
+_LEAST_QUOTED_NOISE = 1e-5  # since a pixel with an error of 0 would be taken for a masked one
+_MOST_MASKED = 0.7  # of the pixels
 _LABELS = list(OFFSETS)
 QUADRATIC = ["1", *_LABELS, *(f"{a}*{b}" for i, a in enumerate(_LABELS) for b in _LABELS[i:])]
 
@@ -38,11 +42,14 @@ class SpectralModel:
 
         Windows are fitting weights of any scale. Each is scaled to peak at 1, where a line is the element's alone.
         """
-        terms, rows = list(QUADRATIC), list(quadratic)
+        terms = list(QUADRATIC)
+        rows = list(quadratic)
         for element, window in windows.items():
             own = f"{element}_alpha" if element in ALPHA else f"{element}_fe"
             for term, row in zip(QUADRATIC, quadratic):
-                if element != "fe" and (power := (factors := term.split("*")).count("fe_h")):
+                factors = term.split("*")
+                power = factors.count("fe_h")
+                if power and element != "fe":  # the term's derivative by [Fe/H]
                     factors.remove("fe_h")
                     terms.append("*".join([own, *factors]))
                     rows.append(power * row * window / window.max())
@@ -75,7 +82,7 @@ class SpectralModel:
         iron = given.get("fe", population.abundances.mean(axis=1))
         alpha = np.mean([given[name] for name in ALPHA if name in given] or [iron], axis=0) - iron
         labels = {
-            "1": iron * 0 + 1,
+            "1": np.ones(len(iron)),
             "teff": population.photospheres[:, 0],
             "logg": population.photospheres[:, 1],
             "alpha_fe": alpha,
@@ -83,10 +90,12 @@ class SpectralModel:
         for element in ELEMENTS:  # one that the giants lack follows iron, or alpha
             value = given.get(element, iron + alpha * (element in ALPHA))
             labels |= {f"{element}_h": value, f"{element}_fe": value - iron, f"{element}_alpha": value - iron - alpha}
-        for name in {name for term in self.terms for name in term.split("*")} - set(labels):
-            require(
-                False, f"The spectral model has an unknown label {name!r}. Labels are like teff, logg, fe_h or mg_fe."
-            )
+        for term in self.terms:
+            for name in term.split("*"):
+                require(
+                    name in labels,
+                    f"The spectral model has an unknown label {name!r}. Labels are like teff, logg, fe_h or mg_fe.",
+                )
         return np.column_stack(
             [np.prod([labels[n] - self.offsets.get(n, 0) for n in term.split("*")], axis=0) for term in self.terms]
         )
@@ -98,7 +107,10 @@ def line_list() -> dict[str, Any]:
 
 
 def line_profiles(pixels: Array, widths: Array) -> Array:
-    return np.exp(-np.minimum(((np.arange(len(WAVELENGTH)) - pixels[:, None]) / widths[:, None]) ** 2 / 2, 50))
+    """Gaussians (lines, all pixels) that peak at 1. Their places and widths are in pixels."""
+    return np.exp(
+        -np.minimum(((np.arange(len(WAVELENGTH)) - pixels[:, None]) / widths[:, None]) ** 2 / 2, _MOST_EXPONENT)
+    )
 
 
 def element_windows() -> dict[str, Array]:
@@ -126,8 +138,8 @@ class MockSpectra:
     @classmethod
     def of(cls, population: Population, model: SpectralModel, noise: float, masked: float, seed: int) -> MockSpectra:
         require(
-            0 <= noise <= 0.3 and 0 <= masked <= 0.7,
-            "--noise must be between 0 and 0.3, and --masked between 0 and 0.7.",
+            0 <= noise <= _MOST_NOISE and 0 <= masked <= _MOST_MASKED,
+            f"--noise must be between 0 and {_MOST_NOISE}, and --masked between 0 and {_MOST_MASKED}.",
         )
         return cls(truth_table(population), model.design(population), model, noise, masked, seed)
 
@@ -139,5 +151,7 @@ class MockSpectra:
         if self.masked:
             runs = rng.random((len(flux), flux.shape[1] // _MASKED_RUN + 1), np.float32) < self.masked
             flux[np.repeat(runs, _MASKED_RUN, axis=1)[:, : flux.shape[1]]] = np.nan
-        table.add_columns([flux, np.full_like(flux, max(self.noise, 1e-5))], names=["flux", "flux_err"], copy=False)
+        table.add_columns(
+            [flux, np.full_like(flux, max(self.noise, _LEAST_QUOTED_NOISE))], names=["flux", "flux_err"], copy=False
+        )
         return table
