@@ -22,7 +22,8 @@ from starkin.runs.cache import cache_folder, fetched_catalogues, key_of
 from starkin.runs.folder import check_file, publishing_file
 from starkin.runs.threads import with_progress
 
-_SHAPES = {"cone": (3,), "box": (4,), "polygon": range(6, 1000, 2)}
+_SHAPES = {"cone": (3,), "box": (4,), "polygon": range(6, 1000, 2)}  # how many numbers give each
+_FITS_START = b"SIMPLE"
 _SURVEY_FILES = {survey.fetch_as: survey.file_url for survey in SURVEYS if survey.file_url}
 _VIZIER = "https://vizier.cds.unistra.fr/viz-bin/votable?-out.all&-out.max=unlimited&-source="
 # Numbered in the order in which they give names.
@@ -34,8 +35,10 @@ CATALOGUES = {
 
 
 def _centre(name: str) -> list[float]:
+    """RA and Dec as given, or from the fetched catalogues, or else from Sesame."""
     try:
-        return list(resolve(name, read_catalogues(fetched_catalogues()))[1:3])
+        target = resolve(name, read_catalogues(fetched_catalogues()))
+        return [target.ra, target.dec]
     except InputError:
         from astropy.coordinates import SkyCoord, name_resolve
 
@@ -79,6 +82,26 @@ def _bulk(region: Region | None, folder: Path, url: str) -> list[Path]:
     return [download(f"{url}/{name}", folder / name, sums[name]) for name in with_progress(names, len(names), "Files")]
 
 
+def _is_fits(path: Path) -> None:
+    with path.open("rb") as file:
+        require(file.read(len(_FITS_START)) == _FITS_START, "the answer is not a FITS file")
+
+
+def _catalogues(folder: Path, mirror: str | None) -> list[Path]:
+    return [
+        download(f"{mirror}/{name}" if mirror else link, folder / name, check=lambda path: read_catalogues([path]))
+        for name, link in CATALOGUES.items()
+    ]
+
+
+def _region(shape: str, place: str | Sequence[float] | None, radius_deg: float) -> Region:
+    require(place is not None, f"fetch {shape} needs a place. See starkin fetch --help.")
+    text = place if isinstance(place, str) else ",".join(map(str, place or ()))
+    region = Region.of([*_centre(text), radius_deg] if shape == "cone" else text)
+    require(len(region.numbers) in _SHAPES[shape], f"{text!r} is not a {shape}. See starkin fetch --help.")
+    return region
+
+
 def fetch(
     what: str,
     place: str | Sequence[float] | None = None,
@@ -89,13 +112,32 @@ def fetch(
     release: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Download what is not there already, and return the files.
+    """Download what is not there already. A download that was interrupted is resumed.
 
-    "cone" (`place` is a name or RA,DEC, with `radius` in degrees), "box" (RA1,RA2,DEC1,DEC2) and "polygon" (RA,DEC of
-    each corner) write Gaia to the file `output`. "bulk" (all of Gaia, or the files that cover the region `place`),
-    "apogee" and "galah" go to the folder `output`. "catalogues" go to the cache, where they name objects from then on.
-    `url` is a mirror: a TAP service, or a folder that holds the files.
-    `release` is "dr2", "dr3" (the default) or "dr4".
+    Parameters
+    ----------
+    what : {"cone", "box", "polygon", "bulk", "apogee", "galah", "catalogues"}
+        The first three ask Gaia's archive for a region, and "bulk" takes its bulk files. "apogee" (DR17) and "galah"
+        (DR4) are those surveys' tables. "catalogues" are those of known clusters and dwarf galaxies.
+    place : str or sequence of float, optional
+        In degrees. For a cone, a name or (RA, Dec); for a box, (RA1, RA2, Dec1, Dec2); for a polygon, the RA and Dec
+        of each corner. For "bulk", a cone with its radius, a box or a polygon; by default the whole sky.
+    output : path, optional
+        For a region, the file, whose suffix gives the format; otherwise the folder. Only "catalogues" need none: they
+        then go to the cache, where they name objects from then on.
+    radius : float, default 0.5
+        Of a cone, in degrees.
+    url : str, optional
+        A mirror: a TAP service for a region, and otherwise a folder that holds the files.
+    release : {"dr2", "dr3", "dr4"}, optional
+        Of Gaia; "dr3" by default.
+    overwrite : bool, default False
+        Replace a region's file, if there is one.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files, with those that were there already.
     """
     kinds = [*_SHAPES, "bulk", *_SURVEY_FILES, "catalogues"]
     require(what in kinds, f"There is no {what!r} to fetch. Choose one of {', '.join(kinds)}.")
@@ -105,19 +147,11 @@ def fetch(
     rules = release_named(release) if release else DEFAULT
     require(rules.table, f"The archive has no release {release!r}. Choose dr2, dr3 or dr4.")
     if what == "catalogues":
-        folder = Path(output or cache_folder() / "catalogues").expanduser()
-        links = {name: f"{url}/{name}" if url else link for name, link in CATALOGUES.items()}
-        return [
-            download(link, folder / name, check=lambda path: read_catalogues([path])) for name, link in links.items()
-        ]
+        return _catalogues(Path(output or cache_folder() / "catalogues").expanduser(), url)
     require(output, f"fetch {what} needs -o: a {'file' if what in _SHAPES else 'folder'}.")
     path = Path(output or "").expanduser()
     if what in _SHAPES:
-        require(place is not None, f"fetch {what} needs a place. See starkin fetch --help.")
-        text = place if isinstance(place, str) else ",".join(map(str, place or ()))
-        region = Region.of([*_centre(text), radius] if what == "cone" else text)
-        require(len(region.numbers) in _SHAPES[what], f"{text!r} is not a {what}. See starkin fetch --help.")
-        _gaia(region, rules, path, overwrite, url or archive.GAIA_TAP)
+        _gaia(_region(what, place, radius), rules, path, overwrite, url or archive.GAIA_TAP)
         return [path]
     require(not path.is_file(), f"{path} is a file, and fetch {what} needs a folder as -o.")
     if what == "bulk":
@@ -125,8 +159,3 @@ def fetch(
         return _bulk(None if place is None else Region.of(place), path, url or rules.bulk_url)
     name = _SURVEY_FILES[what].rpartition("/")[2]
     return [download(f"{url}/{name}" if url else _SURVEY_FILES[what], path / name, check=_is_fits)]
-
-
-def _is_fits(path: Path) -> None:
-    with path.open("rb") as file:
-        require(file.read(6) == b"SIMPLE", "the answer is not a FITS file")

@@ -12,21 +12,46 @@ from starkin.kernels.blocks import sort_into_blocks
 from starkin.kernels.lloyd import lloyd, random_start
 from starkin.runs.record import one_blas_thread
 
+_LARGEST = 1e100  # coordinate, whose square is still far from overflowing
+
 
 def _checked(points: ArrayLike, name: str = "points") -> Array:
-    array = np.ascontiguousarray(np.ma.filled(points.astype(float), np.nan) if np.ma.isMA(points) else points, float)  # type: ignore[union-attr]
+    if isinstance(points, np.ma.MaskedArray):
+        points = np.ma.filled(points.astype(float), np.nan)
+    array = np.ascontiguousarray(points, float)
     require(array.ndim == 2 and array.size, f"{name} must have the shape (points, dimensions), not {array.shape}.")
-    require(-1e100 < array.min() <= array.max() < 1e100, f"{name} must be finite: drop the rows with missing values.")
+    require(
+        -_LARGEST < array.min() <= array.max() < _LARGEST, f"{name} must be finite: drop the rows with missing values."
+    )
     return array
 
 
 def kmeans(
     points: ArrayLike, k: int, *, iterations: int = 25, seed: int = 0, start: ArrayLike | None = None
 ) -> tuple[Array, Array]:
-    """Lloyd's k-means: the centres (k, d), and each point's nearest one.
+    """Lloyd's k-means.
 
-    Centres start on `k` random points, as in FAISS, or at `start`. One that loses all its points stays where it is.
-    Points in two dimensions take the fast kernel, whose cost hardly grows with k; others go to SciPy.
+    Points in two dimensions take the fast kernel, whose cost hardly grows with k; others go to SciPy. A centre that
+    loses all its points stays where it is.
+
+    Parameters
+    ----------
+    points : array_like, shape (n, d)
+        Finite coordinates, all in one unit.
+    k : int
+        The number of centres, from 1 to n.
+    iterations : int, default 25
+        How many times the centres move, at most.
+    seed : int, default 0
+        For the `k` random points that the centres start on, as in FAISS.
+    start : array_like, shape (k, d), optional
+        Where the centres start instead.
+
+    Returns
+    -------
+    centres : ndarray, shape (k, d)
+    labels : ndarray of int, shape (n,)
+        Each point's nearest centre.
     """
     array = _checked(points)
     require(1 <= k <= len(array), f"k must be between 1 and the number of points, {len(array)}.")
@@ -43,10 +68,26 @@ def kmeans(
 
 
 def dbscan(points: ArrayLike, eps: float, min_samples: int = 3, *, workers: int | None = None) -> Array:
-    """Exact Euclidean DBSCAN (Ester et al. 1996): a label per point, -1 for noise.
+    """Exact Euclidean DBSCAN (Ester et al. 1996).
 
-    Core points, their groups and the noise are scikit-learn's; `min_samples` counts the point itself. A border point
-    joins its nearest core point, so row order does not matter. Memory is about n * (32 d + 8 min_samples) bytes.
+    Core points, their groups and the noise are scikit-learn's. A border point joins its nearest core point, so row
+    order does not matter. Memory is about n (32 d + 8 min_samples) bytes.
+
+    Parameters
+    ----------
+    points : array_like, shape (n, d)
+        Finite coordinates, all in one unit.
+    eps : float
+        The greatest distance between neighbours, in that unit.
+    min_samples : int, default 3
+        The points within `eps` that make a core point, which counts among them itself.
+    workers : int, optional
+        Cores to use; all by default.
+
+    Returns
+    -------
+    ndarray of int, shape (n,)
+        Each point's group, or -1 for noise.
     """
     array = _checked(points)
     require(eps > 0 and min_samples >= 1, "eps must be above 0, and min_samples 1 or more.")
