@@ -18,88 +18,135 @@ THREADS = 128
 _MOST_CENTRES = 600
 _MOST_TRIALS = 16
 _OWN = 4  # stars to a thread, which share the cost of loading each centre
+# The columns of `spans`, which has a row for each k-means problem: where its parts of the other arrays begin, and its
+# numbers of points and of centres.
+_FIRST_POINT, _FIRST_LABEL, _SIZE, _FIRST_CENTRE, _K = range(5)
+_SUM_X, _SUM_Y, _COUNT = range(3)  # the columns of `sums`, which has a row for each centre
 _plus, _mismatch, _student, _spread_of, _odds = (
     cuda.jit(device=True)(function.py_func)
     for function in (m.plus, m.mismatch, m.student, anchor_scan.spread_of, anchor_scan.trial_odds)
 )
-_U, _V, _P, _X, _Y, _C, _HAS, _WEIGHT, _DENSITY = m.U, m.V, m.P, m.X, m.Y, m.C_UU, m.HAS_PARALLAX, m.WEIGHT, m.DENSITY
-_FARTHEST = anchor_scan.FARTHEST
+
+
+@cuda.jit(device=True)
+def _tally(sums: Any, centre: int, x: float, y: float, sign: float) -> None:
+    """Add a point to a centre's sums, or with a `sign` of -1 take it away."""
+    cuda.atomic.add(sums, (centre, _SUM_X), sign * x)
+    cuda.atomic.add(sums, (centre, _SUM_Y), sign * y)
+    cuda.atomic.add(sums, (centre, _COUNT), sign)
 
 
 @cuda.jit
-def _assign(points: Any, spans: Any, centres: Any, sums: Any, labels: Any, fresh: bool) -> None:
-    """One row of blocks a problem. Stars that change their centre move between its sums."""
-    span, thread, threads = spans[cuda.blockIdx.y], cuda.threadIdx.x, cuda.blockDim.x
-    first_point, first_label, size, offset, k = span[0], span[1], span[2], span[3], span[4]
-    first = cuda.blockIdx.x * threads * _OWN + thread
-    if first - thread >= size:
+def _assign(points: Any, spans: Any, centres: Any, sums: Any, labels: Any, is_first: bool) -> None:
+    """Give each point its nearest centre, moving it between the sums. Each problem has one row of blocks.
+
+    A problem's `points` are all its x and then all its y. The nearest centre c to a point p has the least
+
+    |p - c|² - |p|² = -2 c_x p_x - 2 c_y p_y + |c|²
+
+    which is a plane in p, so that a centre costs two multiply-adds.
+    """
+    span = spans[cuda.blockIdx.y]
+    first_point = span[_FIRST_POINT]
+    first_label = span[_FIRST_LABEL]
+    first_centre = span[_FIRST_CENTRE]
+    size = span[_SIZE]
+    k = span[_K]
+    thread = cuda.threadIdx.x
+    threads = cuda.blockDim.x
+    block_start = cuda.blockIdx.x * threads * _OWN
+    if block_start >= size:
         return
-    # |p - c|² less |p|² is a plane in p, so a centre costs two multiply-adds.
+
+    # The block's threads share out the planes.
     planes = cuda.shared.array((_MOST_CENTRES, 3), np.float64)
     for j in range(thread, k, threads):
-        a, b = centres[offset + j, 0], centres[offset + j, 1]
-        planes[j, 0], planes[j, 1], planes[j, 2] = -2 * a, -2 * b, a * a + b * b
+        centre_x = centres[first_centre + j, 0]
+        centre_y = centres[first_centre + j, 1]
+        planes[j, 0] = -2 * centre_x
+        planes[j, 1] = -2 * centre_y
+        planes[j, 2] = centre_x * centre_x + centre_y * centre_y
     cuda.syncthreads()
-    x, y = cuda.local.array(_OWN, np.float64), cuda.local.array(_OWN, np.float64)
-    least, best = cuda.local.array(_OWN, np.float64), cuda.local.array(_OWN, np.int32)
+
+    # Each thread then has points of its own. The last point stands in for those past the end.
+    x = cuda.local.array(_OWN, np.float64)
+    y = cuda.local.array(_OWN, np.float64)
+    least = cuda.local.array(_OWN, np.float64)
+    nearest = cuda.local.array(_OWN, np.int32)
     for own in range(_OWN):
-        at = first_point + min(first + own * threads, size - 1)
-        x[own], y[own], least[own], best[own] = points[at], points[at + size], math.inf, 0
+        point = min(block_start + own * threads + thread, size - 1)
+        x[own] = points[first_point + point]
+        y[own] = points[first_point + point + size]
+        least[own] = math.inf
+        nearest[own] = 0
     centre = np.uint32(0)
     while centre < np.uint32(k):  # Numba's range and signed indices would cost as much as the arithmetic
-        a, b, c = planes[centre, 0], planes[centre, 1], planes[centre, 2]
+        slope_x = planes[centre, 0]
+        slope_y = planes[centre, 1]
+        intercept = planes[centre, 2]
         for own in range(_OWN):
-            distance = a * x[own] + (b * y[own] + c)
-            if distance < least[own]:
-                least[own], best[own] = distance, centre
+            height = slope_x * x[own] + (slope_y * y[own] + intercept)
+            if height < least[own]:
+                least[own] = height
+                nearest[own] = centre
         centre = np.uint32(centre + 1)
+
     for own in range(_OWN):
-        if first + own * threads < size:
-            at, new = first_label + first + own * threads, np.int64(best[own])
-            old, labels[at] = -1 if fresh else np.int64(labels[at]), new
-            for label, sign in (old, -1.0), (new, 1.0):
-                if old != new and label >= 0:
-                    cuda.atomic.add(sums, (offset + label, 0), sign * x[own])
-                    cuda.atomic.add(sums, (offset + label, 1), sign * y[own])
-                    cuda.atomic.add(sums, (offset + label, 2), sign)
+        point = block_start + own * threads + thread
+        if point < size:
+            old = -1 if is_first else np.int64(labels[first_label + point])
+            new = np.int64(nearest[own])
+            labels[first_label + point] = new
+            if old != new:
+                if old >= 0:
+                    _tally(sums, first_centre + old, x[own], y[own], -1.0)
+                _tally(sums, first_centre + new, x[own], y[own], 1.0)
 
 
 @cuda.jit
 def _move(centres: Any, sums: Any) -> None:
+    """Each centre that has points goes to their mean."""
     j = cuda.grid(1)
-    if j < len(centres) and sums[j, 2] > 0:
-        centres[j, 0], centres[j, 1] = sums[j, 0] / sums[j, 2], sums[j, 1] / sums[j, 2]
+    if j < len(centres) and sums[j, _COUNT] > 0:
+        centres[j, 0] = sums[j, _SUM_X] / sums[j, _COUNT]
+        centres[j, 1] = sums[j, _SUM_Y] / sums[j, _COUNT]
 
 
 def lloyd_many(chunks: list[Array], problems: list[tuple[int, Array]], iterations: int) -> list[tuple[Array, Array]]:
     """`Device.lloyd`, all at once, for at most 600 centres a problem."""
     if not problems:
         return []
-    which, starts = [at for at, _ in problems], [start for _, start in problems]
     edges = np.cumsum([0, *(chunk.size for chunk in chunks)])
     points = cuda.device_array(int(edges[-1]), np.float32)
     for chunk, first in zip(chunks, edges.tolist()):  # one by one, to save joining them on the host
         points[first : first + chunk.size].copy_to_device(chunk.ravel())
-    sizes, ks = np.diff(edges)[which] // 2, np.array([len(start) for start in starts])
-    first_label, first_centre = np.cumsum(sizes) - sizes, np.cumsum(ks) - ks
+    which = [at for at, _ in problems]
+    starts = [start for _, start in problems]
+    sizes = np.diff(edges)[which] // 2
+    ks = np.array([len(start) for start in starts])
+    first_label = np.cumsum(sizes) - sizes
+    first_centre = np.cumsum(ks) - ks
     spans = cuda.to_device(np.column_stack([edges[which], first_label, sizes, first_centre, ks]))
-    centres, sums = cuda.to_device(np.concatenate(starts)), cuda.to_device(np.zeros((ks.sum(), 3)))
+    centres = cuda.to_device(np.concatenate(starts))
+    sums = cuda.to_device(np.zeros((ks.sum(), 3)))
     labels = cuda.device_array(int(sizes.sum()), np.int16)  # narrow types, since copying costs as much as the sums
-    blocks = int(-(-sizes.max() // (THREADS * _OWN))), len(problems)
+    blocks = math.ceil(sizes.max() / (THREADS * _OWN)), len(problems)
     for iteration in range(iterations + 1):
         _assign[blocks, THREADS](points, spans, centres, sums, labels, iteration == 0)
         if iteration < iterations:
-            _move[int(-(-ks.sum() // THREADS)), THREADS](centres, sums)
+            _move[math.ceil(ks.sum() / THREADS), THREADS](centres, sums)
     for start, moved in zip(starts, np.split(centres.copy_to_host(), first_centre[1:])):
         start[:] = moved
-    counts = np.split(sums.copy_to_host()[:, 2].astype(int), first_centre[1:])
+    counts = np.split(sums.copy_to_host()[:, _COUNT].astype(int), first_centre[1:])
     return list(zip(np.split(labels.copy_to_host(), first_label[1:]), counts))
 
 
 @cuda.jit
 def _scan(data: Any, anchors: Any, forms: Any, peaks: Any, spreads: Any, scores: Any) -> None:
     """One block an anchor. Its threads share out the stars, and their sums are then added in a fixed order."""
-    j, thread, threads = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x
+    j = cuda.blockIdx.x
+    thread = cuda.threadIdx.x
+    threads = cuda.blockDim.x
     trials = peaks.shape[1]
     sums = cuda.shared.array((_MOST_TRIALS, THREADS), np.float32)
     for trial in range(trials):
@@ -108,13 +155,13 @@ def _scan(data: Any, anchors: Any, forms: Any, peaks: Any, spreads: Any, scores:
     own = _spread_of(anchor, spreads[j])
     for i in range(thread, data.shape[1], threads):
         star = data[:, i]
-        errors = star[_C], star[_C + 1], star[_C + 2], star[_C + 3], star[_C + 4], star[_C + 5]
-        offset = star[_U] - anchor[_U], star[_V] - anchor[_V], (star[_P] - anchor[_P]) * anchor[_HAS]
+        errors = star[m.C_UU], star[m.C_UU + 1], star[m.C_UU + 2], star[m.C_UU + 3], star[m.C_UU + 4], star[m.C_UU + 5]
+        offset = star[m.U] - anchor[m.U], star[m.V] - anchor[m.V], (star[m.P] - anchor[m.P]) * anchor[m.HAS_PARALLAX]
         chi2, height, _, _ = _mismatch(offset, _plus(errors, own))
-        if chi2 < _FARTHEST:
-            ratio = height * _student(chi2)[0] * star[_WEIGHT] / star[_DENSITY]
+        if chi2 < anchor_scan.FARTHEST:
+            ratio = height * _student(chi2)[0] * star[m.WEIGHT] / star[m.DENSITY]
             for trial in range(trials):
-                odds = _odds(ratio, star[_X] - anchor[_X], star[_Y] - anchor[_Y], forms, peaks, j, trial)
+                odds = _odds(ratio, star[m.X] - anchor[m.X], star[m.Y] - anchor[m.Y], forms, peaks, j, trial)
                 sums[trial, thread] += math.log1p(odds)
     cuda.syncthreads()
     for trial in range(thread, trials, threads):

@@ -4,6 +4,8 @@ Each box keeps only the centres that could own one of its points (the filter of 
 tests all eight children of a box at once. A leaf is left with about three centres, however large k is.
 """
 
+from typing import Any
+
 import numpy as np
 
 from starkin.core.arrays import Array
@@ -11,118 +13,172 @@ from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.hilbert import hilbert_order
 from starkin.kernels.lanes import DOUBLES, bits, filled, load, lowest_bit, store, where
 
-_LEAF = 32
-_FAN = DOUBLES
+_LEAF = 32  # points
+_FAN = DOUBLES  # children of a box
+_MOST_LEVELS = 16
+_TIE = 1e-9  # the share of a squared distance within which a centre is kept as a candidate
+# The rows of `points`, and the columns of `sums`, whose last is padding.
+_X = 0
+_Y = 1
+_LABEL = _COUNT = 2
+_SUMS = 4
+# The rows of `boxes`.
+_X_LOW, _X_HIGH, _Y_LOW, _Y_HIGH = _EDGES = tuple(range(4))
+# The columns of `levels`: the index of a level's first box, and how many it has.
+_FIRST, _BOXES = range(2)
 
 
 @kernel
 def _boxes(x: Array, y: Array) -> tuple[Array, Array]:
-    """Boxes as rows (x low, x high, y low, y high), leaves first; and each level's first box and count."""
-    levels, count, first = np.zeros((16, 2), np.int64), len(x) // _LEAF, 0
+    """The `boxes` (edges, boxes), leaves first, and their `levels`."""
+    levels = np.zeros((_MOST_LEVELS, 2), np.int64)
+    count = len(x) // _LEAF
+    first = 0
     depth = 0
-    while depth == 0 or levels[depth - 1, 1] > _FAN:
-        levels[depth, 0], levels[depth, 1] = first, count
-        first, count, depth = first + count + _FAN, (count + _FAN - 1) // _FAN, depth + 1
-    boxes = np.zeros((4, first))
+    while depth == 0 or levels[depth - 1, _BOXES] > _FAN:
+        levels[depth, _FIRST] = first
+        levels[depth, _BOXES] = count
+        first += count + _FAN  # with room for a vector that reaches past the last box
+        count = (count + _FAN - 1) // _FAN
+        depth += 1
+    boxes = np.zeros((len(_EDGES), first))
     for level in range(depth):
-        for box in range(levels[level, 1]):
-            for row in range(4):
+        for box in range(levels[level, _BOXES]):
+            for edge in range(len(_EDGES)):
                 if level == 0:
-                    values = (x if row < 2 else y)[box * _LEAF : (box + 1) * _LEAF]
+                    values = (x if edge < _Y_LOW else y)[box * _LEAF : (box + 1) * _LEAF]
                 else:
-                    below = boxes[row, levels[level - 1, 0] :][: levels[level - 1, 1]]
+                    below = boxes[edge, levels[level - 1, _FIRST] :][: levels[level - 1, _BOXES]]
                     values = below[box * _FAN : (box + 1) * _FAN]
                 low = high = values[0]
                 for value in values:
-                    low, high = min(low, value), max(high, value)
-                boxes[row, levels[level, 0] + box] = high if row % 2 else low
+                    low = min(low, value)
+                    high = max(high, value)
+                boxes[edge, levels[level, _FIRST] + box] = low if edge in (_X_LOW, _Y_LOW) else high
     return boxes, levels[:depth]
 
 
 @inline
-def _filter(boxes: Array, first: int, centres: Array, lists: Array, level: int, count: int, masks: Array) -> None:
-    """Set masks[level, j] to those of eight boxes in which centre lists[level, j] could own a point."""
-    x_low, x_high = load(boxes, (0, first)), load(boxes, (1, first))
-    y_low, y_high = load(boxes, (2, first)), load(boxes, (3, first))
-    x_middle, y_middle = (x_low + x_high) * 0.5, (y_low + y_high) * 0.5
-    least, x_best, y_best = filled(boxes, np.inf), x_middle, y_middle
+def _squared(dx: Any, dy: Any) -> Any:
+    return dx * dx + dy * dy
+
+
+@inline
+def _filter(boxes: Array, first: int, centres: Array, candidates: Array, level: int, count: int, masks: Array) -> None:
+    """Set masks[level, j] to those of eight boxes in which the centre candidates[level, j] could own a point.
+
+    It cannot if the centre nearest to the box's middle is nearer than it even at the corner that favours it most.
+    """
+    x_low = load(boxes, (_X_LOW, first))
+    x_high = load(boxes, (_X_HIGH, first))
+    y_low = load(boxes, (_Y_LOW, first))
+    y_high = load(boxes, (_Y_HIGH, first))
+    x_middle = x_best = (x_low + x_high) * 0.5
+    y_middle = y_best = (y_low + y_high) * 0.5
+    least = filled(boxes, np.inf)
     for j in range(count):
-        x, y = centres[lists[level, j], 0], centres[lists[level, j], 1]
-        distance = (x_middle - x) * (x_middle - x) + (y_middle - y) * (y_middle - y)
-        x_best, y_best = where(distance < least, x, x_best), where(distance < least, y, y_best)
+        x = centres[candidates[level, j], _X]
+        y = centres[candidates[level, j], _Y]
+        distance = _squared(x_middle - x, y_middle - y)
+        x_best = where(distance < least, x, x_best)
+        y_best = where(distance < least, y, y_best)
         least = min(distance, least)
     for j in range(count):
-        x, y = centres[lists[level, j], 0], centres[lists[level, j], 1]
-        x_corner, y_corner = where(x_best < x, x_high, x_low), where(y_best < y, y_high, y_low)
-        own = (x_corner - x) * (x_corner - x) + (y_corner - y) * (y_corner - y)
-        rival = (x_corner - x_best) * (x_corner - x_best) + (y_corner - y_best) * (y_corner - y_best)
-        masks[level, j] = bits(own <= rival * (1 + 1e-9))
+        x = centres[candidates[level, j], _X]
+        y = centres[candidates[level, j], _Y]
+        x_corner = where(x_best < x, x_high, x_low)
+        y_corner = where(y_best < y, y_high, y_low)
+        own = _squared(x_corner - x, y_corner - y)
+        rival = _squared(x_corner - x_best, y_corner - y_best)
+        masks[level, j] = bits(own <= rival * (1 + _TIE))
+
+
+@inline
+def _nearest(points: Array, first: int, centres: Array, candidates: Array, row: int, count: int, before: Array) -> int:
+    """Relabel one leaf. Returns a bit for each point that changed, and leaves the old labels in `before`."""
+    changed = 0
+    for start in range(0, _LEAF, 2 * DOUBLES):  # two vectors a turn, 0 and 1, to halve the loop's overhead
+        at0 = first + start
+        at1 = at0 + DOUBLES
+        x0 = load(points, (_X, at0))
+        y0 = load(points, (_Y, at0))
+        x1 = load(points, (_X, at1))
+        y1 = load(points, (_Y, at1))
+        least0 = least1 = filled(points, np.inf)
+        label0 = label1 = filled(points, 0)
+        for j in range(count):
+            centre = candidates[row, j]
+            x = centres[centre, _X]
+            y = centres[centre, _Y]
+            distance0 = _squared(x0 - x, y0 - y)
+            distance1 = _squared(x1 - x, y1 - y)
+            label0 = where(distance0 < least0, centre, label0)
+            label1 = where(distance1 < least1, centre, label1)
+            least0 = min(distance0, least0)
+            least1 = min(distance1, least1)
+        old0 = load(points, (_LABEL, at0))
+        old1 = load(points, (_LABEL, at1))
+        changed |= (bits(label0 != old0) | bits(label1 != old1) << DOUBLES) << start
+        store(before, (start,), old0)
+        store(before, (start + DOUBLES,), old1)
+        store(points, (_LABEL, at0), label0)
+        store(points, (_LABEL, at1), label1)
+    return changed
 
 
 @kernel
 def _assign(points: Array, size: int, boxes: Array, levels: Array, centres: Array, sums: Array) -> int:
-    """Give each point (rows: x, y, label) its nearest centre, moving it between the sums. Returns how many moved."""
-    top, k = len(levels) - 1, len(centres)
+    """Give each point its nearest centre, moving it between the sums. Returns how many moved.
+
+    The tree is walked depth first, and `cursor` holds the next box of each level.
+    """
+    top = len(levels) - 1
+    k = len(centres)
     # Row `level` holds the centres offered to the boxes at that level; the last row, those of the current leaf.
-    lists, masks = np.empty((top + 2, k + 1), np.uint32), np.empty((top + 1, k), np.uint8)
-    counts, cursor = np.zeros(top + 1, np.int64), np.zeros(top + 1, np.int64)
+    candidates = np.empty((top + 2, k + 1), np.uint32)
+    masks = np.empty((top + 1, k), np.uint8)
+    counts = np.zeros(top + 1, np.int64)
+    cursor = np.zeros(top + 1, np.int64)
     before = np.empty(_LEAF)
     for j in range(k):
-        lists[top, j] = j
+        candidates[top, j] = j
     counts[top] = k
-    _filter(boxes, levels[top, 0], centres, lists, top, k, masks)
-    level, moved = top, 0
-    while cursor[0] < levels[0, 1]:
-        box, count, target = cursor[level], 0, level - 1 if level else top + 1
+    _filter(boxes, levels[top, _FIRST], centres, candidates, top, k, masks)
+    level = top
+    moved = 0
+    while cursor[0] < levels[0, _BOXES]:
+        box = cursor[level]
+        row = level - 1 if level else top + 1
+        count = 0
         for j in range(counts[level]):
-            lists[target, count] = lists[level, j]
+            candidates[row, count] = candidates[level, j]
             count += masks[level, j] >> (box % _FAN) & 1
         cursor[level] += 1
         if level:
             level -= 1
             counts[level] = count
-            _filter(boxes, levels[level, 0] + box * _FAN, centres, lists, level, count, masks)
+            _filter(boxes, levels[level, _FIRST] + box * _FAN, centres, candidates, level, count, masks)
             continue
-        changed = _nearest(points, box * _LEAF, centres, lists, target, count, before)
+        changed = _nearest(points, box * _LEAF, centres, candidates, row, count, before)
         while changed:
             lane = lowest_bit(changed)
             changed &= changed - 1
             i = box * _LEAF + lane
             if i < size:
-                old, new = np.uint32(before[lane]), np.uint32(points[2, i])
-                sums[old, 0], sums[old, 1] = sums[old, 0] - points[0, i], sums[old, 1] - points[1, i]
-                sums[new, 0], sums[new, 1] = sums[new, 0] + points[0, i], sums[new, 1] + points[1, i]
-                sums[old, 2] -= 1
-                sums[new, 2] += 1
+                old = np.uint32(before[lane])
+                new = np.uint32(points[_LABEL, i])
+                x = points[_X, i]
+                y = points[_Y, i]
+                sums[old, _X] -= x
+                sums[old, _Y] -= y
+                sums[old, _COUNT] -= 1
+                sums[new, _X] += x
+                sums[new, _Y] += y
+                sums[new, _COUNT] += 1
                 moved += 1
         while level < top and cursor[level] % _FAN == 0:
             level += 1
     return moved
-
-
-@inline
-def _nearest(points: Array, first: int, centres: Array, lists: Array, row: int, count: int, before: Array) -> int:
-    """Relabel one leaf. Returns a bit for each point that changed, and leaves the old labels in `before`."""
-    changed = 0
-    for start in range(0, _LEAF, 2 * DOUBLES):  # two vectors a turn, to halve the loop's overhead
-        i, j = first + start, first + start + DOUBLES
-        x0, y0, x1, y1 = load(points, (0, i)), load(points, (1, i)), load(points, (0, j)), load(points, (1, j))
-        least0 = least1 = filled(points, np.inf)
-        label0 = label1 = filled(points, 0)
-        for place in range(count):
-            centre = lists[row, place]
-            x, y = centres[centre, 0], centres[centre, 1]
-            distance0 = (x0 - x) * (x0 - x) + (y0 - y) * (y0 - y)
-            distance1 = (x1 - x) * (x1 - x) + (y1 - y) * (y1 - y)
-            label0, label1 = where(distance0 < least0, centre, label0), where(distance1 < least1, centre, label1)
-            least0, least1 = min(distance0, least0), min(distance1, least1)
-        old0, old1 = load(points, (2, i)), load(points, (2, j))
-        changed |= (bits(label0 != old0) | bits(label1 != old1) << DOUBLES) << start
-        store(before, (start,), old0)
-        store(before, (start + DOUBLES,), old1)
-        store(points, (2, i), label0)
-        store(points, (2, j), label1)
-    return changed
 
 
 @kernel
@@ -131,23 +187,27 @@ def lloyd(x: Array, y: Array, centres: Array, iterations: int) -> Array:
 
     Ties go to the lower index, and a centre that has no points stays where it is.
     """
-    size, k = len(x), len(centres)
+    size = len(x)
+    k = len(centres)
     order = hilbert_order(x, y)
     points = np.empty((3, (size + _LEAF - 1) // _LEAF * _LEAF))
     for i in range(points.shape[1]):
-        source = order[min(i, size - 1)]
-        points[0, i], points[1, i], points[2, i] = x[source], y[source], k
-    boxes, levels = _boxes(points[0], points[1])
-    sums = np.zeros((k + 1, 4))  # x, y, count, padding; the spare row owns the points at first
+        source = order[min(i, size - 1)]  # the last point fills up the last leaf
+        points[_X, i] = x[source]
+        points[_Y, i] = y[source]
+        points[_LABEL, i] = k
+    boxes, levels = _boxes(points[_X], points[_Y])
+    sums = np.zeros((k + 1, _SUMS))  # the spare row owns the points at first
     for iteration in range(iterations + 1):
         if _assign(points, size, boxes, levels, centres, sums) == 0 or iteration == iterations:
             break
         for j in range(k):
-            if sums[j, 2]:
-                centres[j, 0], centres[j, 1] = sums[j, 0] / sums[j, 2], sums[j, 1] / sums[j, 2]
+            if sums[j, _COUNT]:
+                centres[j, _X] = sums[j, _X] / sums[j, _COUNT]
+                centres[j, _Y] = sums[j, _Y] / sums[j, _COUNT]
     labels = np.empty(size, np.int64)
     for i in range(size):
-        labels[order[i]] = int(points[2, i])
+        labels[order[i]] = int(points[_LABEL, i])
     return labels
 
 
