@@ -21,7 +21,7 @@ LARGE = b"SIMPLE" + np.random.default_rng(0).bytes(3_000_000)
 def server(sky, monkeypatch):
     monkeypatch.setattr(download, "PAUSES", (0.001, 0.001))
     monkeypatch.setattr(tap, "POLLS", (0.001, 0.001))
-    with Archive(sky[:6000]) as server:
+    with Archive(sky["source_id", "ra", "dec"][:2400]) as server:
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         with sesame_url.set([server.url + "/sesame/"]):
             yield server
@@ -43,24 +43,26 @@ def cone(server, sky, tmp_path):
 
 
 def test_a_cut_reply_is_split_and_nothing_is_fetched_twice(cli, server, tmp_path):
-    server.row_limit, server.outages = 2500, {"POST /async": 2}
+    server.row_limit, server.outages = 1000, {"POST /async": 2}
     command = "fetch", "cone", "Some 'name'", "--radius", 0.3, "-o", "cone.fits", "--url", server.url
     assert cli(*command)[0] == 0
     assert "CIRCLE('ICRS', 100.0, -35.0, 0.3)" in server.queries[0] and "name" not in server.queries[0]
     np.testing.assert_array_equal(read_table(tmp_path / "cone.fits")["source_id"], np.sort(server.stars["source_id"]))
     asked = len(server.queries)
+    assert asked >= 5  # the count, the reply that was cut, and its parts
     assert cli(*command)[0] == 0 and len(server.queries) == asked
     assert cli("fetch", "box", "350,10,-1,1", "-o", "cone.fits", "--url", server.url)[0] == 2
 
 
 def test_a_large_region_is_split_before_it_is_asked_for(server, cone, monkeypatch):
-    server.row_limit = 2000
-    monkeypatch.setattr(archive, "ROW_LIMIT", 2000)
+    server.row_limit = 800
+    monkeypatch.setattr(archive, "ROW_LIMIT", 800)
     cone()
-    assert len(server.jobs) <= 10 and not any(b"OVERFLOW" in server.answer(query) for query in server.queries)
+    assert 4 <= len(server.jobs) <= 10 and not any(b"OVERFLOW" in server.answer(query) for query in server.queries)
 
 
 def test_a_job_is_submitted_once_through_a_queue_and_a_broken_reply(server, cone):
+    server.stars["note"] = 100 * "x"  # only a long reply is broken
     server.queue, server.breaks = 40, 2
     server.outages = {r"GET /async/1": 2, r"POST /async/1/phase": 1}
     cone(release="dr4")
@@ -138,4 +140,4 @@ def test_surveys_and_catalogues(server, sky, found, tmp_path):
     entry["Name"] = "Fetched 1"
     server.files = dict.fromkeys(CATALOGUES, votable(entry))
     starkin.fetch("catalogues", url=server.url)
-    assert starkin.search(sky).objects["known_name"][0] == "Fetched 1"
+    assert starkin.search(sky, physics=False).objects["known_name"][0] == "Fetched 1"

@@ -63,7 +63,9 @@ def test_dbscan_is_scikit_learns_in_any_order(seed):
         apart = np.linalg.norm(points[core] - points[border], axis=1)
         assert labels[border] in labels[core][apart == apart.min()]
     order = rng.permutation(size)
-    assert len(set(zip(labels[order], starkin.dbscan(points[order], eps, least, workers=1)))) == len(set(labels))
+    shuffled = starkin.dbscan(points[order], eps, least, workers=1)
+    assert len(set(zip(labels[order], shuffled))) == len(set(labels)) == len(set(shuffled))
+    np.testing.assert_array_equal(shuffled < 0, labels[order] < 0)
 
 
 def test_dbscan_with_everything_a_neighbour():
@@ -72,8 +74,9 @@ def test_dbscan_with_everything_a_neighbour():
 
 @pytest.mark.parametrize("points", [[[0, np.nan]], [], [1, 2, 3], np.ma.masked_equal([[1, 2], [3, 4]], 4)])
 def test_kernels_refuse_bad_points(points):
-    with pytest.raises(starkin.InputError):
-        starkin.dbscan(points, 1)
+    for kernel in starkin.dbscan, starkin.kmeans:
+        with pytest.raises(starkin.InputError, match="points must"):
+            kernel(points, 1)
 
 
 @pytest.mark.parametrize("size", [9, 65, 1500])
