@@ -40,6 +40,8 @@ class Report:
         return self.page.evaluate(_PIXEL % self._plot(name), [name, float(x), float(y)])
 
     def drag(self, name, start, end):
+        # Bokeh takes a button that rests for 0.3 s for a long press, and on a busy machine ours may.
+        self.page.evaluate("Bokeh.require('core/ui_gestures').UIGestures.press_threshold = 60_000")
         self.page.mouse.move(*self.pixel(name, *start))
         self.page.mouse.down()
         self.page.mouse.move(*self.pixel(name, *end), steps=4)
