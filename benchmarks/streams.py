@@ -130,19 +130,30 @@ def overlaid():
     verdict("Found without them", counts["without"])
 
 
-def others():
-    """The same list's other streams, if they have as many members as the poorest of the twelve and lie as high."""
-    script = overlay_script()
+def other_streams():
+    """The same list's other streams: those as rich and as high as the poorest and lowest of the twelve; and the rest
+    that lie over 25 degrees from the plane.
+    """
     members = pd.read_parquet(DATA / "gaia/members/starstream_dr3.parquet").query("probability > 0.5")
     sizes = members["stream"].str.replace("_", " ").value_counts()
     table = globulars().join(sizes, how="inner")
     height = np.abs(sphere.direction(table["ra"].to_numpy(), table["dec"].to_numpy()) @ sphere.GALACTIC[2])
-    is_used = table.index.isin(script.STREAMS)
+    is_used = table.index.isin(overlay_script().STREAMS)
     is_like = (table["count"] >= table["count"][is_used].min()) & (height >= height[is_used].min())
-    found = [
-        is_stream_found(name, script.overlay(name), "with its globular") for name in table.index[is_like & ~is_used]
-    ]
-    verdict("Other streams that are found", f"{sum(found)} of {len(found)}")
+    return table.index[is_like & ~is_used], table.index[~is_like & (height > np.sin(np.radians(25)))]
+
+
+def count_found(what, names):
+    found = [is_stream_found(name, overlay_script().overlay(name), "with its globular") for name in names]
+    verdict(what, f"{sum(found)} of {len(found)}")
+
+
+def others():
+    count_found("Other streams like the twelve", other_streams()[0])
+
+
+def harder():
+    count_found("Poorer or lower streams", other_streams()[1])
 
 
 def halo(stars=10_000_000, seed=UNSEEN_SEED):
@@ -198,4 +209,6 @@ def sagittarius(seed=SEED):
 
 
 if __name__ == "__main__":
-    run_sections(gd1=gd1, spur=spur, gap=gap, overlaid=overlaid, others=others, halo=halo, sagittarius=sagittarius)
+    run_sections(
+        gd1=gd1, spur=spur, gap=gap, overlaid=overlaid, others=others, harder=harder, halo=halo, sagittarius=sagittarius
+    )

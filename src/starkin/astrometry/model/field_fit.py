@@ -1,5 +1,6 @@
 """Fit the field by expectation-maximisation."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,20 +30,29 @@ _SHEAR = 0.1  # mas/yr for each degree, times 1 + parallax: what the Galaxy's ro
 
 
 class _Sample(NamedTuple):
-    """An even sample of each class of precision, as the kernels take it."""
+    """A sample of each class of precision, as the kernels take it."""
 
     data: Array
     classes: Array
     basis: Array
 
 
+def _drawn(weights: Array, most: int) -> tuple[Array, Array]:
+    """So many places at even steps of the weights' sum, each with the mean weight; or all, if they are no more."""
+    if len(weights) <= most:
+        return np.arange(len(weights)), weights
+    summed = np.cumsum(weights, dtype=float)
+    places = np.searchsorted(summed, (np.arange(most) + 0.5) * (summed[-1] / most))
+    return places, np.full(most, summed[-1] / len(weights))
+
+
 def _sample(patch: Patch, most: int, weights: Array | None, components: Array | None) -> _Sample:
-    sizes = np.bincount(patch.classes) * SINGLES
-    parts = zip(np.cumsum(sizes) - sizes, sizes, np.minimum(sizes, most))
-    columns = np.concatenate([first + np.arange(taken) * size // taken for first, size, taken in parts])
+    weights = patch.data[m.WEIGHT] * (1 if weights is None else weights + 1e-9)
+    edges = np.r_[0, np.cumsum(np.bincount(patch.classes) * SINGLES)]
+    draws = [_drawn(weights[first:last], most) for first, last in pairwise(edges)]
+    columns = np.concatenate([first + places for first, (places, _) in zip(edges, draws)])
     data = m.gather(patch.data, columns)
-    if weights is not None:
-        data[m.WEIGHT] *= weights[columns] + 1e-9
+    data[m.WEIGHT] = np.concatenate([own for _, own in draws])
     data[m.DENSITY] = 0 if components is None else components[columns]
     return _Sample(data, patch.classes[columns[::SINGLES] // SINGLES], patch.basis.take(columns, axis=1))
 
@@ -120,7 +130,7 @@ def fit_field(
     components: Array | None = None,
     free: slice = slice(-FIXED),
 ) -> Field:
-    """Fit the field to an even sample of each class of precision.
+    """Fit the field to a sample of each class of precision, in which stars are drawn by their weights.
 
     iterations  of expectation-maximisation
     start       a field of the same patch to go on from

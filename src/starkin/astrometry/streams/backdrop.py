@@ -25,9 +25,8 @@ _CORE_RADII = 4.0
 _HALO_RADII = (4.0, 20.0)  # at least and at most
 _ALIKE_CHI2 = 20.0
 _FIELD_STARS = 3000  # a cone is widened until it has about this many
-_CROWDED = 40_000  # stars for each square degree, among which no stream is sought
-_MOST_STARS = 300_000  # far ones in a cone: all that Gaia has at high latitudes. Of more, the most precise are used.
-_SAMPLE = 3000  # stars that set the limit on precision
+_CROWDED = 20_000  # stars for each square degree, among which no stream is sought
+_MIDDLE_DEG = 1.0  # they are also counted within this radius, since the data may cover little of a wide cone
 _ITERATIONS = 8  # fewer than for a cluster's cone, since every stretch of a stream fits a field of its own
 _LEAST_WEIGHT = 0.1  # of any star in that fit
 _LEAST_UNCLAIMED = 1e-4
@@ -68,26 +67,19 @@ def _are_outside(stars: Stars, places: Array, hole: Array) -> Array:
     return ~within & (cosines <= np.cos(np.radians(hole["core"])))
 
 
-def _largest_error(sky: Sky, spans: Array, centre: Array, radius_deg: float) -> float:
-    """In pmra, of the stars that a cone uses. The likelihood takes errors as given, so this cut biases nothing."""
-    if count(spans) < _MOST_STARS:
-        return np.inf
-    sample, stars_for_each = sky.sample(centre[None], radius_deg, _SAMPLE)
-    is_inside = sphere.separation(directions(sample), centre) < radius_deg
-    errors = np.sort(sample["pmra_error"][is_inside & are_far(sample)])
-    return float(np.r_[errors, np.inf][min(int(_MOST_STARS / stars_for_each), len(errors))])
+def _is_crowded(sky: Sky, centre: Array, radius_deg: float) -> bool:
+    return count(sky.spans_near(centre, radius_deg)) > _CROWDED * np.pi * radius_deg**2
 
 
 def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float) -> Stars | None:
     """Those of a cone; None if the data end there, or are too crowded."""
     spans = sky.spans_near(centre, radius_deg)
-    if not 0 < count(spans) < _CROWDED * np.pi * radius_deg**2:
+    if not count(spans) or _is_crowded(sky, centre, radius_deg) or _is_crowded(sky, centre, _MIDDLE_DEG):
         return None
     if count(spans) < 2 * _FIELD_STARS:
         radius_deg = sky.radius_holding(centre, radius_deg, _FIELD_STARS)
         spans = sky.spans_near(centre, radius_deg)
-    largest_error = _largest_error(sky, spans, centre, radius_deg)
-    stars = sky.read(spans, where=lambda stars: are_far(stars) & (stars["pmra_error"] <= largest_error))
+    stars = sky.read(spans, where=are_far)
     places = directions(stars)
     kept = places @ centre > np.cos(np.radians(radius_deg))
     holes = known.holes
