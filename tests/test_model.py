@@ -24,8 +24,9 @@ from starkin.io.stars import read_stars
 from starkin.kernels import anchor_scan, field_mixture, field_terms, profiles
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
-from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb, diagonal_blocks
+from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb
 from starkin.kernels.component_likelihood import evaluate, log_ratio
+from starkin.kernels.curvature import diagonal_blocks
 from starkin.kernels.thinning import thin
 
 # The constant that all densities leave out.

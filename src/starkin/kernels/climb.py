@@ -5,6 +5,7 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import kernel
 from starkin.kernels.component_likelihood import log_ratio
+from starkin.kernels.curvature import MEMORY, cholesky, correct, solve
 
 MEAN, WIDTH, LOW, HIGH, LARGEST_STEP = range(5)  # the rows of a table of priors, with a column for each parameter
 
@@ -13,8 +14,6 @@ _MOST_STEPS = 40
 _CONVERGED = 0.04  # nats that the next step promises, which is under 0.3 standard deviations
 _ROUNDING = 2e-5  # of the value, in float32
 _PADDING = 1e-4  # of the information's diagonal, which keeps the matrix positive despite that rounding
-_MEMORY = 4  # steps that correct the curvature; older ones were taken too far away
-_DAMPING = 0.2  # the least share of the curvature along a step that one correction leaves (Powell 1978)
 _SHORTEST = 0.02  # as a share of a Newton step
 _TRIAL_STEPS = 3  # before a climb may give up
 _OPTIMISM = 4.0  # a climb gives up if this many times the promised gain would still not be enough
@@ -30,79 +29,6 @@ def _add_priors(information: Array, widths: Array) -> Array:
 
 
 @kernel
-def _correct(curvature: Array, step: Array, fall: Array) -> None:
-    """Make the curvature H agree with a step d, over which the slope fell by y. This is the damped BFGS update:
-
-    H ← H - H d dᵀ H / (dᵀ H d) + y yᵀ / (dᵀ y)
-
-    The information from the stars' gradients is noisy if members are few, and a climb on that alone zigzags.
-    """
-    size = len(step)
-    predicted = np.zeros(size)
-    along_predicted = 1e-30
-    along_seen = 0.0
-    for j in range(size):
-        for k in range(size):
-            predicted[j] += curvature[j, k] * step[k]
-        along_predicted += step[j] * predicted[j]
-        along_seen += step[j] * fall[j]
-    trust = 1.0
-    if along_seen < _DAMPING * along_predicted:
-        trust = (1 - _DAMPING) * along_predicted / (along_predicted - along_seen)
-        along_seen = _DAMPING * along_predicted
-    seen = np.empty(size)
-    for j in range(size):
-        seen[j] = trust * fall[j] + (1 - trust) * predicted[j]
-    for j in range(size):
-        gained = seen[j] / along_seen
-        lost = predicted[j] / along_predicted
-        for k in range(size):
-            curvature[j, k] += gained * seen[k] - lost * predicted[k]
-
-
-@kernel
-def _cholesky(curvature: Array, free: Array, least: Array) -> Array:
-    """The lower root, with no pivot under `least`. Parameters that are not free have only that."""
-    size = len(least)
-    root = np.zeros((size, size))
-    for j in range(size):
-        for k in range(j + 1):
-            value = curvature[j, k] if free[j] and free[k] else 0.0
-            for earlier in range(k):
-                value -= root[j, earlier] * root[k, earlier]
-            root[j, k] = np.sqrt(max(value, least[j])) if j == k else value / root[k, k]
-    return root
-
-
-@kernel
-def _solve(root: Array, right: Array) -> Array:
-    result = right.copy()
-    for j in range(len(result)):
-        for k in range(j):
-            result[j] -= root[j, k] * result[k]
-        result[j] /= root[j, j]
-    for j in range(len(result) - 1, -1, -1):
-        for k in range(j + 1, len(result)):
-            result[j] -= root[k, j] * result[k]
-        result[j] /= root[j, j]
-    return result
-
-
-@kernel
-def diagonal_blocks(root: Array, count: int) -> Array:
-    """Each of so many components' own covariance, from the root of their joint curvature."""
-    size = len(root) // count
-    blocks = np.empty((count, size, size))
-    for j in range(len(root)):
-        unit = np.zeros(len(root))
-        unit[j] = 1
-        column = _solve(root, unit)
-        for k in range(size):
-            blocks[j // size, j % size, k] = column[j // size * size + k]
-    return blocks
-
-
-@kernel
 def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Array, float, Array]:
     """The best parameters, their log likelihood ratio, and the lower root of the log posterior's curvature there.
 
@@ -113,8 +39,8 @@ def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Arr
     free = np.empty(size, np.bool_)
     slope = np.empty(size)
     precisions = np.empty(size)
-    steps = np.empty((_MEMORY, size))
-    falls = np.empty((_MEMORY, size))
+    steps = np.empty((MEMORY, size))
+    falls = np.empty((MEMORY, size))
     for j in range(size):
         theta[j] = min(max(theta[j], priors[LOW, j]), priors[HIGH, j])
         precisions[j] = priors[WIDTH, j] ** -2
@@ -126,9 +52,9 @@ def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Arr
             free[j] = (theta[j] > priors[LOW, j] or slope[j] > 0) and (theta[j] < priors[HIGH, j] or slope[j] < 0)
             slope[j] *= free[j]
         curvature = _add_priors(information, priors[WIDTH])
-        for earlier in range(max(turn - _MEMORY, 0), turn):
-            _correct(curvature, steps[earlier % _MEMORY], falls[earlier % _MEMORY])
-        step = _solve(_cholesky(curvature, free, precisions), slope)
+        for earlier in range(max(turn - MEMORY, 0), turn):
+            correct(curvature, steps[earlier % MEMORY], falls[earlier % MEMORY])
+        step = solve(cholesky(curvature, free, precisions), slope)
         promise = 0.0
         allowed = length
         for j in range(size):
@@ -145,8 +71,8 @@ def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Arr
             prior_loss += ((trial[j] - priors[MEAN, j]) ** 2 - (theta[j] - priors[MEAN, j]) ** 2) * precisions[j] / 2
         result = log_ratio(data, trial.reshape(thetas.shape), _NEGLIGIBLE)
         for j in range(size):
-            steps[turn % _MEMORY, j] = trial[j] - theta[j]
-            falls[turn % _MEMORY, j] = gradient[j] - result[1][j] + (trial[j] - theta[j]) * precisions[j]
+            steps[turn % MEMORY, j] = trial[j] - theta[j]
+            falls[turn % MEMORY, j] = gradient[j] - result[1][j] + (trial[j] - theta[j]) * precisions[j]
         if result[0] - value > prior_loss:
             theta = trial
             value, gradient, information = result
@@ -155,4 +81,4 @@ def climb(data: Array, thetas: Array, priors: Array, needed: float) -> tuple[Arr
             length = allowed / 2
     for j in range(size):
         free[j] = priors[LOW, j] < priors[HIGH, j]
-    return theta.reshape(thetas.shape), value, _cholesky(_add_priors(information, priors[WIDTH]), free, precisions)
+    return theta.reshape(thetas.shape), value, cholesky(_add_priors(information, priors[WIDTH]), free, precisions)

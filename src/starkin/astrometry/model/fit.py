@@ -9,7 +9,8 @@ from starkin.astrometry.model.field import Field
 from starkin.astrometry.model.priors import STEADYING, priors_near
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
-from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb, diagonal_blocks
+from starkin.kernels.climb import HIGH, LOW, MEAN, WIDTH, climb
+from starkin.kernels.curvature import diagonal_blocks
 
 _KINEMATICS = slice(p.U, p.PARALLAX + 1)
 
