@@ -1,11 +1,10 @@
 """The default search on planted clusters, on fields with none, and beside HDBSCAN with the significance test."""
 
-import tempfile
 from multiprocessing import get_context
 
 import numba
 import numpy as np
-from common import BLANK, DUSTY, FIELDS, command, run_sections, timed, verdict
+from common import BLANK, DUSTY, run_sections, verdict
 from peer import peer
 from threadpoolctl import threadpool_limits
 
@@ -125,28 +124,5 @@ def false_alarms():
             )
 
 
-def speed():
-    numba.set_num_threads(1)
-    tables = {path.name: read_table(path) for path in (*BLANK, FIELDS / "ngc_2323.fits")}
-    tables["simulated"] = starkin.simulate("sky", stars=400_000, seed=SEED)
-    totals = np.zeros(3)
-    with threadpool_limits(1):
-        peer(SKIES[0].stars)
-        for name, table in tables.items():
-            ours, found = timed(lambda table=table: starkin.search(table, workers=1, streams=False, physics=False), 3)
-            theirs = timed(lambda found=found: peer(found._sky.stars))[0]
-            totals += len(table), ours, theirs
-            verdict(f"  {name}", f"{len(table):,} stars, {1e6 * ours / len(table):.1f} µs a star, {theirs / ours:.0f}x")
-    verdict(
-        "All, on one core",
-        f"{totals[2] / totals[1]:.0f}x, {1e6 * totals[1] / totals[0]:.1f} µs a star",
-        "10x",
-        totals[2] > 10 * totals[1],
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        seconds = min(command("search", BLANK[3], "-o", folder, "--overwrite")[0] for _ in range(2))
-    verdict("The whole command on 33,343 stars", f"{seconds:.1f} s", "5 s", seconds < 5)
-
-
 if __name__ == "__main__":
-    run_sections(planted=planted, seeding=seeding, false_alarms=false_alarms, speed=speed)
+    run_sections(planted=planted, seeding=seeding, false_alarms=false_alarms)

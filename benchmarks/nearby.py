@@ -73,6 +73,20 @@ def groups():
     verdict("Objects", f"{len(found.objects)}; HDBSCAN, {peer_groups}")
 
 
+def stability():
+    """The same sample, less one star in 500 at random."""
+    stars, rows = nearby(), []
+    for seed in range(10):
+        kept = stars[np.random.default_rng(seed).random(len(stars)) > 0.002]
+        rows.append(best_f1(groups_of(starkin.search(kept, physics=False)))["f1"])
+    scores = pd.DataFrame(rows)
+    targets = scores[list(TARGETS)]
+    print(targets.agg(["min", "mean", "max"]).round(2).to_string())
+    verdict("Targets at F1 0.5, in each", (targets >= 0.5).sum(axis=1).tolist())
+    others = scores.drop(columns=list(TARGETS))
+    verdict("Mean F1", f"{targets.mean(axis=None):.2f}; the others, {others.mean(axis=None):.2f}")
+
+
 def ages():
     """Of the object that holds most of each association."""
     found = starkin.search(nearby())
@@ -159,4 +173,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(groups=groups, ages=ages, chance=chance, tails=tails, speed=speed)
+    run_sections(groups=groups, stability=stability, ages=ages, chance=chance, tails=tails, speed=speed)

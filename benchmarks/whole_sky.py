@@ -16,13 +16,19 @@ import pyarrow.csv
 from astropy.table import vstack
 from common import command, run_sections, timed, verdict
 from distributed import LocalCluster
+from scipy.special import ndtr
 
 import starkin
+from starkin.core.sphere import GALACTIC, SUN, direction, separation
 from starkin.io.arrow import to_arrow
 from starkin.io.bulk import pieces_of, read_piece
 from starkin.io.ledger import Ledger
 from starkin.io.read import read_table
 from starkin.io.stars import read_stars
+from starkin.io.write import write_table
+from starkin.mocks.galaxy import THIN_DISC, draw_velocities
+from starkin.mocks.planted import cluster
+from starkin.mocks.sky import as_table, light_up, radius_holding
 
 SEED, GAIA = 41, 1.468e9  # stars with a motion
 BULGE = "274,-31"  # six degrees from the Galactic centre
@@ -112,6 +118,50 @@ def rates():
     verdict("Time per star at 100 million over that at 10", f"{ratio:.2f}", "within 20%", ratio <= 1.2)
 
 
+def nearby_objects(centre, radius_deg, count, rng):
+    """Clusters and associations at 0.15 to 1 kpc, with radii of 2 to 15 pc, within a cone."""
+    for group in range(count):
+        ra, dec = centre + radius_deg / 2 * rng.uniform(-1, 1, 2)
+        towards = direction(ra, dec)
+        kpc, radius_pc, members = np.exp(rng.uniform(*np.log([[0.15, 2, 100], [1, 15, 1500]])))
+        position = towards @ GALACTIC.T * kpc + SUN
+        (velocity,) = draw_velocities(position[None], np.array([THIN_DISC]), rng)
+        stars = light_up(cluster(towards, kpc, velocity, int(members), rng, radius_pc=radius_pc), False, rng)
+        stars = stars[separation(direction(stars["ra"], stars["dec"]), direction(*centre)) < radius_deg]
+        yield as_table(stars, np.full(len(stars), 1000 + group), 10**8 + 2000 * group)
+
+
+def behind_patchy_dust(table, rng):
+    """Beyond 2 kpc, patches of about half a degree hide from none to half of the stars."""
+    waves = rng.standard_normal((3, 12)) / np.radians(0.25)
+    phases = direction(table["ra"].value, table["dec"].value) @ waves + rng.uniform(0, 2 * np.pi, 12)
+    hidden = ndtr(np.cos(phases).sum(axis=1) / 6**0.5) / 2
+    return table[(table["parallax"] > 0.5) | (rng.random(len(table)) > hidden)]
+
+
+def clumpy():
+    """The disc at its real density, behind dust: empty, and with 12 objects for each million stars."""
+    stars, centre, far, near = 6_000_000, np.array([190.0, -55]), 48, 12
+    radius_deg = radius_holding(direction(*centre), stars)
+    costs = []
+    for clusters, nearby in (0, 0), (far, near):
+        rng = np.random.default_rng(SEED)
+        sky = behind_patchy_dust(starkin.simulate("sky", stars=stars, centre=centre, clusters=clusters, seed=SEED), rng)
+        sky = vstack([sky, *nearby_objects(centre, radius_deg, nearby, rng)], metadata_conflicts="silent")
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "sky").mkdir()
+            write_table(sky, folder / "sky/sky.parquet", "parquet")
+            _, _, gigabytes = searched(folder, "--workers", 2, "--no-report")
+            record = json.loads((folder / "run/run.json").read_text())
+        costs.append(sum(record["seconds"][stage] for stage in ("search", "tails", "physics", "describe")))
+        figure = f"{record['rows']['objects']} listed in {costs[-1]:.0f} s, {gigabytes:.1f} GB"
+        verdict(f"{len(sky):,} stars with {clusters + nearby} objects, two workers", figure)
+    apart = f"{1e6 * costs[0] / len(sky):.1f} µs a star and {(costs[1] - costs[0]) / (far + near):.2f} s an object"
+    hours = costs[1] / len(sky) * GAIA / 3600
+    verdict("All of Gaia", f"{hours:.1f} h, from {apart}", "2 h", hours <= 2)
+
+
 def bulk():
     rng, arrow = np.random.default_rng(SEED), to_arrow(starkin.simulate("sky", stars=100_000))
     for index in range(152 - arrow.num_columns):  # a third of the archive's cells are null
@@ -156,9 +206,9 @@ def same_tables():
         command(*search("two"), "--workers", 2)
         with (
             patch.dict(os.environ),  # Dask's settings for its workers would slow every later run
-            LocalCluster(n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+            LocalCluster(n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers,
         ):
-            command(*search("cluster"), "--scheduler", cluster.scheduler_address)
+            command(*search("cluster"), "--scheduler", workers.scheduler_address)
         for _ in range(10):
             arguments = [sys.executable, "-m", "starkin", *search("killed"), "--quiet"]
             child = subprocess.Popen(arguments, start_new_session=True, stdout=subprocess.DEVNULL)
@@ -178,4 +228,4 @@ def same_tables():
 
 
 if __name__ == "__main__":
-    run_sections(rates=rates, scaling=scaling, bulk=bulk, sphere=sphere, same_tables=same_tables)
+    run_sections(clumpy=clumpy, rates=rates, scaling=scaling, bulk=bulk, sphere=sphere, same_tables=same_tables)

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,22 @@ def test_demo(cli, tmp_path):
     )
     assert json.loads((tmp_path / "demo/tag/run.json").read_text())["rows_read"] == 20_000
     assert recovered(cli("score", "demo/tag", "--truth", "demo/mock_survey.parquet")[1]) == recovered(out)
+
+
+def test_each_input_is_searched_alone_and_a_bad_one_stops_no_other(cli, sky, found, tmp_path):
+    (tmp_path / "cones").mkdir()
+    write_table(sky, tmp_path / "cones/whole.parquet", "parquet")
+    write_table(sky[:3], tmp_path / "cones/few.csv", "csv")
+    status, out, err = cli("search", "--each", "cones", "-o", "runs", "--no-report", "--workers", 1)
+    assert status == 2 and "1 of 2 inputs" in err and "few: " in out and not (tmp_path / "runs/few").exists()
+    assert starkin.load("runs/whole").objects["n_members"].tolist() == found.objects["n_members"].tolist()
+    assert "in use" in cli("search", "--each", "cones", "-o", "runs")[2]
+    assert "2 inputs are called whole" in cli("search", "--each", "cones", "Whole.fits", "-o", "other")[2]
+
+
+def test_a_selection_of_objects_has_no_report(found, tmp_path):
+    with pytest.raises(starkin.InputError, match="report=False"):
+        replace(found, objects=found.objects[1:]).write(tmp_path / "run")
 
 
 def test_earlier_results_and_other_files_are_safe(found, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import numpy as np
 from astropy.table import Table
 
 from starkin.api.results import Result, about, plural, shown, with_names
+from starkin.core.errors import require
 from starkin.io.columns import Columns
 from starkin.io.stars import Stars
 from starkin.report.objects import objects_page
@@ -93,6 +94,10 @@ class Found(Result):
         return self.objects, [name for name in _JOURNAL if name in self.objects.colnames]
 
     def page(self) -> Page:
+        require(
+            np.array_equal(self.objects["object_id"], np.arange(len(self.objects))),
+            "Figures need every object, in its first order. To write a selection of them, give report=False.",
+        )
         return objects_page(self)
 
 

@@ -15,6 +15,7 @@ from starkin.core.errors import InputError, require
 from starkin.experiments.precision import BETTER, gains_of
 from starkin.experiments.recovery import Errors
 from starkin.experiments.stand_in import DRAWS, recovered_shares
+from starkin.io.glossary import annotated
 from starkin.io.surveys import apogee_dr17
 from starkin.mocks.survey import SPREAD_NAMES, SPREADS, STAR_MASS, Design, draw_clusters, spreads_of
 from starkin.report.experiments import clusters_panel, gains_panel
@@ -216,4 +217,4 @@ def forecast(
         "Centres are distinct and come from APOGEE DR12's giants, whose own errors make them easier to tell apart "
         "than real ones."
     )
-    return Forecast(record, clusters, gains_of(scatter))
+    return Forecast(record, annotated(clusters), annotated(gains_of(scatter)))

@@ -13,6 +13,7 @@ from starkin.experiments.papers.gokcen_figures import gokcen_sections
 from starkin.experiments.papers.price_jones import Taggings, run_taggings
 from starkin.experiments.papers.price_jones_figures import price_jones_sections
 from starkin.io.columns import Columns
+from starkin.io.glossary import annotated
 from starkin.io.read import Source, as_list
 from starkin.report.page import Page, Section
 from starkin.runs.record import Record
@@ -71,7 +72,7 @@ def reproduce_with(
     record.ledger.note(
         "Mocks follow the paper: centres are drawn with replacement from 3,545, and sizes are rounded down."
     )
-    return Reproduction(record, table, taggings, seeding, not sources)
+    return Reproduction(record, annotated(table), taggings, seeding, not sources)
 
 
 def reproduce(

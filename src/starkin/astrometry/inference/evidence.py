@@ -58,7 +58,8 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     involved = [*group, *near]
     columns = columns_near(scene.field, thetas_of(involved), _FOR_THE_WIDE_CLUMP)
     data = scene.background(columns, involved)
-    data[m.WEIGHT, companions(data, main.theta, scene.membership(main)[columns])] = 0
+    seconds = companions(data, main.theta, scene.membership(main)[columns])
+    data[m.WEIGHT, seconds] = 0
     data = thinned(data, np.array([*thetas_of(involved), *clumps.clumps_at(scene.patch, main.theta)]))
 
     present = fit_components(scene.field, data, thetas_of(involved), bounds=bounds)
@@ -77,6 +78,8 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     # A loose group must have the object's kinematics, and so pays the same Occam factor.
     as_loose = np.inf
     if not near:
-        density, total = (values[scene.patch.real] for values in scene.without(group))
-        as_loose = log_ratio - clumps.gain_from_loose_group(main.kinematic_density[scene.patch.real] / density, total)
+        counted = scene.patch.real.copy()
+        counted[columns[seconds]] = False
+        density, total = (values[counted] for values in scene.without(group))
+        as_loose = log_ratio - clumps.gain_from_loose_group(main.kinematic_density[counted] / density, total)
     return Evidence(float(loss + occam), float(as_loose))

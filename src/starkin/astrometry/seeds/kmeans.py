@@ -27,6 +27,11 @@ _GATHERED = 6.0  # standard deviations
 _AT_REST = 0.5  # mas/yr
 _HELD = 0.3  # a seed is passed over if this share of its stars has been tried, or is in a component
 _ANCHORS = 200  # of a seed's stars
+_RINGS = 5  # and as many sectors, in which stars are counted on the sky
+_RING_SAMPLE = 2000  # stars that set the rings' edges
+_EXTREME = 0.1  # the share of stars that are the most crowded in motion, and the share that are the least
+_ALIKE_CHI2 = 9.0  # within which a star moves like a seed
+_CLAIMED = 0.95  # the probability of such a star; the field keeps the rest
 
 
 @dataclass(frozen=True)
@@ -80,23 +85,28 @@ def on_map(stars: Stars, centre: Array) -> Array:
 
 
 def _sky_cells(x: Array, y: Array) -> Array:
-    """Five rings of five sectors about the chunk's centre, with about equal numbers of stars."""
+    """Rings of sectors about the chunk's centre, with about equal numbers of stars."""
     radius2 = x * x + y * y
-    ring = np.searchsorted(np.quantile(radius2[:: len(x) // 2000 + 1], [0.2, 0.4, 0.6, 0.8]), radius2)
-    return 5 * ring + (np.arctan2(y, x) * (2.5 / np.pi) + 2.5).astype(int) % 5
+    edges = np.quantile(radius2[:: len(x) // _RING_SAMPLE + 1], np.arange(1, _RINGS) / _RINGS)
+    sectors = (np.arctan2(y, x) * (_RINGS / 2 / np.pi) + _RINGS / 2).astype(int) % _RINGS
+    return _RINGS * np.searchsorted(edges, radius2) + sectors
 
 
 def _is_gathered(marked: Array, crowding: Array, cells: Array) -> bool:
     """Do the marked stars lie otherwise on the sky than those in the far wings in motion, which are surely field?"""
-    found, wings = (np.bincount(cells[chosen], minlength=25) for chosen in (marked, crowding > 0.9))
-    both, share = found + wings, found.sum() / (found.sum() + wings.sum())
+    found, wings = (np.bincount(cells[chosen], minlength=_RINGS**2) for chosen in (marked, crowding > 1 - _EXTREME))
+    both = found + wings
+    share = found.sum() / both.sum()
     chi2 = ((found - share * both) ** 2 / (both * share * (1 - share) + 1e-9)).sum()
-    return bool(chi2 > 24 + _GATHERED * np.sqrt(48))
+    freedom = _RINGS**2 - 1
+    return bool(chi2 > freedom + _GATHERED * np.sqrt(2 * freedom))
 
 
 def find_seeds(chunk: Array, passes: list[Cells], halo: bool) -> list[tuple[str, Array]]:
     """For each seed of one chunk: the test that it passed, and a mask of its stars."""
-    seeds, places, crowding = [], _sky_cells(*chunk[:2]), passes[0].crowding(chunk)
+    seeds = []
+    places = _sky_cells(*chunk[:2])
+    crowding = passes[0].crowding(chunk)
     for k, cells in zip(CENTRES, passes):
         for cell in cells.fullest() if cells.has_gap() else []:
             marked = cells.labels == cell
@@ -104,17 +114,17 @@ def find_seeds(chunk: Array, passes: list[Cells], halo: bool) -> list[tuple[str,
             if not halo or np.hypot(*cells.centres[cell]) > _AT_REST or _is_gathered(marked, crowding, places):
                 seeds.append((f"gap k={k}", marked))
     # A signal that rivals the field fills many cells and leaves no gap, but the peak in motion gathers on the sky.
-    if not passes[0].has_gap() and _is_gathered(crowding < 0.1, crowding, places):
-        seeds.append(("strong", crowding < 0.1))
+    if not passes[0].has_gap() and _is_gathered(crowding < _EXTREME, crowding, places):
+        seeds.append(("strong", crowding < _EXTREME))
     return seeds
 
 
 def _like(scene: Scene, marks: Array) -> Array:
-    """1 for the stars whose motion is within their errors of the marked stars'."""
+    """Nearly 1 for the stars whose motion is within their errors of the marked stars'."""
     motion, variance = scene.patch.data[m.U : m.P], scene.patch.data[m.C_UU : m.C_PP]
     offsets = motion - np.median(motion[:, marks], axis=1, keepdims=True)
     chi2 = (offsets**2 / (variance + 2 * (offsets[:, marks] ** 2).mean())).sum(axis=0)
-    return (chi2 < 9) * scene.patch.real * 0.95
+    return (chi2 < _ALIKE_CHI2) * scene.patch.real * _CLAIMED
 
 
 def add_kmeans_seeds(scene: Scene, seeds: list[Stars], device: Device) -> None:

@@ -14,7 +14,7 @@ from starkin.astrometry.inference.moves import settle
 from starkin.astrometry.inference.objects import candidates
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.inference.significance import log_chance_at_named_place, log_expected_false
-from starkin.astrometry.match.names import compare
+from starkin.astrometry.match.agreement import compare
 from starkin.astrometry.match.sameness import SAME, Bodies
 from starkin.astrometry.outcome import Outcome, Placed
 from starkin.astrometry.pipeline import Executor
