@@ -9,7 +9,7 @@ from helpers import cluster_table, field
 
 import starkin
 from starkin.astrometry.candidate import Body, Candidate
-from starkin.astrometry.inference import moves
+from starkin.astrometry.inference import absorbed, moves
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.inference.significance import CHANCE
 from starkin.astrometry.match.family import parents_of, with_stars_shared
@@ -56,6 +56,17 @@ def test_one_component_on_two_clusters_is_split():
     scene = scene_with(pair, [(1.25, 3)])
     moves.settle(scene, scene.components)
     assert motions(scene) == pytest.approx(np.array([[1, 3], [1.5, 3]]), abs=0.03)
+
+
+@pytest.mark.parametrize(("error", "may_be_field"), [(0.03, False), (0.8, True)])
+def test_a_term_of_the_field_may_stand_in_for_a_cold_component_of_imprecise_stars(error, may_be_field):
+    """As for a patch of quasars, which would otherwise be a galaxy."""
+    cluster = cluster_table(0, 100, -35, 2, 1, 3, 200)
+    for name, mean in ("pmra", 1), ("pmdec", 3):
+        cluster[name] = np.random.default_rng(mean).normal(mean, error, len(cluster))
+        cluster[f"{name}_error"] = error
+    scene = scene_with([cluster], [(1, 3)])
+    assert absorbed.may_be_field(scene, scene.components) == may_be_field
 
 
 def body(ra=100, pmra=1.0, radius_deg=0.1, members=100, **others):

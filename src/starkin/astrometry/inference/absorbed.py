@@ -9,6 +9,7 @@ from starkin.astrometry.model.field import Field, least_variances
 from starkin.astrometry.model.field_fit import fit_field
 from starkin.astrometry.model.priors import PRICE, TERM_PRICE
 from starkin.core.arrays import Array
+from starkin.kernels import star_matrix as m
 from starkin.kernels.lanes import SINGLES
 from starkin.kernels.parameters import PARALLAX_SCATTER
 
@@ -16,7 +17,7 @@ FEWEST_FOR_A_TERM = 15  # stars; fewer never pay for a term of the field
 _LARGE_STARS = 40  # an object has bent the field if it has this many stars,
 _LARGE_SHARE = 0.02  # and this share of all
 _GENEROUS = 5.0  # a component's odds against a field that has absorbed it are too low by about this factor
-_TOO_COLD = 6.0  # no term can stand in for a component whose variance is this many times below the field's least
+_TOO_COLD = 6.0  # no term can stand in for a component if its members' variance, errors included, would grow so much
 _FRESH_ITERATIONS = 10
 _FEW_ITERATIONS = 2
 _TERM_ITERATIONS = 4
@@ -100,8 +101,13 @@ def with_a_term_instead(scene: Scene, group: Sequence[Component], enough: float)
 
 def may_be_field(scene: Scene, group: Sequence[Component]) -> bool:
     """Could one more term of the field stand in for these components, the richest first?"""
+    members = scene.membership(*group)
+    if members.sum() < FEWEST_FOR_A_TERM:
+        return False
     coldest = least_variances(scene.patch, group[0].kinematics[None])[0, 0]
-    return group[0].dispersion ** 2 * _TOO_COLD >= coldest and scene.members(*group) >= FEWEST_FOR_A_TERM
+    variances = scene.patch.data[m.C_UU]
+    widening = members @ np.log((coldest + variances) / (group[0].dispersion ** 2 + variances)) / members.sum()
+    return bool(widening < np.log(_TOO_COLD))
 
 
 def give_to_field(scene: Scene, component: Component) -> bool:
