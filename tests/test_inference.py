@@ -88,6 +88,7 @@ def body(ra=100, pmra=1.0, radius_deg=0.1, members=100, **others):
         ([body(), body(radius_deg=3, members=500)], [[1], [0]]),  # a cluster and its association
         ([body(), body(radius_deg=0.5, members=500, fills_patch=True)], [[1, 0]]),  # a halo wider than the data
         ([body(parallax=0.04), body(parallax=0.04, radius_deg=0.5, members=500, fills_patch=True)], [[1], [0]]),
+        ([body(parallax=np.nan), body(parallax=np.nan, radius_deg=0.5, members=500, fills_patch=True)], [[1, 0]]),
         # A halo joins one of two clusters, and does not link them.
         ([body(), body(ra=100.5, members=90), body(ra=100.2, radius_deg=0.5, members=50)], [[0, 2], [1]]),
     ],

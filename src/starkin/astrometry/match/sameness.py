@@ -24,6 +24,11 @@ SIZE_TOLERANCE = 0.4
 _NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
 
 
+def _is_wide(body: Body) -> bool:
+    """Without a parallax, nothing says that what fills a small field is a galaxy, and not a cluster's own halo."""
+    return (body.is_sheet and not np.isnan(body.parallax)) or body.is_wider_than(WIDE_PC)
+
+
 @dataclass(frozen=True)
 class Bodies:
     """Many bodies as arrays, so that one can be compared with them all."""
@@ -45,7 +50,7 @@ class Bodies:
             np.array([one.space_velocity for one in bodies]).reshape(-1, 3),
             np.array([one.parallax for one in bodies]),
             np.array(scatters).reshape(-1, 3),
-            np.array([one.is_sheet or one.is_wider_than(WIDE_PC) for one in bodies], bool),
+            np.array([_is_wide(one) for one in bodies], bool),
         )
 
     def __getitem__(self, rows: Array | list[int]) -> Bodies:
