@@ -13,8 +13,8 @@ from starkin.chemistry import chance
 from starkin.chemistry.actions import actions_of, as_actions, as_speeds
 from starkin.chemistry.calibration import fit_calibration
 from starkin.chemistry.families import FamilyScene
+from starkin.chemistry.groups import Groups
 from starkin.chemistry.limits import doppelganger_rate
-from starkin.chemistry.mixture import Groups
 from starkin.chemistry.orbits import SPREADS_KM_S, Orbits, log_ratios_by_spread
 from starkin.chemistry.space import Field, Scatter, make_space
 from starkin.chemistry.tagging import chance_scores

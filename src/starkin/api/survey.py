@@ -118,14 +118,12 @@ class Survey:
         )
         return calibrated
 
-    def learn(
-        self, record: Record, calibrators: Source | None, workers: int | None, twin: bool = False
-    ) -> tuple[Learned, Tagging | None]:
+    def learn(self, record: Record, calibrators: Source | None, workers: int | None) -> tuple[Learned, Tagging | None]:
         """As `learn_from_listed`, and put the scatter that the model uses on record."""
         log.info(record.ledger.summary())
         with record.stage("learn"):
             space = self.whole.only(self.fitted) if calibrators is None else self._calibrated(calibrators, record)
-            learned, tagging = learn_from_listed(space, calibrators is None, record.settings["seed"], workers, twin)
+            learned, tagging = learn_from_listed(space, calibrators is None, record.settings["seed"], workers)
         scatter = learned.space.scatter
         record.findings["elements"] = self.elements
         record.findings["sibling_scatter"] = {

@@ -14,6 +14,7 @@ from starkin.api.survey import Survey, element_list, read_survey
 from starkin.chemistry.actions import columns_of
 from starkin.chemistry.checks import known_names, shared_instruments
 from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES, Grouper, point_grouper
+from starkin.chemistry.held_out import check_held_out
 from starkin.chemistry.limits import FOUND_SHARE, exclusion
 from starkin.chemistry.listing import Listing, with_populations
 from starkin.chemistry.orbits import spread_of
@@ -22,7 +23,7 @@ from starkin.chemistry.prepare import choose_elements, named, note_left_out
 from starkin.chemistry.scores import members_of, silhouettes
 from starkin.chemistry.space import Field, Space, fill_missing
 from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reader, Reduced, paper_space
-from starkin.chemistry.tagging import Tagging, check_held_out, tag_by_dbscan, tag_by_mixture
+from starkin.chemistry.tagging import Tagging, tag_by_dbscan, tag_by_mixture
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed, significance_columns
 from starkin.core.errors import refuse_unused, require
@@ -192,10 +193,10 @@ def _by_mixture(
     survey: Survey, record: Record, calibrators: Source | None, workers: int | None
 ) -> tuple[Tagging, Listing, dict[str, Array]]:
     """The clusters against chance, the list, and the columns that only this method gives."""
-    settings, has_twin = record.settings, bool(survey.fitted.all())
-    learned, tagging = survey.learn(record, calibrators, workers, has_twin)
+    settings = record.settings
+    learned, tagging = survey.learn(record, calibrators, workers)
     with record.stage("tag"):
-        tagging = (tagging or tag_by_mixture(learned, settings["seed"], workers, has_twin)).listed(settings["fdr"])
+        tagging = (tagging or tag_by_mixture(learned, settings["seed"], workers)).listed(settings["fdr"])
     with record.stage("populations"):
         listing = (
             Listing.of(tagging)
@@ -213,7 +214,7 @@ def _by_mixture(
     if len(listing.groups.evidence):
         with record.stage("check"):
             rng = np.random.default_rng(settings["seed"])
-            scatter, chance, held = check_held_out(listing.groups, tagging.twin, survey.whole, survey.fitted, rng)
+            scatter, chance, held = check_held_out(listing.groups, learned, survey.whole, survey.fitted, rng, workers)
         record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
         record.ledger.note(
             f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."

@@ -29,6 +29,14 @@ def count_reruns(stars: int) -> int:
     return int(np.clip(_RERUN_STARS // stars, 1, _MOST_RERUNS))
 
 
+def are_enough(reruns: list[Array], listed: Array) -> bool:
+    """Do the reruns hold so many groups as strong as the weakest `listed` score that more would hardly move the cut?
+
+    This is the stopping rule of Besag & Clifford (1991). A count of _TAIL is good to a fifth.
+    """
+    return bool(len(listed) and (np.concatenate(reruns) >= listed.min()).sum() >= _TAIL)
+
+
 def smoothed(
     values: Array,
     density: Gaussians,

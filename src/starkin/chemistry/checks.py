@@ -1,24 +1,13 @@
-"""Independent checks on groups: elements that were not fitted, shared instruments, and known clusters."""
+"""Independent checks on groups: shared instruments, and known clusters."""
 
 import numpy as np
 from astropy.table import Table
 from scipy.spatial import KDTree
 from scipy.special import bdtrc
 
-from starkin.chemistry.space import Space
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.columns import Columns
-
-_MATCHES = 30  # field stars that are like each member
-_DRAWS = 199  # sets of them, so that the least chance is 0.005
-_MOST = 40  # members of a group are checked
-_FEWEST = 3
-_MOST_FIELD = 20_000  # stars among which matches are sought
-_FIELD_FOR_A_MATCH = 10  # with fewer field stars than this for each match, members are used too
-_MATCHED_AXES = 3  # of the fitted elements, the widest
-_GAP_APART = 3  # standard deviations; how far one more missing element sets two stars apart
-_CLIP = 4  # standard deviations of a residual
 
 _FIBRE_BUNDLE = 30  # APOGEE's neighbouring fibres share their line spread
 _SHARING = 0.6  # of a group's stars share an instrument, for it to be named,
@@ -33,46 +22,6 @@ _MOTION_MAS_YR = 1.0  # by which a star's motion may differ,
 _MOTION_SHARE = 0.1  # and by this share of the entry's
 _OFFSET_COST = 4  # in choosing between entries, degrees of reach for each degree off the centre,
 _DOUBT_COST = 9  # and for an entry that its catalogue doubts
-
-
-def _residuals(space: Space, fitted: Array) -> tuple[Array, Array]:
-    """In the elements that were not fitted, once what the rest predict is out; and where stars lie, for matching."""
-    known = np.c_[space.values[:, fitted], space.photospheres]
-    known = (known - known.mean(axis=0)) / (known.std(axis=0) + 1e-12)
-    design = np.c_[known, np.ones(len(space))]
-    others = space.values[:, ~fitted]
-    residuals = others - design @ np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ others)
-    residuals = np.clip(residuals / residuals.std(axis=0), -_CLIP, _CLIP).astype(np.float32)
-    elements, photospheres = np.split(known, [-2], axis=1)
-    widest = np.linalg.eigh(elements.T @ elements)[1][:, -_MATCHED_AXES:]
-    # A filled gap has no residual, so matches must lack as many elements as the member does.
-    return residuals, np.c_[elements @ widest, photospheres, _GAP_APART * space.missing[:, ~fitted].sum(axis=1)]
-
-
-def held_out_check(space: Space, fitted: Array, groups: list[Array], rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each group's scatter in the elements not `fitted`, over that of matched field stars; and the chance of so little.
-
-    The groups must have been found without those elements.
-    """
-    residuals, places = _residuals(space, fitted)
-    field = np.setdiff1d(np.arange(len(space)), np.concatenate([[], *groups]))
-    field = rng.permutation(field if len(field) > _FIELD_FOR_A_MATCH * _MATCHES else len(space))[:_MOST_FIELD]
-    samples = [stars[:: len(stars) // _MOST + 1] for stars in groups]
-    matches = field[KDTree(places[field]).query(places[np.concatenate(samples).astype(int)], _MATCHES, eps=1)[1]]
-    picks = rng.integers(_MATCHES, size=(_MOST, _DRAWS))
-    ratios, chances = np.full((2, len(groups)), np.nan)
-    for index, (stars, near) in enumerate(zip(samples, np.split(matches, np.cumsum(list(map(len, samples)))))):
-        if len(stars) >= _FEWEST:
-            # The group, then as many field stars again and again; all as offsets from the local field.
-            drawn = np.c_[stars, np.take_along_axis(near, picks[: len(stars)], axis=1)]
-            offsets = residuals.take(drawn, axis=0) - residuals.take(near, axis=0).mean(axis=(0, 1))
-            scatter = offsets.var(axis=0, ddof=1).sum(axis=1)
-            ratios[index] = np.sqrt(scatter[0] / np.median(scatter[1:]))
-            # Precise stars gather in chance groups too, so a small scatter alone is no proof: siblings must also
-            # share an offset from the field that is large for their scatter.
-            shared = (offsets.mean(axis=0) ** 2).sum(axis=1) / (scatter + 1e-12)
-            chances[index] = max((scatter <= scatter[0]).mean(), (shared >= shared[0]).mean())
-    return ratios, chances
 
 
 def _bundles(fibres: Array) -> Array:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from starkin.chemistry.mixture import FEWEST
+from starkin.chemistry.groups import FEWEST
 from starkin.chemistry.space import VAGUE, Field, Space
 from starkin.core.arrays import Array
 

@@ -5,7 +5,7 @@ import numpy as np
 from starkin.chemistry.chance import as_with_orbits
 from starkin.chemistry.families import Family, FamilyScene
 from starkin.chemistry.family_seeds import find_seeds
-from starkin.chemistry.mixture import FEWEST, LISTED, Groups
+from starkin.chemistry.groups import FEWEST, LISTED, Groups
 from starkin.chemistry.scores import members_of
 from starkin.chemistry.space import Field, Space
 

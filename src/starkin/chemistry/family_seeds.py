@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from starkin.chemistry.chain import nearest_neighbours
 from starkin.chemistry.families import FamilyScene, Sample, Shape, log_student
-from starkin.chemistry.mixture import nearest_neighbours
 from starkin.core.arrays import Array
 
 _SPREADS_KM_S = (3.5, 10.0)  # that are tried

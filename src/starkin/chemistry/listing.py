@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.chemistry.mixture import LISTED, SURE, Groups
+from starkin.chemistry.groups import LISTED, SURE, Groups
 from starkin.chemistry.populations import FEWEST_MEMBERS, Population, find_populations
 from starkin.chemistry.space import Space
 from starkin.chemistry.tagging import Tagging

@@ -11,22 +11,42 @@ These are the sampler's own odds, with the other stars' probabilities in place o
 import numpy as np
 
 from starkin.core.arrays import Array
-from starkin.kernels.cluster_marginal import Model
-from starkin.kernels.soft_members import Pairs, likeliest_components, log_ratios, neighbours_groups, summed
+from starkin.kernels.cluster_marginal import MEAN, Model
+from starkin.kernels.soft_members import (
+    Pairs,
+    are_within_reach,
+    likeliest_components,
+    log_ratios,
+    neighbours_groups,
+    summed,
+)
 
 _ROUNDS = 4  # after each, stars are offered their neighbours' groups anew
 _STEPS = 8  # in a round
 _NEGLIGIBLE = 0.003  # a pair with a lower probability is dropped for the rest of its round
+_LEAST_LOG_ODDS = -10.0  # of an offer, before its centre's density is counted; well below the log of _NEGLIGIBLE
 _LEAST_ALONE = 0.05  # of the stars are taken to be in no group
 _MOST_LOG_RATIO = 300.0  # whose exponential can still be summed
 
 
-def _with_neighbours_groups(pairs: Pairs, nearest: Array, groups: int) -> Pairs:
+def _prior_odds(others: Array, in_groups: float, slope: float, stars: int) -> Array:
+    """(n + 1) (n / (n + 1)) ^ slope / N"""
+    alone = max(stars - in_groups, _LEAST_ALONE * stars)
+    return (others + 1) * (others / (others + 1)) ** slope / alone
+
+
+def _with_neighbours_groups(model: Model, nearest: Array, pairs: Pairs, clusters: Array, slope: float) -> Pairs:
+    """These pairs and, with a probability of 0, each star with those of its neighbours' groups that it might join."""
+    groups = len(clusters)
     labels = np.full(len(nearest), -1)
     members = pairs.take(pairs.probability >= 0.5)
     labels[members.star] = members.group
     star, group = neighbours_groups(nearest, labels, groups)
-    keys, rows = np.unique(np.r_[pairs.star * groups + pairs.group, star * groups + group], return_inverse=True)
+    sizes = np.bincount(pairs.group, pairs.probability, groups)
+    least = _LEAST_LOG_ODDS - np.log(_prior_odds(sizes, sizes.sum(), slope, len(nearest)) + 1e-300)
+    is_offered = are_within_reach(model, star, group, clusters, least)
+    offered = star[is_offered].astype(int) * groups + group[is_offered]
+    keys, rows = np.unique(np.r_[pairs.star * groups + pairs.group, offered], return_inverse=True)
     probability = np.bincount(rows[: len(pairs.star)], pairs.probability, len(keys))
     return Pairs(keys // groups, keys % groups, probability)
 
@@ -34,33 +54,31 @@ def _with_neighbours_groups(pairs: Pairs, nearest: Array, groups: int) -> Pairs:
 def _probabilities(pairs: Pairs, ratios: Array, slope: float, stars: int) -> Array:
     sizes = np.bincount(pairs.group, pairs.probability)
     others = np.maximum(sizes[pairs.group] - pairs.probability, 0)
-    alone = max(stars - sizes.sum(), _LEAST_ALONE * stars)
-    odds = (others + 1) * (others / (others + 1)) ** slope / alone * np.exp(np.minimum(ratios, _MOST_LOG_RATIO))
+    odds = _prior_odds(others, sizes.sum(), slope, stars) * np.exp(np.minimum(ratios, _MOST_LOG_RATIO))
     return odds / (1 + np.bincount(pairs.star, odds)[pairs.star])
 
 
-def _first_sums(model: Model, pairs: Pairs, groups: int) -> Array:
-    """About each group's plain mean."""
-    sums = np.ones((groups, 2, len(model.mask)), np.float32)
-    sums[:, 0] = np.bincount(pairs.group, pairs.probability, groups)[:, None] + 1e-9
-    for axis, values in enumerate(model.stars[pairs.star, 0].T):
-        sums[:, 1, axis] = np.bincount(pairs.group, pairs.probability * values, groups)
-    return sums
+def _plain_means(model: Model, pairs: Pairs, groups: int) -> Array:
+    """As the rows of clusters."""
+    clusters = np.ones((groups, 2, len(model.mask)), np.float32)
+    sizes = np.bincount(pairs.group, pairs.probability, groups) + 1e-9
+    for axis, values in enumerate(model.stars[pairs.star, MEAN].T):
+        clusters[:, MEAN, axis] = np.bincount(pairs.group, pairs.probability * values, groups) / sizes
+    return clusters
 
 
 def settled(model: Model, nearest: Array, pairs: Pairs, slope: float) -> Pairs:
     """`slope` is that of the law of sizes, and `nearest` are each star's neighbours."""
     if not len(pairs.star):
         return pairs
-    groups = pairs.group.max() + 1
-    sums = _first_sums(model, pairs, groups)
+    clusters = summed(model, pairs, _plain_means(model, pairs, pairs.group.max() + 1))
     for _ in range(_ROUNDS):
-        pairs = _with_neighbours_groups(pairs, nearest, groups)
-        components = likeliest_components(model, sums)
+        pairs = _with_neighbours_groups(model, nearest, pairs, clusters, slope)
+        components = likeliest_components(model, clusters)
         for _ in range(_STEPS):
-            sums = summed(model, pairs, sums)
-            probability = _probabilities(pairs, log_ratios(model, pairs, sums, components), slope, len(nearest))
+            probability = _probabilities(pairs, log_ratios(model, pairs, clusters, components), slope, len(nearest))
             pairs = pairs._replace(probability=probability).take(probability > _NEGLIGIBLE)
             if not len(pairs.star):
                 return pairs
+            clusters = summed(model, pairs, clusters)
     return pairs

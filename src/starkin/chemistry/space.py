@@ -180,9 +180,9 @@ class Space:
         mask = (np.arange(width) < dimensions).astype(np.float32)
         alone = np.zeros(size, np.float32)
         model = Model(stars, alone, axes, np.log(density.weights), mask, freedom, float(height))
-        densities, components = lone_densities(model, rng.random(size))
+        densities, components, likeliest = lone_densities(model, rng.random(size))
         alone[:] = densities - self.missing.sum(axis=1) * np.log(VAGUE) / 2
-        alone += self._allowance_for_outliers(model, components)
+        alone += self._allowance_for_outliers(model, likeliest)
         return model, components
 
 

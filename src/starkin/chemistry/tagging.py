@@ -1,34 +1,30 @@
 """Both taggers from end to end: groups, and how many as strong the same method finds by chance."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from starkin.chemistry import chance, dbscan, mixture
 from starkin.chemistry.calibrate import calibrate
-from starkin.chemistry.checks import held_out_check
 from starkin.chemistry.family_moves import as_groups, find_families
-from starkin.chemistry.mixture import Groups, Learned
+from starkin.chemistry.groups import SURE, Groups
+from starkin.chemistry.mixture import Learned, Sweeps
 from starkin.chemistry.orbits import SpreadPrior
 from starkin.chemistry.scores import match_groups, members_of
 from starkin.chemistry.space import Field, Space
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed
 from starkin.kernels.gaussians import Gaussians, fit_gaussians
-from starkin.runs.threads import map_threads, workers_each
+from starkin.runs.threads import stream_threads, workers_each
 
 _LARGEST = 30  # groups of each rerun show the smooth model's misfit,
 _FEWEST_LARGE = 3  # if each has so many large ones;
 _MISFIT_QUANTILE = 0.8  # it is this quantile of their evidence for each member
 _FEWEST_STANDING_OUT = 5  # stars, to measure a group's density
-_HELD_OUT_EVERY = 5  # one dimension in so many is held out, starting from the middle of the first run,
-_FEWEST_FITTED = 4  # if so many remain
-_SWEEPS = (2, 13)  # skipped, and kept
-SHORT_SWEEPS = (0, 5)  # for a search that only checks something
+_SWEEPS = Sweeps(skipped=2, kept=13)
+SHORT_SWEEPS = Sweeps(skipped=0, kept=5)  # for a search that only checks something
 _MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has reruns
 _FAMILY_ROUNDS = 2
 _SURE_FAMILY = 12.0  # evidence
@@ -38,17 +34,10 @@ _TEACHERS_LISTED = 0.9  # of their stars must be in listed groups; the rest are 
 
 
 @dataclass(frozen=True)
-class Twin:
-    fitted: Array
-    labels: Array
-
-
-@dataclass(frozen=True)
 class Tagging:
     groups: Groups
     log_expected_false: Array
     chance_scores: list[Array]  # of each rerun
-    twin: Twin | None = None
     misfit: float = 0.0  # as for `Groups.ranked`
     floor: tuple[float, float] = chance.BY_CHEMISTRY
 
@@ -68,7 +57,7 @@ def _stand_out(points: Array, labels: Array, density: Gaussians) -> Array:
     for stars in members_of(labels):
         if len(stars) >= _FEWEST_STANDING_OUT:
             own = -np.log(2 * np.pi * math.e * points[stars].var(axis=0, ddof=1) + 1e-30).sum() / 2
-            sure[stars] = own + np.log(len(stars) / len(points)) - logs[stars].mean() - 1 > mixture.SURE
+            sure[stars] = own + np.log(len(stars) / len(points)) - logs[stars].mean() - 1 > SURE
     return sure
 
 
@@ -113,13 +102,9 @@ def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
 
 
 def find_groups(
-    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: tuple[int, int] = _SWEEPS, chains: int = 1
+    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: Sweeps = _SWEEPS, chains: int = 1
 ) -> Groups:
-    """One chain may lose a weak group, or never form it. Further `chains` start afresh, and add what it lacks."""
-    by_chemistry = mixture.sample(learned, rng, workers, sweeps)
-    for _ in range(chains - 1):
-        another = mixture.sample(replace(learned, chain=None), rng, workers, sweeps)
-        by_chemistry = by_chemistry.with_new_of(another, len(learned.space))
+    by_chemistry = mixture.sample(learned, rng, workers, sweeps, chains)
     if not learned.space.orbits:
         return by_chemistry
     return as_groups(find_families(learned.space, learned.field, by_chemistry, workers))
@@ -175,38 +160,35 @@ def chance_scores(groups: Groups, reruns: list[Groups], stars: int, floor: tuple
         listed = count
 
 
-def _without_some(learned: Learned, rng: np.random.Generator, workers: int | None) -> Twin:
-    """Tag again without every fifth dimension, in order of information."""
-    space = learned.space
-    ranks = np.argsort(np.argsort(space.scatter.typical / space.guess_variance))
-    fitted = ranks % _HELD_OUT_EVERY != _HELD_OUT_EVERY // 2
-    if fitted.sum() < _FEWEST_FITTED:
-        return Twin(np.ones_like(fitted), np.full(len(space), -1))
-    again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
-    return Twin(fitted, find_groups(again, rng, workers, sweeps=SHORT_SWEEPS).labels(len(space)))
+def _against_chance(groups: Groups, reruns: list[Groups], space: Space) -> Tagging:
+    misfit = _misfit(reruns)
+    groups = groups.ranked(misfit)
+    floor = chance.WITH_ORBITS if space.orbits else chance.BY_CHEMISTRY
+    scores = chance_scores(groups, [rerun.ranked(misfit) for rerun in reruns], len(space), floor)
+    return Tagging(groups, chance.log_expected_false(groups.evidence, scores, *floor), scores, misfit, floor)
 
 
-def tag_by_mixture(learned: Learned, seed: int, workers: int | None, twin: bool = False) -> Tagging:
-    """With `twin`, also a second tagging on which some elements are left to check the groups.
+def tag_by_mixture(learned: Learned, seed: int, workers: int | None) -> Tagging:
+    """The `seed` is the sampler's. The smoothed surveys are a yardstick, and are the same for every seed."""
+    most_reruns = chance.count_reruns(len(learned.space))
+    inner = workers_each(workers, 1 + most_reruns)
 
-    The `seed` is the sampler's. The smoothed surveys are a yardstick, and are the same for every seed.
-    """
-
-    def run(index: int) -> Any:
+    def run(index: int) -> Groups:
+        """The survey's groups, and then each rerun's."""
         rng = np.random.default_rng([0 if index else seed, index])
         if index:
             return find_groups(smoothed_survey(learned, rng), rng, inner)
-        groups = find_groups(learned, rng, inner, chains=min(len(runs) - 1, _MOST_CHAINS))
-        return groups, _without_some(learned, rng, inner) if twin else None
+        return find_groups(learned, rng, inner, chains=min(most_reruns, _MOST_CHAINS))
 
-    runs = range(1 + chance.count_reruns(len(learned.space)))
-    inner = workers_each(workers, len(runs))
-    (groups, second), *reruns = map_threads(run, runs, workers)
-    misfit = _misfit(reruns)
-    groups = groups.ranked(misfit)
-    floor = chance.WITH_ORBITS if learned.space.orbits else chance.BY_CHEMISTRY
-    scores = chance_scores(groups, [rerun.ranked(misfit) for rerun in reruns], len(learned.space), floor)
-    return Tagging(groups, chance.log_expected_false(groups.evidence, scores, *floor), scores, second, misfit, floor)
+    runs = stream_threads(run, range(1 + most_reruns), workers)
+    groups = next(runs)
+    reruns = []
+    for rerun in runs:
+        reruns.append(rerun)
+        tagging = _against_chance(groups, reruns, learned.space)
+        if chance.are_enough(tagging.chance_scores, tagging.listed(_USUAL_FDR).groups.evidence):
+            break
+    return tagging
 
 
 def learn(space: Space, may_calibrate: bool, workers: int | None) -> Learned:
@@ -216,7 +198,7 @@ def learn(space: Space, may_calibrate: bool, workers: int | None) -> Learned:
 
 
 def learn_from_listed(
-    space: Space, may_calibrate: bool, seed: int, workers: int | None, twin: bool = False
+    space: Space, may_calibrate: bool, seed: int, workers: int | None
 ) -> tuple[Learned, Tagging | None]:
     """Learn the model. The survey's own groups may change its scatter only if they are themselves listed.
 
@@ -225,23 +207,8 @@ def learn_from_listed(
     learned = learn(space, may_calibrate, workers)
     if not len(learned.teachers):
         return learned, None
-    tagging = tag_by_mixture(learned, seed, workers, twin)
+    tagging = tag_by_mixture(learned, seed, workers)
     labels = tagging.listed(_USUAL_FDR).groups.labels(len(space))
     if (labels[learned.teachers] >= 0).mean() >= _TEACHERS_LISTED:
         return learned, tagging
     return learn(space, False, workers), None
-
-
-def check_held_out(
-    listed: Groups, twin: Twin | None, whole: Space, fitted: Array, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """`held_out_check`, and the dimensions held out. If all were fitted, each group's twin is checked in its place."""
-    groups = members_of(listed.labels(len(whole)))
-    if twin:
-        fitted, labels = twin.fitted, twin.labels
-        twins = [*members_of(labels), np.empty(0, int)]
-        votes = [Counter(labels[stars].tolist()).most_common(1)[0] for stars in groups]
-        groups = [twins[name if count > len(stars) / 3 else -1] for (name, count), stars in zip(votes, groups)]
-    if fitted.all():
-        return np.full(len(groups), np.nan), np.full(len(groups), np.nan), ~fitted
-    return *held_out_check(whole, fitted, groups, rng), ~fitted

@@ -38,7 +38,7 @@ def sort_into_blocks(points: Array) -> Blocks:
 
 
 @kernel
-def _select(keys: Array, order: Array, start: int, stop: int, rank: int) -> None:
+def select(keys: Array, order: Array, start: int, stop: int, rank: int) -> None:
     """Quickselect: afterwards no key before `rank` exceeds one from `rank` on."""
     while stop - start > 1:
         a, b, c = keys[start], keys[(start + stop) // 2], keys[stop - 1]
@@ -80,7 +80,7 @@ def _sort(points: Array) -> tuple[Array, Array, Array, Array]:
                 widest, width = axis, spread
         for i in range(start, stop):
             keys[i] = points[order[i], widest]
-        _select(keys, order, start, stop, middle * BLOCK)
+        select(keys, order, start, stop, middle * BLOCK)
         spans.append((first, middle))
         spans.append((middle, last))
     values = np.full((count, dimensions, BLOCK), _FAR, np.float32)

@@ -1,8 +1,9 @@
 """A collapsed Gibbs sampler over partitions of the stars, in which a star may join its neighbours' clusters.
 
 A partition's prior is a product over its clusters, of exp(log_sizes[n]) for one of n stars; log_sizes[1] is 0.
-Single moves cannot mend a large cluster that has formed in two halves, so whole clusters are also split and merged,
-by sequential allocation (Dahl 2003).
+Against being alone, star i's odds of being in a cluster of n others are then (Neal 2000, algorithm 3)
+
+    log odds = log_sizes[n + 1] - log_sizes[n] + agreement + centre density with the star - centre density without it
 """
 
 from typing import NamedTuple
@@ -10,39 +11,47 @@ from typing import NamedTuple
 import numpy as np
 
 from starkin.core.arrays import Array
-from starkin.kernels.cluster_marginal import Model, add, agreement, begin, mixed_rarity, pool, rarity
+from starkin.kernels.cluster_marginal import (
+    Model,
+    add,
+    agreement,
+    begin,
+    best_agreement,
+    centre_density,
+    least_loss,
+    mixed_density,
+    remove,
+)
 from starkin.kernels.compiled import inline, kernel
-from starkin.kernels.lanes import SINGLES, load, store
+from starkin.kernels.lanes import SINGLES, exp, load, lowest_bit, store
 
-_NEGLIGIBLE = 7.0  # a choice this far below another in log odds is not worked out in full
+NEGLIGIBLE = 7.0  # a choice this far below another in log odds, one in a thousand, is not worked out in full
+_REDRAWN = 0.2  # of the clusters draw their component of the field anew in a sweep, since that is costly
+_LEAST_LOG = -20.0  # that `lanes.exp` takes
+_ALONE = -1  # the choice of no cluster
 
 
 class State(NamedTuple):
-    labels: Array  # each star's cluster, a slot below n
-    names: Array  # of each slot: a number that no earlier cluster had, then the last one given out
-    components: Array  # of each slot
-    sums: Array  # (n + 3, 2, width); the last three are scratch
-    weights: Array  # (n + 1, width): the precisions that each star brought; the last is scratch
+    """A partition of n stars. Each cluster has one of n slots."""
+
+    labels: Array  # each star's slot
+    names: Array  # of each slot: a number that no earlier cluster had; then the last one given out
+    components: Array  # of the field, for each slot
+    clusters: Array  # (n, 2, width), as in `cluster_marginal.py`
+    weights: Array  # (n, width): the precisions that each star brought
 
 
 @inline
-def _rename(names: Array, k: int) -> None:
+def rename(names: Array, k: int) -> None:
     names[-1] += 1
     names[k] = names[-1]
-
-
-@inline
-def _remove(model: Model, state: State, i: int, k: int) -> None:
-    for c in range(0, len(model.mask), SINGLES):
-        weight = load(state.weights, (i, c))
-        store(state.sums, (k, 0, c), max(load(state.sums, (k, 0, c)) - weight, 1e-6))
-        store(state.sums, (k, 1, c), load(state.sums, (k, 1, c)) - weight * load(model.stars, (i, 0, c)))
 
 
 @kernel
 def by_cluster(labels: Array) -> tuple[Array, Array]:
     """The stars sorted by cluster, and where each cluster's begin."""
-    edges, members = np.zeros(len(labels) + 2, np.int64), np.empty(len(labels), np.int64)
+    edges = np.zeros(len(labels) + 2, np.int64)
+    members = np.empty(len(labels), np.int64)
     for k in labels:
         edges[k + 2] += 1
     for k in range(len(labels)):
@@ -54,124 +63,140 @@ def by_cluster(labels: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def move_stars(model: Model, state: State, nearest: Array, log_sizes: Array, lone: Array, draws: Array) -> None:
-    """Offer each star in turn its neighbours' clusters, or one of its own. `lone` is its component when alone."""
-    labels, names, components, sums, weights = state
-    size, mean = len(labels), model.mask.copy()
-    members, edges = by_cluster(labels)
-    counts, rarities = np.empty(size, np.int32), np.empty(size, np.float32)
-    free, unused = np.empty(size, np.int32), 0
-    for k in range(size):  # summing afresh keeps rounding from piling up
-        counts[k] = edges[k + 1] - edges[k]
-        if counts[k] == 0:
-            free[unused], unused = k, unused + 1
-            continue
-        first = members[edges[k]]
-        begin(model, first, sums, k, weights, first)
-        for at in range(edges[k] + 1, edges[k + 1]):
-            add(model, members[at], sums, k, k, weights, members[at])
-        if counts[k] > 1 and draws[1, k] < 0.2:
-            components[k] = mixed_rarity(model, sums, k, mean, draws[1, k] / 0.2)[1]
-        rarities[k] = rarity(model, sums, k, components[k], mean)
-
-    seen = np.full(size, -1, np.int32)
-    offers, odds = np.empty(nearest.shape[1] + 1, np.int32), np.empty(nearest.shape[1] + 1)
-    for i in range(size):
-        own = labels[i]
-        counts[own] -= 1
-        if counts[own]:
-            _remove(model, state, i, own)
-            rarities[own] = rarity(model, sums, own, components[own], mean)
-        offered, best = 0, 0.0
-        for place in range(nearest.shape[1] + 1):
-            k = labels[np.uint32(nearest[i, place - 1])] if place else own
-            if seen[k] == i or counts[k] == 0:
-                continue
-            seen[k] = i
-            value = log_sizes[counts[k] + 1] - log_sizes[counts[k]] + agreement(model, i, sums, k)
-            if value > best - _NEGLIGIBLE:
-                add(model, i, sums, k, size, weights, size)
-                value += rarity(model, sums, size, components[k], mean) - rarities[k]
-                if value > best - _NEGLIGIBLE:
-                    offers[offered], odds[offered], offered, best = k, value, offered + 1, max(best, value)
-        summed = np.exp(-best)
-        for place in range(offered):
-            odds[place] = np.exp(odds[place] - best)
-            summed += odds[place]
-        k, left = -1, draws[0, i] * summed
-        for place in range(offered):
-            left -= odds[place]
-            if left < 0:
-                k = offers[place]
-                break
-        if k >= 0:
-            add(model, i, sums, k, k, weights, i)
-            if counts[own] == 0:
-                free[unused], unused = own, unused + 1
+def _summed_afresh(model: Model, state: State, draws: Array) -> Array:
+    """Make each cluster anew from its stars, so that rounding does not pile up. Returns each slot's count."""
+    counts = np.zeros(len(state.labels), np.int32)
+    for i, k in enumerate(state.labels):
+        if counts[k]:
+            add(model, i, state.clusters, k, state.clusters, k, state.weights, i)
         else:
-            k = own
-            if counts[own]:
-                k, unused = free[unused - 1], unused - 1
-                _rename(names, k)
-            begin(model, i, sums, k, weights, i)
-            components[k] = lone[i]
-        labels[i], counts[k] = k, counts[k] + 1
-        rarities[k] = rarity(model, sums, k, components[k], mean)
+            begin(model, i, state.clusters, k, state.weights, i)
+        counts[k] += 1
+    logs = np.empty(len(model.axes))
+    for k in range(len(counts)):
+        if counts[k] > 1 and draws[k] < _REDRAWN:
+            state.components[k] = mixed_density(model, state.clusters, k, draws[k] / _REDRAWN, logs)[1]
+    return counts
+
+
+@inline
+def _neighbours_clusters(labels: Array, nearest: Array, i: int, seen: Array, offers: Array) -> int:
+    """Put star i's neighbours' clusters in `offers`. Returns a bit for the first place of each, but for its own."""
+    firsts = 0
+    seen[np.uint32(labels[i])] = i
+    for place in range(nearest.shape[1]):
+        k = np.uint32(labels[np.uint32(nearest[i, place])])
+        offers[place] = k
+        firsts |= (seen[k] != i) << place
+        seen[k] = i
+    return firsts
+
+
+@inline
+def _keep(offers: Array, places: int) -> int:
+    """Move the offers at these bits to the front. Returns their number."""
+    count = np.uint64(0)
+    while places:
+        offers[count] = offers[np.uint64(lowest_bit(places))]
+        count += np.uint64(1)
+        places &= places - 1
+    return np.int64(count)
+
+
+@inline
+def _drawn(log_odds: Array, count: int, draw: float) -> int:
+    """The place of one of the first `count` choices, by their odds. `log_odds` is left as the odds."""
+    best = log_odds[0]
+    for place in range(1, count):
+        best = max(best, log_odds[place])
+    for start in range(0, count, SINGLES):
+        store(log_odds, (start,), exp(min(max(load(log_odds, (start,)) - best, _LEAST_LOG), 0)))
+    summed = np.float32(0)
+    for place in range(count):
+        summed += log_odds[place]
+    left = draw * summed
+    chosen = 0
+    for place in range(count - 1):
+        left -= log_odds[place]
+        chosen += left >= 0
+    return chosen
 
 
 @kernel
-def split_and_merge(model: Model, state: State, pairs: Array, log_sizes: Array, draws: Array) -> None:
-    """For each pair of stars, propose to split their cluster between them, or to merge their two."""
-    labels, names, components, sums, weights = state
-    size, mean = len(labels), model.mask.copy()
-    members, edges = by_cluster(labels)
-    touched, stars, side = np.zeros(size, np.bool_), np.empty(size, np.int64), np.empty(size, np.bool_)
-    spare, turn = 0, 0
-    for i, j in pairs:
-        a, b, count = labels[i], labels[j], 2
-        both = edges[a + 1] - edges[a] + (edges[b + 1] - edges[b]) * (a != b)
-        turn = (turn + 1) % len(draws)
-        # Large clusters are picked more often and cost more, so they are tried less.
-        if touched[a] or touched[b] or both < 6 or draws[turn] * both > 20:
-            continue
-        stars[0], stars[1], side[0], side[1] = i, j, False, True
-        for which in range(1 + (a != b)):
-            k = b if which else a
-            for star in members[edges[k] : edges[k + 1]]:
-                if star != i and star != j:
-                    turn = (turn + 1) % len(draws)
-                    swap = 2 + int(draws[turn] * (count - 1))
-                    stars[count], count = stars[swap], count + 1
-                    stars[swap] = star
-        begin(model, i, sums, size + 1, weights, size)
-        begin(model, j, sums, size + 2, weights, size)
-        firsts, proposal, apart = 1, 0.0, -model.alone[i] - model.alone[j]
-        for at in range(2, count):
-            star, turn = stars[at], (turn + 1) % len(draws)
-            first, second = agreement(model, star, sums, size + 1), agreement(model, star, sums, size + 2)
-            chance = 1 / (1 + firsts / (at - firsts) * np.exp(min(max(first - second, -30), 30)))
-            side[at] = draws[turn] < chance if a == b else labels[star] == b
-            proposal += np.log(chance if side[at] else 1 - chance + 1e-15)
-            apart += second if side[at] else first
-            add(model, star, sums, size + 1 + side[at], size + 1 + side[at], weights, size)
-            firsts += not side[at]
-        turn = (turn + 1) % len(draws)
-        first, first_component = mixed_rarity(model, sums, size + 1, mean, draws[turn - 1])
-        second, second_component = mixed_rarity(model, sums, size + 2, mean, draws[turn - 2])
-        apart += first + second + log_sizes[firsts] + log_sizes[count - firsts] - proposal
-        together = pool(model, stars[:count], sums, size, weights, mean) + log_sizes[count]
-        if np.log(draws[turn]) > (apart - together if a == b else together - apart):
-            continue
-        larger_second = 2 * firsts < count  # the larger part keeps its name
-        if a == b:
-            while edges[spare + 1] > edges[spare] or touched[spare]:
-                spare += 1
-            _rename(names, spare)
-            a, b = (spare, a) if larger_second else (a, spare)
-            components[a], components[b] = first_component, second_component
-            touched[a] = touched[b] = True
+def move_stars(model: Model, state: State, nearest: Array, log_sizes: Array, lone: Array, draws: Array) -> None:
+    """Offer each star in turn the clusters of its `nearest` (n, at most 63), or one of its own.
+
+    `lone` is each star's component when it is alone, and `draws` (2, n) are uniform numbers.
+    """
+    labels, names, components, clusters, weights = state
+    size = len(labels)
+    counts = _summed_afresh(model, state, draws[1])
+    densities = np.full(size, np.nan, np.float32)
+    log_growth = log_sizes[1:] - log_sizes[:-1]
+    empty_slots = np.empty(size, np.int64)
+    empty = 0
+    for k in range(size):
+        if counts[k] == 0:
+            empty_slots[empty] = k
+            empty += 1
+    seen = np.full(size, -1, np.int32)
+    offers = np.empty(nearest.shape[1] + 1, np.uint32)
+    log_odds = np.zeros(len(offers) + SINGLES, np.float32)
+    joined = np.empty((len(offers), 2, len(model.mask)), np.float32)
+    unused = np.empty((1, len(model.mask)), np.float32)
+
+    for i in range(size):
+        own = np.uint32(labels[i])
+        counts[own] -= 1
+        staying = -np.inf
+        if counts[own]:
+            remove(model, i, clusters, own, weights, i)
+            densities[own] = np.nan
+            staying = log_growth[counts[own]] + agreement(model, i, clusters, own)
+
+        # Most offers fail on a bound that is cheap.
+        least = max(staying, 0.0) - NEGLIGIBLE - best_agreement(model, i)
+        count = _keep(offers, _neighbours_clusters(labels, nearest, i, seen, offers))
+        passing = 0
+        for place in range(count):
+            k = offers[place]
+            passing |= (log_growth[np.uint32(counts[k])] - least_loss(model, i, clusters, k) > least) << place
+
+        if passing == 0 and staying > NEGLIGIBLE:
+            choice = np.int64(own)
         else:
-            touched[a] = touched[b] = True
-            a = b = b if larger_second else a
-        for at in range(count):
-            labels[stars[at]] = b if side[at] else a
+            offers[count] = own
+            count = _keep(offers, passing | (staying > -NEGLIGIBLE) << count)
+            for place in range(count):
+                add(model, i, clusters, offers[place], joined, place, unused, 0)
+            for place in range(count):
+                k = offers[place]
+                if np.isnan(densities[k]):
+                    densities[k] = centre_density(model, clusters, k, components[k])
+                log_odds[place] = log_growth[np.uint32(counts[k])] + agreement(model, i, clusters, k) - densities[k]
+            for place in range(count):
+                log_odds[place] += centre_density(model, joined, place, components[offers[place]])
+            log_odds[count] = 0
+            place = _drawn(log_odds, count + 1, draws[0, i]) if count else 0
+            choice = np.int64(offers[place]) if place < count else _ALONE
+
+        if choice != _ALONE:
+            add(model, i, clusters, choice, clusters, choice, weights, i)
+            densities[choice] = np.nan
+            if counts[own] == 0:
+                empty_slots[empty] = own
+                empty += 1
+        elif counts[own]:
+            empty -= 1
+            choice = empty_slots[empty]
+            rename(names, choice)
+            begin(model, i, clusters, choice, weights, i)
+            components[choice] = lone[i]
+            densities[choice] = np.nan
+        else:
+            choice = np.int64(own)
+            begin(model, i, clusters, choice, weights, i)
+            components[choice] = lone[i]
+            densities[choice] = np.nan
+        labels[i] = choice
+        counts[choice] += 1
