@@ -35,6 +35,7 @@ SHARED_QUOTED = 3.0  # or this many times the usual quoted error, if that is les
 OVER_QUOTED = 1.2  # an element's own scatter is at least this many times its quoted error,
 OF_RESIDUAL = 0.65  # and this share of the scatter that remains in it once the other elements are known
 FREEDOM = 4.0
+_STUDENT_STEPS = 12  # of expectation-maximisation
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,17 @@ def less_cluster_means(values: Array, weights: Array, labels: Array) -> tuple[Ar
 
 def fit_student(residuals: Array, used: Array, prior_stars: float = PRIOR_STARS) -> tuple[Array, float]:
     """Each column's squared scale, held towards 1 by the prior, and the degrees of freedom that suit them all."""
-    squares, counts = np.where(used, residuals, 0) ** 2, used.sum(axis=0)
+    squares = np.ascontiguousarray(np.where(used, residuals, 0).T ** 2)
+    counts = used.sum(axis=0)
     fits = []
     for freedom in FREEDOMS:
         scales = np.ones(len(counts))
-        for _ in range(12):
-            weighted = squares * (freedom + 1) / (freedom + squares / scales)
-            scales = (weighted.sum(axis=0) + prior_stars) / (counts + prior_stars)
-        log_likelihood = -(freedom + 1) / 2 * np.log1p(squares / scales / freedom).sum()
+        for _ in range(_STUDENT_STEPS):
+            # Σ r² (ν + 1) / (ν + r² / scale²)
+            widths = freedom * scales
+            weighted = (freedom + 1) * scales * (squares / (squares + widths[:, None])).sum(axis=1)
+            scales = (weighted + prior_stars) / (counts + prior_stars)
+        log_likelihood = -(freedom + 1) / 2 * np.log(1 + squares / (freedom * scales[:, None])).sum()
         log_likelihood -= counts @ (np.log(scales * freedom) / 2 + betaln(0.5, freedom / 2))
         fits.append((log_likelihood, scales, float(freedom)))
     return max(fits, key=lambda fit: fit[0])[1:]

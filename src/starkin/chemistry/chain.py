@@ -44,6 +44,8 @@ class Chain:
 
     model: Model
     lone: Array  # each star's component of the field, when it is alone
+    _space: Space | None = None  # that the model was made of
+    _field: Field | None = None
 
     def __init__(self, space: Space, labels: Array, rng: np.random.Generator, workers: int | None) -> None:
         self.rng = rng
@@ -53,7 +55,10 @@ class Chain:
         self.names = np.arange(len(space) + 1)
 
     def use(self, space: Space, field: Field) -> None:
-        self.model, self.lone = space.take(self.order).model(field, self.rng)
+        if space is not self._space or field is not self._field:
+            self._space = space
+            self._field = field
+            self.model, self.lone = space.take(self.order).model(field, self.rng)
         self._make_state()
 
     def _make_state(self) -> None:

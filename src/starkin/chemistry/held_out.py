@@ -10,7 +10,7 @@ from starkin.chemistry.groups import FEWEST, Groups
 from starkin.chemistry.mixture import Learned
 from starkin.chemistry.scores import members_of
 from starkin.chemistry.space import Space
-from starkin.chemistry.tagging import SHORT_SWEEPS, find_groups
+from starkin.chemistry.tagging import SHORT, find_groups
 from starkin.core.arrays import Array
 from starkin.runs.threads import count_workers
 
@@ -99,7 +99,7 @@ def _counterparts(
 ) -> list[Array]:
     """The stars of each group's counterpart, when the survey is tagged again in the `fitted` dimensions."""
     again = replace(learned, space=learned.space.only(fitted), field=learned.field.only(fitted), chain=None)
-    labels = find_groups(again, rng, workers, SHORT_SWEEPS).labels(len(learned.space))
+    labels = find_groups(again, rng, workers, SHORT).labels(len(learned.space))
     found = [np.empty(0, int), *members_of(labels)]
     votes = (np.bincount(labels[stars] + 1, minlength=1) for stars in groups)
     return [found[own.argmax() if own.max() > _COUNTERPART_SHARE * own.sum() else 0] for own in votes]

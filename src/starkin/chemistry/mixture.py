@@ -24,9 +24,12 @@ _MOST_PRIOR_STARS = 200  # that a shipped calibration counts for, against the su
 _RESHAPED = 0.4  # neighbours are found again if the scatter's axes change by this much in the logarithm
 
 
-class Sweeps(NamedTuple):
-    skipped: int
-    kept: int  # an odd number, so that no star is half in each of two groups
+class Effort(NamedTuple):
+    """How long a chain is run."""
+
+    skipped: int  # sweeps
+    kept: int  # sweeps: an odd number, so that no star is half in each of two groups
+    settling: int  # rounds, at most
 
 
 @dataclass(frozen=True)
@@ -88,41 +91,42 @@ def _in_groups(pairs: Pairs) -> Pairs:
     return pairs.take(np.lexsort([pairs.star, pairs.group]))
 
 
-def _groups_of(chain: Chain, sizes: Sizes, sweeps: Sweeps, doing: str = "") -> Groups:
+def _groups_of(chain: Chain, sizes: Sizes, effort: Effort, doing: str = "") -> Groups:
     """A star's probability in a group starts as the share of the kept sweeps that it spent there, and is settled."""
     size = len(chain.slots)
     visits = []
-    for turn in with_progress(range(sum(sweeps)), sum(sweeps), doing):
+    sweeps = effort.skipped + effort.kept
+    for turn in with_progress(range(sweeps), sweeps, doing):
         chain.sweep(sizes)
-        if turn >= sweeps.skipped:
+        if turn >= effort.skipped:
             stars = np.flatnonzero(np.bincount(chain.slots)[chain.slots] > 1)
             visits.append(chain.names[chain.slots[stars]] * size + stars)
     keys, counts = np.unique(np.concatenate(visits), return_counts=True)
     name, star = np.divmod(keys, size)
-    pairs = _in_groups(Pairs(star, name, counts / sweeps.kept))
-    pairs = _in_groups(settled(chain.model, chain.nearest, pairs, sizes.slope))
+    pairs = _in_groups(Pairs(star, name, counts / effort.kept))
+    pairs = _in_groups(settled(chain.model, chain.nearest, pairs, sizes.slope, effort.settling))
     members = pairs.take(pairs.probability >= 0.5)
     evidence = chain.evidence(members.star, np.r_[0, np.cumsum(np.bincount(members.group))], sizes)
     return Groups(evidence, pairs.group, chain.order[pairs.star], pairs.probability).ranked()
 
 
-def _groups_afresh(chain: Chain, sizes: Sizes, sweeps: Sweeps) -> Groups:
+def _groups_afresh(chain: Chain, sizes: Sizes, effort: Effort) -> Groups:
     """A rerun must have the start that the survey had, or fewer chance groups would form in it."""
     chain = chain.restarted()
     chain.adapt(Sizes.generous(len(chain.slots)), _FRESH_SWEEPS)
-    return _groups_of(chain, sizes, sweeps)
+    return _groups_of(chain, sizes, effort)
 
 
-def sample(learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: Sweeps, chains: int) -> Groups:
+def sample(learned: Learned, rng: np.random.Generator, workers: int | None, effort: Effort, chains: int) -> Groups:
     """One chain may lose a weak group, or never form it. Further `chains` start afresh, and add what it lacks."""
     size = len(learned.space)
     chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
     chain.rng = rng
     chain.use(learned.space, learned.field)
     if learned.chain:
-        groups = _groups_of(chain, learned.sizes, sweeps, "Sampling groups")
+        groups = _groups_of(chain, learned.sizes, effort, "Sampling groups")
     else:
-        groups = _groups_afresh(chain, learned.sizes, sweeps)
+        groups = _groups_afresh(chain, learned.sizes, effort)
     for _ in range(chains - 1):
-        groups = groups.with_new_of(_groups_afresh(chain, learned.sizes, sweeps), size)
+        groups = groups.with_new_of(_groups_afresh(chain, learned.sizes, effort), size)
     return groups

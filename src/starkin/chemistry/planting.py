@@ -8,7 +8,7 @@ from starkin.chemistry.mixture import Learned
 from starkin.chemistry.orbits import MIXED_SHARE, SPREADS_KM_S
 from starkin.chemistry.scores import match_groups
 from starkin.chemistry.space import Field, Space
-from starkin.chemistry.tagging import SHORT_SWEEPS, Tagging, find_groups
+from starkin.chemistry.tagging import SHORT, Tagging, find_groups
 from starkin.core.arrays import Array
 
 PLANTED_SHARE = 0.1  # of a survey's stars are planted at once, at most, so that they do not change it
@@ -57,7 +57,7 @@ def search_planted(
     space, truth = plant_in_survey(learned, sizes, rng)
     field = replace(Field.of(space, ~np.pad(learned.clustered, (0, sizes.sum()))), spreads=learned.field.spreads)
     planted = replace(learned, space=space, field=field, chain=None)
-    groups = find_groups(planted, rng, workers, SHORT_SWEEPS).ranked(tagging.misfit)
+    groups = find_groups(planted, rng, workers, SHORT).ranked(tagging.misfit)
     listed = groups.first(int(np.sum(tagging.chance_of(groups.evidence) <= np.log(fdr))))
     return listed.labels(len(space)), truth
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from starkin.chemistry.calibration import DWARF_TEFFS, GIANT_LOGG, Calibration, are_dwarfs, shipped
 from starkin.chemistry.space import Space, fill_missing, make_space, with_real_scatter
@@ -13,7 +14,8 @@ from starkin.io.abundances import Abundances
 from starkin.io.ledger import Ledger
 from starkin.io.rounding import blurred, rounding_steps
 
-FEWEST_STARS, FEWEST_ELEMENTS = 50, 3
+FEWEST_STARS = 50
+FEWEST_ELEMENTS = 3
 _CALIBRATED_SHARE = 0.5  # of the elements must be calibrated for dwarfs, for those to be kept beside giants
 _COMMON_SHARE = 0.3  # of the stars must have an element, and of the elements a star
 _GOOD_SNR = 70.0
@@ -22,6 +24,16 @@ _SOLAR_C_OVER_N = 4.0
 _FINEST_STEP = 1e-4  # dex
 _COARSE_STEP = 0.005  # dex; a finer lattice is lost in the errors
 _STEPS_IN_SPREAD = 4.0  # with fewer, a distribution's own peak looks like a pile-up
+_LEVELS_BESIDE = 4  # values on each side show how many stars one usually has:
+_USUAL_RANK = 6  # the third most of those nine, so that two pile-ups side by side are still seen
+_PILE_SIGMAS = 6  # of Poisson's noise, since a table has many thousands of values
+_PILE_MARGIN = 4  # stars, for that noise's long tail at low counts
+_DECIMALS = 6  # beyond which numbers differ only by the rounding of arithmetic
+_POOR_SNR_SHARE = 0.6  # of the median signal-to-noise is asked for, if that is below _GOOD_SNR
+_LEAST_SPREADS = np.array([1, 0.001])  # in Teff (K) and log g (dex), so that a constant one stays 0
+_MOST_STANDARD = 7  # standard deviations of either, to which a trend is carried
+_TREND_STARS = 10.0  # hold each term of a trend towards 0
+_RATIO_NOISE_DEX = 0.5  # over the root of the number of stars, is the trend in [C/N] that chance gives
 
 
 def named(elements: Sequence[str]) -> str:
@@ -60,7 +72,8 @@ def can_mix_phases(stars: Abundances, wanted: Sequence[str] | None, survey: str)
 def like_with_like(stars: Abundances, mixes_phases: bool, ledger: Ledger) -> Abundances:
     """One evolutionary phase unless the calibration allows both, at good signal-to-noise."""
     kept = np.ones(len(stars), bool)
-    giants, dwarfs = stars.logg < GIANT_LOGG, are_dwarfs(stars)
+    giants = stars.logg < GIANT_LOGG
+    dwarfs = are_dwarfs(stars)
     if mixes_phases and giants.any() and dwarfs.any():
         is_calibrated = (stars.teff >= DWARF_TEFFS[0]) & (stars.teff <= DWARF_TEFFS[-1])
         kept = ledger.keep(kept, giants | (dwarfs & is_calibrated), "neither giants nor dwarfs of a calibrated Teff")
@@ -70,7 +83,7 @@ def like_with_like(stars: Abundances, mixes_phases: bool, ledger: Ledger) -> Abu
         kept = ledger.keep(kept, chosen, f"not {phase}")
         ledger.note(f"Only {phase} were kept: log g {'below' if phase == 'giants' else 'from'} {GIANT_LOGG}.")
     if np.isfinite(stars.snr).mean() > 0.5:
-        least = min(_GOOD_SNR, np.nanmedian(stars.snr) * 0.6)
+        least = min(_GOOD_SNR, np.nanmedian(stars.snr) * _POOR_SNR_SHARE)
         kept = ledger.keep(kept, ~(stars.snr < least), "of low signal-to-noise")
         ledger.note(f"Only stars with a signal-to-noise of {least:.0f} or more were kept.")
     return stars.take(kept)
@@ -105,17 +118,22 @@ def note_left_out(stars: Abundances, kept: Sequence[str], wanted: Sequence[str] 
         ledger.note(f"Elements left out of the fit: {', '.join(reasons)}.")
 
 
+def _pile_height(usual: Array | int) -> Array:
+    """The count of one value above which it is a pile-up: twice the usual, and more than noise could add."""
+    return 2 * usual + _PILE_SIGMAS * np.sqrt(usual) + _PILE_MARGIN
+
+
 def _are_piled(column: Array, steps: Array) -> Array:
     """Which values are far commoner than those beside them that were rounded alike."""
-    column = np.round(column, 6)
+    column = np.round(column, _DECIMALS)
     are_piled = np.zeros(len(column), bool)
     for step in np.unique(steps):
         own = (steps == step) & np.isfinite(column)
         levels, counts = np.unique(column[own], return_counts=True)
-        if len(levels) > 1 and column[own].std() > _STEPS_IN_SPREAD * step:
-            around = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 4, mode="reflect"), 9)
-            usual = np.partition(around, 6, axis=1)[:, 6]
-            are_piled |= own & np.isin(column, levels[counts > 2 * usual + 6 * np.sqrt(usual) + 4])
+        if len(levels) > 1 and counts.max() > _pile_height(1) and column[own].std() > _STEPS_IN_SPREAD * step:
+            around = sliding_window_view(np.pad(counts, _LEVELS_BESIDE, mode="reflect"), 2 * _LEVELS_BESIDE + 1)
+            usual = np.partition(around, _USUAL_RANK, axis=1)[:, _USUAL_RANK]
+            are_piled |= own & np.isin(column, levels[counts > _pile_height(usual)])
     return are_piled
 
 
@@ -125,7 +143,8 @@ def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledg
     A pile-up at one value is a limit of the pipeline's grid, and becomes missing. Rounded values are spread over their
     step. Both are looked for in [X/Fe] too, since that is what most pipelines fit.
     """
-    values, errors = stars.values.copy(), stars.errors.copy()
+    values = stars.values.copy()
+    errors = stars.errors.copy()
     for j, element in enumerate(stars.elements):
         columns = [stars.values[:, j]]
         if element != "fe" and "fe" in stars.elements:
@@ -145,9 +164,8 @@ def _without_artefacts(stars: Abundances, rng: np.random.Generator, ledger: Ledg
 
 def standard_photospheres(stars: Abundances) -> Array:
     both = np.ma.masked_invalid(np.column_stack([stars.teff, stars.logg]))
-    return np.clip(
-        np.ma.filled(np.round(both - both.mean(axis=0), 6) / (both.std(axis=0) + np.array([1, 0.001])), 0.0), -7, 7
-    )
+    standard = np.round(both - both.mean(axis=0), _DECIMALS) / (both.std(axis=0) + _LEAST_SPREADS)
+    return np.clip(np.ma.filled(standard, 0.0), -_MOST_STANDARD, _MOST_STANDARD)
 
 
 def quadratic(photospheres: Array) -> Array:
@@ -157,12 +175,15 @@ def quadratic(photospheres: Array) -> Array:
 
 def _trends(stars: Abundances) -> Array:
     """Each element's trend with Teff and log g at fixed metallicity, for each star."""
-    terms, values = quadratic(standard_photospheres(stars)), fill_missing(stars.values)[0]
+    terms = quadratic(standard_photospheres(stars))
+    terms -= terms.mean(axis=0)
+    values = fill_missing(stars.values)[0]
     metals = values[:, stars.elements.index("fe")] if "fe" in stars.elements else values.mean(axis=1)
-    terms, metals = terms - terms.mean(axis=0), metals - metals.mean()
+    metals = metals - metals.mean()
     design = np.c_[terms, np.ones(len(stars)), metals, metals**2]
-    slopes = np.linalg.solve(design.T @ design + np.diag([10.0] * 5 + [1e-9] * 3), design.T @ values)
-    return terms @ slopes[:5]
+    holding = np.where(np.arange(design.shape[1]) < terms.shape[1], _TREND_STARS, 1e-9)
+    slopes = np.linalg.solve(design.T @ design + np.diag(holding), design.T @ values)
+    return terms @ slopes[: terms.shape[1]]
 
 
 def _calibrated_trends(stars: Abundances, calibration: Calibration | None) -> Array:
@@ -191,15 +212,17 @@ def _without_dredge_up(stars: Abundances, fitted: list[str], ledger: Ledger) -> 
     """Mixing turns carbon into nitrogen as a giant climbs, and leaves their sum alone."""
     if "c" not in fitted or "n" not in fitted:
         return stars, fitted
-    c, n = stars.elements.index("c"), stars.elements.index("n")
+    c = stars.elements.index("c")
+    n = stars.elements.index("n")
     trends = _trends(stars)
-    if np.std(trends[:, c] - trends[:, n]) < _EVOLVED_DEX + 0.5 / np.sqrt(len(stars)):
+    if np.std(trends[:, c] - trends[:, n]) < _EVOLVED_DEX + _RATIO_NOISE_DEX / np.sqrt(len(stars)):
         return stars, fitted
     ledger.note("C and N were left out, as [C/N] changes with Teff and log g here; their sum was used.")
     rest = [element for element in stars.elements if element not in ("c", "n")]
     if "cn" in rest:
         return stars.only(rest), [element for element in fitted if element in rest]
-    values, weight = stars.values.copy(), _SOLAR_C_OVER_N / (1 + _SOLAR_C_OVER_N)
+    values = stars.values.copy()
+    weight = _SOLAR_C_OVER_N / (1 + _SOLAR_C_OVER_N)
     values[:, c] = np.log10(weight * 10 ** values[:, c] + (1 - weight) * 10 ** values[:, n])
     stars = replace(stars, values=values, elements=tuple("cn" if name == "c" else name for name in stars.elements))
     return stars.only(["cn", *rest]), ["cn", *(element for element in fitted if element in rest)]
@@ -224,7 +247,7 @@ def prepare(
     stars, factors = _dwarfs_among_giants(stars, calibration if mixes_phases else None)
     is_measured = np.isfinite(stars.only(fitted).values).mean(axis=1) >= _COMMON_SHARE
     kept = ledger.keep(np.ones(len(stars), bool), is_measured, "with under a third of the elements")
-    stars, factors = stars.take(kept), factors[kept]
+    stars = stars.take(kept)
     choose_elements(stars, stars.elements, 0, label)
 
     photospheres = standard_photospheres(stars)
@@ -235,5 +258,5 @@ def prepare(
         else "There is no Teff or log g to remove trends by."
     )
     space = make_space(stars.values - _calibrated_trends(stars, calibration), stars.errors, photospheres, snr=stars.snr)
-    space = with_real_scatter(replace(space, relative=space.relative * factors), stars.elements, survey)
+    space = with_real_scatter(replace(space, relative=space.relative * factors[kept]), stars.elements, survey)
     return stars, space, np.isin(stars.elements, fitted)

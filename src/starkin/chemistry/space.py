@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log
 
 import numpy as np
 from scipy.special import gammaln
@@ -145,20 +144,26 @@ class Space:
         """What a lone star's log density gains if its errors may have the tails that a sibling's have.
 
         The field is made of Gaussians. Without this, a star with one wild element would gain by joining any group.
-        Each element's residual r, given the star's other elements, gains log((1 - share) + share · t(r) / normal(r)).
+        Each element's residual r, given the star's other elements and its likeliest of the `components`, gains
+
+        log((1 - share) + share · t(r) / normal(r))
         """
-        dimensions, freedom = self.values.shape[1], self.scatter.freedom
+        dimensions = self.values.shape[1]
+        freedom = model.freedom
         values, variances = np.moveaxis(model.stars[:, :, :dimensions], 1, 0)
         squares = np.empty_like(values)
         for component, axes in enumerate(model.axes[:, :, :dimensions]):
-            own = components == component
-            turn, (mean, spreads) = axes[:dimensions], axes[dimensions:]
+            own = np.flatnonzero(components == component)
+            turn = axes[:dimensions]
+            mean, spreads = axes[dimensions:]
             precision = turn / (spreads + 1) @ turn.T
             residuals = (values[own] - turn @ mean) @ precision / precision.diagonal()
             squares[own] = residuals**2 / (1 / precision.diagonal() - 1 + variances[own])
-        log_ratios = model.log_height / dimensions - (freedom + 1) / 2 * np.log1p(squares / freedom) + squares / 2
-        gains = np.logaddexp(log(1 - _TAILED_SHARE), log(_TAILED_SHARE) + log_ratios)
-        return np.sum(gains * ~self.missing, axis=1)
+        height = np.float32(model.log_height / dimensions)
+        log_ratios = height - (freedom + 1) / 2 * np.log1p(squares / freedom) + squares / 2
+        larger = np.maximum(log_ratios, 0)  # is taken out, so that no exponential overflows
+        gains = larger + np.log((1 - _TAILED_SHARE) * np.exp(-larger) + _TAILED_SHARE * np.exp(log_ratios - larger))
+        return np.vecdot(gains, ~self.missing)
 
     def model(self, field: Field, rng: np.random.Generator) -> tuple[Model, Array]:
         """For the kernels; and a component of the field for each star."""
@@ -179,7 +184,7 @@ class Space:
         height = dimensions * (gammaln(freedom / 2 + 0.5) - gammaln(freedom / 2) - np.log(freedom / 2) / 2)
         mask = (np.arange(width) < dimensions).astype(np.float32)
         alone = np.zeros(size, np.float32)
-        model = Model(stars, alone, axes, np.log(density.weights), mask, freedom, float(height))
+        model = Model(stars, alone, axes, np.log(density.weights), mask, float(freedom), float(height))
         densities, components, likeliest = lone_densities(model, rng.random(size))
         alone[:] = densities - self.missing.sum(axis=1) * np.log(VAGUE) / 2
         alone += self._allowance_for_outliers(model, likeliest)

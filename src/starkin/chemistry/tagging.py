@@ -10,9 +10,10 @@ from starkin.chemistry import chance, dbscan, mixture
 from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.family_moves import as_groups, find_families
 from starkin.chemistry.groups import SURE, Groups
-from starkin.chemistry.mixture import Learned, Sweeps
+from starkin.chemistry.mixture import Effort, Learned
 from starkin.chemistry.orbits import SpreadPrior
 from starkin.chemistry.scores import match_groups, members_of
+from starkin.chemistry.settle import ROUNDS
 from starkin.chemistry.space import Field, Space
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed
@@ -23,8 +24,8 @@ _LARGEST = 30  # groups of each rerun show the smooth model's misfit,
 _FEWEST_LARGE = 3  # if each has so many large ones;
 _MISFIT_QUANTILE = 0.8  # it is this quantile of their evidence for each member
 _FEWEST_STANDING_OUT = 5  # stars, to measure a group's density
-_SWEEPS = Sweeps(skipped=2, kept=13)
-SHORT_SWEEPS = Sweeps(skipped=0, kept=5)  # for a search that only checks something
+_FULL = Effort(skipped=2, kept=5, settling=ROUNDS)
+SHORT = Effort(skipped=0, kept=5, settling=ROUNDS)  # for a search that only checks something
 _MOST_CHAINS = 4  # on the survey itself; a large one has as few as it has reruns
 _FAMILY_ROUNDS = 2
 _SURE_FAMILY = 12.0  # evidence
@@ -102,9 +103,9 @@ def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
 
 
 def find_groups(
-    learned: Learned, rng: np.random.Generator, workers: int | None, sweeps: Sweeps = _SWEEPS, chains: int = 1
+    learned: Learned, rng: np.random.Generator, workers: int | None, effort: Effort, chains: int = 1
 ) -> Groups:
-    by_chemistry = mixture.sample(learned, rng, workers, sweeps, chains)
+    by_chemistry = mixture.sample(learned, rng, workers, effort, chains)
     if not learned.space.orbits:
         return by_chemistry
     return as_groups(find_families(learned.space, learned.field, by_chemistry, workers))
@@ -171,14 +172,16 @@ def _against_chance(groups: Groups, reruns: list[Groups], space: Space) -> Taggi
 def tag_by_mixture(learned: Learned, seed: int, workers: int | None) -> Tagging:
     """The `seed` is the sampler's. The smoothed surveys are a yardstick, and are the same for every seed."""
     most_reruns = chance.count_reruns(len(learned.space))
+    chains = min(most_reruns, _MOST_CHAINS)
+    effort = _FULL._replace(settling=chains * _FULL.settling)  # which a small survey can afford too
     inner = workers_each(workers, 1 + most_reruns)
 
     def run(index: int) -> Groups:
         """The survey's groups, and then each rerun's."""
         rng = np.random.default_rng([0 if index else seed, index])
         if index:
-            return find_groups(smoothed_survey(learned, rng), rng, inner)
-        return find_groups(learned, rng, inner, chains=min(most_reruns, _MOST_CHAINS))
+            return find_groups(smoothed_survey(learned, rng), rng, inner, effort)
+        return find_groups(learned, rng, inner, effort, chains)
 
     runs = stream_threads(run, range(1 + most_reruns), workers)
     groups = next(runs)

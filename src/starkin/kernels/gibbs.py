@@ -95,12 +95,12 @@ def _neighbours_clusters(labels: Array, nearest: Array, i: int, seen: Array, off
 @inline
 def _keep(offers: Array, places: int) -> int:
     """Move the offers at these bits to the front. Returns their number."""
-    count = np.uint64(0)
+    count = 0
     while places:
-        offers[count] = offers[np.uint64(lowest_bit(places))]
-        count += np.uint64(1)
+        offers[np.uint64(count)] = offers[np.uint64(lowest_bit(places))]
+        count += 1
         places &= places - 1
-    return np.int64(count)
+    return count
 
 
 @inline
