@@ -29,6 +29,7 @@ from starkin.runs.folder import RECORD
 from starkin.runs.record import Record, describe_input
 
 _TRUTH_COLUMNS = ("true_group", "source_id", "star_id", "ra", "dec", "l", "b")
+_SHARE_AXIS = (-0.03, 1.03)  # with room for points at 0 and 1
 
 
 @dataclass(repr=False, eq=False)
@@ -42,7 +43,8 @@ class Score(Result):
     completeness: float
 
     def _outcome(self) -> str:
-        clusters, above = self.record.findings["true_clusters"], self.record.settings["larger_than"]
+        clusters = self.record.findings["true_clusters"]
+        above = self.record.settings["larger_than"]
         if not clusters:
             return (
                 f"No true cluster has more than {above} members in the run's "
@@ -64,7 +66,7 @@ class Score(Result):
     def page(self) -> Page:
         finds = Rows.of(self.finds).thinned(len(self.finds))
         layers = [Layer("points", "completeness", "homogeneity", "blue", "finds", finds)]
-        panel = Panel("completeness", "homogeneity", layers, "", (-0.03, 1.03), (-0.03, 1.03))
+        panel = Panel("completeness", "homogeneity", layers, "", _SHARE_AXIS, _SHARE_AXIS)
         return Page("Score", self.summary(), [Section("Finds", "", [panel], self.overview())])
 
 
@@ -154,10 +156,27 @@ def score(
     where: str | None = None,
     seed: int = 0,
 ) -> Score:
-    """Compare a search or a tagging (its result or its folder) with `truth`.
+    """Compare a search or a tagging with known membership. Writes nothing.
 
-    `truth` is the run's own input with a column true_group, or a list of members with a column cluster; or a
-    folder of either. A cluster's size counts the stars that the run kept. `column` and `where` apply to `truth`.
+    Parameters
+    ----------
+    run : result or path
+        The result of `search` or `tag`, or the folder that it wrote.
+    truth : path or table
+        The run's own input with a column true_group, or a list of members with a column cluster; or a folder of either.
+    larger_than : int, default 15
+        True clusters with more members than this are scored. Only the stars that the run kept are counted.
+    column : mapping, optional
+        Our names of columns, each with that in `truth`.
+    where : str, optional
+        A condition on the rows of `truth`. A row that fails it is in no cluster.
+    seed : int, default 0
+        For the draws of ten clusters (Price-Jones & Bovy 2019, section 4.4).
+
+    Returns
+    -------
+    Score
+        With the table `finds`, and the recovery fraction at 70% homogeneity and completeness.
     """
     record = Record("score", {"run": run, "truth": truth, "larger_than": larger_than, "where": where, "seed": seed})
     check_renames({"column": column or {}, "where": where}, _TRUTH_COLUMNS)
@@ -167,7 +186,8 @@ def score(
     cluster, labels = _clusters_of_members(run, members, known, labels, record)
     sizes = np.bincount(labels + 1, minlength=len(names) + 1)[1:]
     finds = match_groups(np.asarray(members.table.columns[0], int) if len(members) else cluster, cluster, sizes)
-    recovered, large = recovered_clusters(finds, sizes, larger_than), finds[finds["n_members"] > larger_than]
+    recovered = recovered_clusters(finds, sizes, larger_than)
+    large = finds[finds["n_members"] > larger_than]
     finds["cluster"] = np.r_[names, [""]][finds["cluster"]]
     figures = {
         "recovery_fraction": recovered.mean() if len(recovered) else np.nan,

@@ -36,6 +36,7 @@ from starkin.runs.threads import map_threads
 _SUN = {"star_id": "Sun", "teff": 5772.0, "logg": 4.44, **{f"{element}_h": 0.0 for element in ELEMENTS}}
 _LISTED = 200  # stars for each of several objects; a single object ranks the whole survey
 _DRAWN = 30  # of the best candidates
+_FEW_STRANGERS = 0.05  # expected in the whole survey above a score, for the summary to count a star
 
 
 @dataclass(repr=False, eq=False)
@@ -52,7 +53,7 @@ class Siblings(Result):
 
     def _outcome(self) -> str:
         rows = self.siblings[~self.siblings["given"]]
-        beyond = int((rows["chance_share"] * len(self._stars) < 0.05).sum())
+        beyond = int((rows["chance_share"] * len(self._stars) < _FEW_STRANGERS).sum())
         text = (
             f"{plural(self.objects['n_given'].sum(), 'given star')} of "
             f"{plural(len(self.objects), 'object')} could be used."
@@ -104,7 +105,8 @@ def _guests(given: Columns, survey: Columns | Spectra) -> Abundances | None:
 
 
 def _with_guests_orbits(survey: Survey, given: Columns, is_sun: bool, record: Record) -> Survey:
-    orbits, are_guests = survey.whole.orbits, survey.stars.row < 0
+    orbits = survey.whole.orbits
+    are_guests = survey.stars.row < 0
     if not orbits or not are_guests.any():
         return survey
     theirs = (
@@ -159,10 +161,39 @@ def siblings(
 ) -> Siblings:
     """Score every star of `survey` as a sibling of the stars `of`. Writes nothing.
 
-    `of` is a table of stars, identifiers joined by commas, "sun", or a run of `search` or `tag` (its result or its
-    folder). They are looked up in the survey by identifier or position, and one that is not there is used if the table
-    has its abundances. Each object of a run, or cluster of a table, is a set of its own; `object` picks one. With
-    `kinematics`, a star's orbit counts too, as that of one that has escaped. The other options are those of `tag`.
+    Parameters
+    ----------
+    survey : path or table
+        Abundances in dex, as for `tag`.
+    of : path, table, str or result
+        A table of stars, identifiers joined by commas, "sun", or a run of `search` or `tag` (its result or its folder).
+        They are looked up in the survey by identifier or position, and one that is not there is used if the table has
+        its abundances. Each object of a run, or cluster of a table, is a set of its own.
+    object : int or str, optional
+        The one set to use; all by default.
+    elements : str or list of str, optional
+        Those to fit, as in "fe,mg,si". By default, all that 30% of the stars have.
+    calibrators : path or table, optional
+        Members of known clusters, on which the scatter of siblings is measured.
+    all_stars : bool, default False
+        Keep every evolutionary phase and signal-to-noise.
+    kinematics : bool, default False
+        Count a star's orbit too, as that of one that has escaped from the given stars.
+    release : {"dr2", "dr3", "dr4", "corrected"}, optional
+        With `kinematics`. The release of Gaia whose zero point the parallaxes need. By default, as the table shows.
+    column : mapping, optional
+        Our names of columns, each with the tables' own.
+    where : str, optional
+        A condition on the survey's rows, such as "snr > 100". By default all are used.
+    seed : int, default 0
+        For the smoothed copies of the survey, which give `chance_share`.
+    workers : int, optional
+        Cores to use; all by default.
+
+    Returns
+    -------
+    Siblings
+        With the tables `objects` and `siblings`.
     """
     settings = {"of": of, "object": object, "elements": element_list(elements), "calibrators": calibrators}
     settings |= {"kinematics": kinematics, "release": release}

@@ -28,6 +28,7 @@ from starkin.runs.record import Record
 
 log = logging.getLogger("starkin")
 MOST_STARS = 10_000_000
+_DECIMALS = 5  # of a scatter in dex, on record
 
 
 def element_list(elements: str | Sequence[str] | None) -> list[str] | None:
@@ -74,7 +75,8 @@ class Survey:
 
         `guests` are stars from elsewhere, to be put on the survey's scale.
         """
-        settings, ledger = record.settings, record.ledger
+        settings = record.settings
+        ledger = record.ledger
         refuse_unused("--kinematics", release=settings["release"] and not settings["kinematics"])
         with record.stage("prepare"):
             if isinstance(survey, Columns):
@@ -107,7 +109,8 @@ class Survey:
     def _calibrated(self, calibrators: Source, record: Record) -> Space:
         space = self.whole.only(self.fitted)
         known = Columns.read(calibrators, record.settings["column"], "calibrators")
-        labels, at = cluster_labels(known)[0], join(known, self.columns, self.stars.row[self.stars.row >= 0])
+        labels = cluster_labels(known)[0]
+        at = join(known, self.columns, self.stars.row[self.stars.row >= 0])
         is_used = (at >= 0) & (labels >= 0)
         stars, first = np.unique(at[is_used], return_index=True)
         calibrated = calibrate(space, stars, labels[is_used][first], "the given clusters")
@@ -127,7 +130,7 @@ class Survey:
         scatter = learned.space.scatter
         record.findings["elements"] = self.elements
         record.findings["sibling_scatter"] = {
-            element: {"quoted": round(quoted**0.5, 5) or None, "used": round(used**0.5, 5)}
+            element: {"quoted": round(quoted**0.5, _DECIMALS) or None, "used": round(used**0.5, _DECIMALS)}
             for element, quoted, used in zip(self.elements, learned.space.typical_quoted, scatter.typical)
         }
         record.findings["error_tails"] = {"student_t_degrees": scatter.freedom}

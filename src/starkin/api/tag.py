@@ -1,9 +1,9 @@
 """Find birth clusters in a survey's abundances or spectra."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -11,37 +11,40 @@ from astropy.table import Table, hstack
 
 from starkin.api.results import Result, about, catalogues_for, plural, shown, with_names
 from starkin.api.survey import Survey, element_list, read_survey
+from starkin.api.tag_dbscan import by_dbscan
 from starkin.chemistry.actions import columns_of
 from starkin.chemistry.checks import known_names, shared_instruments
-from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES, Grouper, point_grouper
-from starkin.chemistry.held_out import check_held_out
+from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES
+from starkin.chemistry.groups import Groups
+from starkin.chemistry.held_out import Twin, check_held_out, tag_without_some
 from starkin.chemistry.limits import FOUND_SHARE, exclusion
 from starkin.chemistry.listing import Listing, with_populations
-from starkin.chemistry.orbits import spread_of
-from starkin.chemistry.pixel_distances import pixel_grouper
-from starkin.chemistry.prepare import choose_elements, named, note_left_out
+from starkin.chemistry.mixture import Learned
+from starkin.chemistry.orbits import Orbits, spread_of
+from starkin.chemistry.prepare import named
 from starkin.chemistry.scores import members_of, silhouettes
 from starkin.chemistry.space import Field, Space, fill_missing
-from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reader, Reduced, paper_space
-from starkin.chemistry.tagging import Tagging, tag_by_dbscan, tag_by_mixture
+from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reduced
+from starkin.chemistry.tagging import Tagging, tag_by_mixture
 from starkin.core.arrays import Array
 from starkin.core.discovery import count_listed, significance_columns
 from starkin.core.errors import refuse_unused, require
-from starkin.io.abundances import Abundances, read_abundances, read_photospheres
+from starkin.io.abundances import Abundances
 from starkin.io.catalogues import read_catalogues
 from starkin.io.columns import Columns
 from starkin.io.elements import ELEMENTS
 from starkin.io.glossary import annotated
 from starkin.io.read import Source
-from starkin.io.spectra import Spectra
 from starkin.io.write import input_rows
 from starkin.report.groups import groups_page, survival_curve
 from starkin.report.page import Page
 from starkin.report.survey_sample import sample_of_survey, sample_of_table
 from starkin.runs.record import Record
+from starkin.runs.threads import map_threads
 
-log = logging.getLogger("starkin")
 _MOST_EPSILON = 100  # median distances between stars; every star is in one group long before
+_MOST_COMPONENTS = 100  # of spectra; the paper's later ones are noise
+_CONFIRMED = 0.05  # the held_out_chance at which a group counts as confirmed
 
 
 @dataclass(repr=False, eq=False)
@@ -60,7 +63,8 @@ class Tagged(Result):
         return sample_of_table(_to_be_drawn(self.members), self.members, self.record.settings["column"])
 
     def _outcome(self) -> str:
-        groups, settings = self.groups, self.record.settings
+        groups = self.groups
+        settings = self.record.settings
         among = f"among {len(self._stars):,} stars"
         if settings["method"] == "dbscan":
             real = count_listed(np.log(groups["expected_false"] + 1e-300), settings["fdr"])
@@ -87,10 +91,10 @@ class Tagged(Result):
             text += f" Near the threshold, and marked as marginal: {marginal:,}."
         text += self._limit()
         if checked := int(np.isfinite(groups["held_out_chance"]).sum()):
-            passed = (groups["held_out_chance"] <= 0.05).sum()
+            passed = (groups["held_out_chance"] <= _CONFIRMED).sum()
             text += (
                 f" Held-out elements confirm {passed:,} of {checked:,} "
-                f"checked, where chance gives {about(checked / 20)}."
+                f"checked, where chance gives {about(checked * _CONFIRMED)}."
             )
         return text
 
@@ -123,108 +127,95 @@ def _to_be_drawn(members: Table) -> Table:
     return Table({"set": members["group_id"], "role": role, **{name: members[name] for name in ("row", "probability")}})
 
 
-def _paper_abundances(columns: Columns, record: Record) -> Abundances:
-    ledger, stars = record.ledger, read_abundances(columns, record.ledger, where=record.settings["where"])
-    elements = choose_elements(stars, record.settings["elements"], 0.8, columns.label)
-    note_left_out(stars, elements, record.settings["elements"], ledger)
-    stars = stars.only(elements)
-    stars = stars.take(
-        ledger.keep(np.ones(len(stars), bool), np.all(np.isfinite(stars.values), axis=1), "lacking an element")
-    )
-    choose_elements(stars, stars.elements, 0, columns.label)
-    ledger.note(f"The fit used {named(stars.elements)}.")
-    record.findings["elements"] = stars.elements
-    return stars
-
-
-def _paper_spectra(spectra: Spectra, record: Record, workers: int | None) -> tuple[Reduced, Array | None]:
-    settings, ledger, columns = record.settings, record.ledger, spectra.columns
-    stars, iron = (
-        read_photospheres(columns, ledger, where=settings["where"]),
-        columns.numbers("fe_h", "m_h", valid=(-9, 9)),
-    )
-    if settings["fit_metallicity"]:
-        columns.need(columns.find("m_h") or "fe_h")
-        stars = stars.take(ledger.keep(np.ones(len(stars), bool), np.isfinite(iron[stars.row]), "without [Fe/H]"))
-    reader = Reader(spectra, stars, ledger, workers)
-    metallicity = iron[reader.stars.row] if settings["fit_metallicity"] else None
-    return paper_space(reader, settings["masks"], metallicity, settings["components"], settings["seed"])
-
-
-def _by_dbscan(
-    survey: Columns | Spectra, record: Record, workers: int | None
-) -> tuple[Abundances, Reduced | None, Tagging]:
-    settings, reduced, residuals = record.settings, None, None
-    with record.stage("prepare"):
-        if isinstance(survey, Columns):
-            stars = _paper_abundances(survey, record)
-        else:
-            reduced, residuals = _paper_spectra(survey, record, workers)
-            stars = reduced.stars
-    log.info(record.ledger.summary())
-
-    def grouper_of(points: Array) -> Grouper:
-        if residuals is None or reduced is None:
-            return point_grouper(points, settings["min_samples"], workers)
-        moved = (points - stars.values).astype(np.float32) @ reduced.components.vectors
-        return pixel_grouper(np.add(moved, residuals, out=moved), settings["min_samples"], workers)
-
-    with record.stage("tag"):
-        tagging, sweep = tag_by_dbscan(stars.values, grouper_of, settings["epsilon"], settings["seed"])
-    record.findings["epsilon"] = {
-        "fraction": sweep.best, "median_distance": sweep.median_distance,
-        "tried": sweep.epsilons.tolist(), "large_groups": sweep.large_groups.tolist(),
-    }  # fmt: skip
-    record.ledger.note(
-        f"Epsilon was {sweep.best:.3f} of the median distance between stars, {sweep.median_distance:.3g}."
-    )
-    return stars, reduced, tagging
-
-
 def _orbit_columns(space: Space, field: Field, sets: list[Array]) -> dict[str, Array]:
     """Each group's actions or energy, and its spread in them."""
     assert space.orbits and field.joint
-    orbits, log_field = space.orbits, space.orbits.log_field(space.values, field.joint)
+    orbits = space.orbits
+    log_field = space.orbits.log_field(space.values, field.joint)
     spreads = np.array([spread_of(orbits.take(stars), log_field[stars]) for stars in sets]).reshape(-1, 2)
     return columns_of(orbits.means_of(sets)) | dict(zip(("orbit_spread_km_s", "orbit_spread_error_km_s"), spreads.T))
+
+
+def _listed(survey: Survey, learned: Learned, tagging: Tagging, fdr: float) -> Listing:
+    """Populations are not sought in spectra."""
+    return Listing.of(tagging) if survey.reduced else with_populations(learned.space, survey.elements, tagging, fdr)
+
+
+def _held_out_columns(
+    survey: Survey, listing: Listing, twin: Twin | None, record: Record, workers: int | None
+) -> dict[str, Array]:
+    scatter = chance = np.full(len(listing.are_populations), np.nan)
+    if not listing.are_populations.all():
+        seed = record.settings["seed"]
+        scatter, chance, held = check_held_out(listing.groups, twin, survey.whole, survey.fitted, seed, workers)
+        record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
+        record.ledger.note(
+            f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."
+        )
+    columns = {"held_out_scatter": scatter, "held_out_chance": chance}
+    return {name: np.where(listing.are_populations, np.nan, values) for name, values in columns.items()}
 
 
 def _by_mixture(
     survey: Survey, record: Record, calibrators: Source | None, workers: int | None
 ) -> tuple[Tagging, Listing, dict[str, Array]]:
     """The clusters against chance, the list, and the columns that only this method gives."""
-    settings = record.settings
+    seed = record.settings["seed"]
+    fdr = record.settings["fdr"]
     learned, tagging = survey.learn(record, calibrators, workers)
     with record.stage("tag"):
-        tagging = (tagging or tag_by_mixture(learned, settings["seed"], workers)).listed(settings["fdr"])
+        tagging = (tagging or tag_by_mixture(learned, seed, workers)).listed(fdr)
+
+    @cache
+    def twin() -> Twin | None:
+        return tag_without_some(learned, seed, workers) if survey.fitted.all() else None
+
     with record.stage("populations"):
-        listing = (
-            Listing.of(tagging)
-            if survey.reduced
-            else with_populations(learned.space, survey.elements, tagging, settings["fdr"])
-        )
-    if listing.are_populations.all():
+        # A twin is needed only to check birth clusters. If some are listed already, it is made meanwhile.
+        jobs: list[Any] = [partial(_listed, survey, learned, tagging, fdr)]
+        jobs += [twin] if len(tagging.groups.evidence) else []
+        listing = map_threads(call, jobs, workers)[0]
+    has_clusters = not listing.are_populations.all()
+    if not has_clusters:
         with record.stage("limit"):
-            limit = exclusion(learned, tagging, settings["fdr"], workers)._asdict()
+            limit = exclusion(learned, tagging, fdr, workers)._asdict()
         record.findings["excluded_size"] = {
             name: round(size) if np.isfinite(size) else None for name, size in limit.items()
         }
-
-    scatter = chance = np.empty(0)
-    if len(listing.groups.evidence):
-        with record.stage("check"):
-            rng = np.random.default_rng(settings["seed"])
-            scatter, chance, held = check_held_out(listing.groups, learned, survey.whole, survey.fitted, rng, workers)
-        record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
-        record.ledger.note(
-            f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."
-        )
-    columns = {"marginal": listing.are_marginal(settings["fdr"])}
-    for name, values in ("held_out_scatter", scatter), ("held_out_chance", chance):
-        columns[name] = np.where(listing.are_populations, np.nan, values)
+    columns = {"marginal": listing.are_marginal(fdr)}
+    with record.stage("check"):
+        columns |= _held_out_columns(survey, listing, twin() if has_clusters else None, record, workers)
     if learned.space.orbits:
         columns |= _orbit_columns(learned.space, learned.field, members_of(listing.groups.labels(len(learned.space))))
     return tagging, listing, columns
+
+
+def _groups_table(
+    listing: Listing, checks: dict[str, Array], stars: Abundances, points: Array, columns: Columns, catalogues: Table
+) -> Table:
+    """`points` are the stars in the space that was tagged, and `checks` the method's own columns."""
+    sets = members_of(listing.groups.labels(len(stars)))
+    groups = Table({"group_id": np.arange(len(sets)), "n_members": np.array([len(one) for one in sets], int)})
+    groups["kind"] = np.where(listing.are_populations, "population", "cluster")
+    groups["silhouette"] = silhouettes(points, sets)
+    groups.update(significance_columns(listing.log_expected_false))
+    groups["known_name"] = known_names(columns, stars.row, sets, catalogues)
+    groups["evidence"] = listing.groups.evidence
+    groups.update(checks)
+    groups["shared"] = shared_instruments(columns, stars.row, sets)
+    filled = fill_missing(stars.values)[0]
+    centres = np.array([filled[one].mean(axis=0) for one in sets]).reshape(-1, len(stars.elements))
+    groups.update({name + "_h" * (name in ELEMENTS): centre for name, centre in zip(stars.elements, centres.T)})
+    return annotated(groups)
+
+
+def _members_table(found: Groups, stars: Abundances, orbits: Orbits | None, columns: Columns) -> Table:
+    """Our columns, and then the input's."""
+    rows = stars.row[found.star]
+    ours = Table({"group_id": found.group, "row": rows, "probability": found.probability})
+    if orbits:
+        ours.update(columns_of(orbits.take(found.star)))
+    return hstack([annotated(ours), input_rows([columns.table], np.zeros_like(rows), rows, ours.colnames)])
 
 
 def tag(
@@ -251,16 +242,53 @@ def tag(
 ) -> Tagged:
     """Group a survey's stars by their chemistry, and with `kinematics` by their orbits too. Writes nothing.
 
-    `method` "mixture" lists groups down to the false discovery rate `fdr`. It keeps one evolutionary phase at good
-    signal-to-noise unless `all_stars`, and measures errors on `calibrators`, a table of known clusters' members.
-    "dbscan" (Price-Jones & Bovy 2019) lists every group; `epsilon` is a fraction of the median distance between stars,
-    and is found by a sweep unless given. `known` are catalogues that name groups. `column` maps our column names to
-    the table's, and `where` filters its rows. Orbits come from the table's astrometry and radial velocities, with the
-    zero point of Gaia's `release`, or else from its own actions or energy.
+    Parameters
+    ----------
+    input : path or table
+        Abundances in dex, as [X/H] or [X/Fe]; or a table with a column of `flux` arrays; or a folder of apStar or
+        aspcapStar files.
+    method : {"mixture", "dbscan"}, default "mixture"
+        The first lists groups down to the rate `fdr`. The second (Price-Jones & Bovy 2019) lists every group.
+    elements : str or list of str, optional
+        Abundances only. Those to fit, as in "fe,mg,si". By default, all that 30% of the stars have, or 80% for dbscan.
+    known : path, table or list of them, optional
+        Catalogues that name the groups. By default, those that were fetched.
+    calibrators : path or table, optional
+        Mixture only. Members of known clusters, on which the scatter of siblings is measured.
+    all_stars : bool, default False
+        Mixture only. Keep every evolutionary phase and signal-to-noise.
+    kinematics : bool, default False
+        Mixture only. Use orbits too: from the table's astrometry and radial velocities, or else from its own actions
+        in kpc km/s or its energy in km²/s².
+    release : {"dr2", "dr3", "dr4", "corrected"}, optional
+        With `kinematics`. The release of Gaia whose zero point the parallaxes need. By default, as the table shows.
+    epsilon : float, optional
+        Dbscan only. The reach, as a fraction of the median distance between stars. By default it is found by a sweep.
+    min_samples : int, default 3
+        Dbscan only. The stars within reach that make a core, with the star itself.
+    catalogue : path or table, optional
+        Teff in K and log g in cgs dex, which a folder of spectra needs.
+    components : int, default 30
+        Dbscan on spectra only. Principal components, from 2 to 100; or 0 for the whole residuals.
+    masks : {"interpolate", "pairwise", "common"}, default "interpolate"
+        Dbscan on spectra only. Masked pixels are interpolated in Teff, left out of each pair, or left out for all.
+    fit_metallicity : bool, default False
+        Dbscan on spectra only. Remove each pixel's trend with [Fe/H] too.
+    fdr : float, default 0.05
+        The false discovery rate at which the list is cut. With 1, every candidate is listed.
+    column : mapping, optional
+        Our names of columns, each with the table's own, as in {"mg_fe": "MG_OVER_FE"}.
+    where : str, optional
+        A condition on the rows, such as "snr > 100". By default all are used.
+    seed : int, default 0
+        For the sampler's final chains. The model and the mixture's reruns for chance do not depend on it.
+    workers : int, optional
+        Cores to use; all by default. The result does not depend on it.
 
-    Spectra are a table with a column of `flux` arrays, or a folder of apStar or aspcapStar files with a `catalogue` of
-    Teff and log g. For them "dbscan" takes the number of `components` (0 for the whole residuals), the treatment of
-    `masks` ("interpolate", "pairwise" or "common"), and whether to `fit_metallicity` at each pixel too.
+    Returns
+    -------
+    Tagged
+        With the tables `groups`, `members` and `dropped`.
     """
     require(method in ("mixture", "dbscan"), f"There is no method {method!r}. Choose mixture or dbscan.")
     require(epsilon is None or 0 < epsilon <= _MOST_EPSILON, f"--epsilon must be above 0, and at most {_MOST_EPSILON}.")
@@ -281,14 +309,18 @@ def tag(
         refuse_unused("--method dbscan", epsilon=epsilon, min_samples=min_samples != MIN_SAMPLES, **for_spectra)
     require(min_samples >= 2, "--min-samples must be 2 or more.")
     require(masks in MASKS, f"--masks must be one of {', '.join(MASKS)}.")
-    require(components == 0 or 2 <= components <= 100, "--components must be 0, or between 2 and 100.")
+    require(
+        components == 0 or 2 <= components <= _MOST_COMPONENTS,
+        f"--components must be 0, or between 2 and {_MOST_COMPONENTS}.",
+    )
     known = catalogues_for(known)
     settings = {"method": method, "elements": element_list(elements), "known": known, "calibrators": calibrators}
     settings |= {"all_stars": all_stars, "epsilon": epsilon, "min_samples": min_samples, "fdr": fdr}
     settings |= {"kinematics": kinematics, "release": release}
     settings |= {"catalogue": catalogue, "components": components, "masks": masks, "fit_metallicity": fit_metallicity}
     record = Record("tag", {**settings, "column": dict(column or {}), "where": where, "seed": seed})
-    catalogues, given = read_catalogues(known, column), read_survey(input, record, catalogue)
+    catalogues = read_catalogues(known, column)
+    given = read_survey(input, record, catalogue)
     if isinstance(given, Columns):
         refuse_unused("spectra", **for_spectra)
     else:
@@ -296,34 +328,24 @@ def tag(
     columns = given if isinstance(given, Columns) else given.columns
     orbits = None
     if method == "dbscan":
-        stars, reduced, tagging = _by_dbscan(given, record, workers)
-        points, listing, checks = stars.values, Listing.of(tagging), dict[str, Array]()
+        stars, reduced, tagging = by_dbscan(given, record, workers)
+        points = stars.values
+        listing = Listing.of(tagging)
+        checks = dict[str, Array]()
     else:
         survey = Survey.of(given, record, workers)
         tagging, listing, checks = _by_mixture(survey, record, calibrators, workers)
-        stars, reduced, orbits = survey.stars, survey.reduced, survey.whole.orbits
+        stars = survey.stars
+        reduced = survey.reduced
+        orbits = survey.whole.orbits
         points = survey.whole.values[:, survey.fitted]
 
     with record.stage("describe"):
-        found = listing.groups
-        sets = members_of(found.labels(len(stars)))
-        groups = Table({"group_id": np.arange(len(sets)), "n_members": np.array([len(one) for one in sets], int)})
-        groups["kind"] = np.where(listing.are_populations, "population", "cluster")
-        groups["silhouette"] = silhouettes(points, sets)
-        groups.update(significance_columns(listing.log_expected_false))
-        groups["known_name"] = known_names(columns, stars.row, sets, catalogues)
-        groups.update({"evidence": found.evidence, **checks, "shared": shared_instruments(columns, stars.row, sets)})
-        filled = fill_missing(stars.values)[0]
-        centres = np.array([filled[one].mean(axis=0) for one in sets]).reshape(-1, len(stars.elements))
-        groups.update({name + "_h" * (name in ELEMENTS): centre for name, centre in zip(stars.elements, centres.T)})
-        ours = Table({"group_id": found.group, "row": stars.row[found.star], "probability": found.probability})
-        if orbits:
-            ours.update(columns_of(orbits.take(found.star)))
-        theirs = input_rows([columns.table], 0 * found.star, stars.row[found.star], ours.colnames)
-        members = hstack([annotated(ours), theirs])
+        groups = _groups_table(listing, checks, stars, points, columns, catalogues)
+        members = _members_table(listing.groups, stars, orbits, columns)
         dropped = Table({"row": np.setdiff1d(np.arange(len(columns)), stars.row, assume_unique=True)})
         scores = tagging.chance_scores
         record.findings["chance_groups"] = survival_curve(np.concatenate(scores), len(scores))
         actions = {name: own for name, own in columns_of(orbits).items() if "error" not in name} if orbits else {}
     plotted = partial(sample_of_survey, _to_be_drawn(members), stars, columns, actions)
-    return Tagged(record, annotated(groups), members, annotated(dropped), [columns], stars, reduced, _plotted=plotted)
+    return Tagged(record, groups, members, annotated(dropped), [columns], stars, reduced, _plotted=plotted)

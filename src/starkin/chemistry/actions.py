@@ -36,9 +36,11 @@ def _staeckel() -> Any:
 
 def actions_of(positions: Array, velocities: Array) -> Array:
     """(stars, 3): J_R, L_z and J_z in kpc km/s, from kpc and km/s about the Galactic centre. NaN if unbound."""
-    (x, y, z), (u, v, w) = positions.T / _RADIUS_KPC, velocities.T / CIRCULAR_KM_S
+    x, y, z = positions.T / _RADIUS_KPC
+    u, v, w = velocities.T / CIRCULAR_KM_S
     radius = np.hypot(x, y)
-    outwards, forwards = (x * u + y * v) / radius, (y * u - x * v) / radius
+    outwards = (x * u + y * v) / radius
+    forwards = (y * u - x * v) / radius
     actions = np.column_stack(_staeckel()(radius, outwards, forwards, z.copy(), w.copy()))
     return np.where(actions.max(axis=1, keepdims=True) < _UNBOUND, actions, np.nan) * _RADIUS_KPC * CIRCULAR_KM_S
 
@@ -49,7 +51,8 @@ def as_speeds(actions: Array) -> Array:
     A kick of 1 km/s changes each by about 1 km/s at most.
     """
     radial, momentum, vertical = np.moveaxis(actions, -1, 0)
-    radial, vertical = np.maximum(radial, 0), np.maximum(vertical, 0)
+    radial = np.maximum(radial, 0)
+    vertical = np.maximum(vertical, 0)
     return np.stack([np.sqrt(2 * EPICYCLE * radial), momentum / _RADIUS_KPC, np.sqrt(2 * VERTICAL * vertical)], -1)
 
 
@@ -111,5 +114,6 @@ def orbits_of(given: Astrometry | Integrals, rows: Array) -> Orbits:
     orbits = Orbits.unknown(len(rows), 3)
     if len(known):
         own = _from_astrometry(Astrometry(*(values[known] for values in given)))
-        orbits.speeds[wanted], orbits.covariances[wanted] = own.speeds, own.covariances
+        orbits.speeds[wanted] = own.speeds
+        orbits.covariances[wanted] = own.covariances
     return orbits

@@ -36,6 +36,9 @@ OVER_QUOTED = 1.2  # an element's own scatter is at least this many times its qu
 OF_RESIDUAL = 0.65  # and this share of the scatter that remains in it once the other elements are known
 FREEDOM = 4.0
 _STUDENT_STEPS = 12  # of expectation-maximisation
+_ROBUST_STEPS = 6  # of reweighting, in a regression
+_LEAST_SCALE_DEX = 1e-6
+_DECIMALS = 4  # of a calibration in dex, as it is shipped
 
 
 @dataclass(frozen=True)
@@ -107,10 +110,11 @@ def fit_student(residuals: Array, used: Array, prior_stars: float = PRIOR_STARS)
 def _regression(values: Array, terms: Array, labels: Array, prior_width: float) -> tuple[Array, Array]:
     """Within clusters and robustly: the coefficients, and the residuals scaled back to the stars' own variance."""
     known = np.isfinite(values)
-    weights, both = known.astype(float), np.nan_to_num(np.column_stack([values, terms]))
-    for _ in range(6):
+    weights = known.astype(float)
+    both = np.nan_to_num(np.column_stack([values, terms]))
+    for _ in range(_ROBUST_STEPS):
         offsets = less_cluster_means(both, weights[:, None] + 0 * both, labels)[0]
-        scale = MAD_TO_SIGMA * np.median(np.abs(offsets[known, 0])) + 1e-6
+        scale = MAD_TO_SIGMA * np.median(np.abs(offsets[known, 0])) + _LEAST_SCALE_DEX
         weighted = offsets[:, 1:].T * weights
         slopes = np.linalg.solve(
             weighted @ offsets[:, 1:] + (scale / prior_width) ** 2 * np.eye(terms.shape[1]), weighted @ offsets[:, 0]
@@ -134,7 +138,7 @@ def fit_calibration(stars: Abundances, labels: Array, expected: dict[str, float]
     for element, values in zip(stars.elements, stars.values.T):
         has_trend = np.isfinite(values).sum() >= _FEWEST_FOR_TREND
         slopes, residuals[element] = _regression(values, trend_terms(stars) * has_trend, labels, _TREND_DEX)
-        trends |= {element: slopes.round(4).tolist()} if has_trend else {}
+        trends |= {element: slopes.round(_DECIMALS).tolist()} if has_trend else {}
 
     iron = residuals["fe"]
     loadings = {}
@@ -154,8 +158,8 @@ def fit_calibration(stars: Abundances, labels: Array, expected: dict[str, float]
     return Calibration(
         stars=int(np.isfinite(iron).sum()),
         freedom=min(freedom, FREEDOM),  # a few stars cannot show that tails are absent
-        shared={element: round(float(shared * loading), 4) for element, loading in loadings.items()},
-        own={element: round(float(value), 4) for element, value in (own | {"fe": expected["fe"]}).items()},
+        shared={element: round(float(shared * loading), _DECIMALS) for element, loading in loadings.items()},
+        own={element: round(float(value), _DECIMALS) for element, value in (own | {"fe": expected["fe"]}).items()},
         trends=trends,
         dwarfs={
             name: round(float(ratio), 2) for name, ratio in zip(residuals, of_dwarfs) if is_mixed and name in trends

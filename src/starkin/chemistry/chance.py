@@ -56,7 +56,8 @@ def smoothed(
     `whitening` turns the abundances into units of their errors. Any further columns are orbits. Those stay, and each
     star slides about the abundances that its orbit predicts, so the ties between the two are kept.
     """
-    own, held = slice(len(whitening)), slice(len(whitening), None)
+    own = slice(len(whitening))
+    held = slice(len(whitening), None)
     regressions, conditional = density.given(held, own)
     variances, turns = np.linalg.eigh(whitening.T @ conditional @ whitening)
     # The share of each axis's variance that is replaced: most of the longest if need be, little of the others.

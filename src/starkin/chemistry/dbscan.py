@@ -14,11 +14,13 @@ from starkin.runs.threads import count_workers, map_threads, with_progress
 MIN_SAMPLES = 3
 LARGE = 15  # the paper counts groups and clusters with more members than this
 EPSILONS = np.geomspace(0.02, 0.8, 48)  # as fractions of the median pairwise distance, 8% apart
-_PAIRS = 200_000
+_PAIRS = 200_000  # on which the median distance is measured
+_STARS_FOR_A_THREAD = 5000  # fewer take less time than starting one
+_MOST_THREADS = 16  # each keeps its own sets and links
 
 
 def density_groups(points: Array, blocks: Blocks, eps: float, min_samples: int, workers: int | None) -> Array:
-    shares = min(count_workers(workers), len(points) // 5000 + 1, 16)
+    shares = min(count_workers(workers), len(points) // _STARS_FOR_A_THREAD + 1, _MOST_THREADS)
     parts = map_threads(
         lambda share: find_links(points, blocks, float(eps), int(min_samples), share, shares), range(shares), shares
     )
@@ -67,7 +69,8 @@ def point_grouper(points: Array, min_samples: int, workers: int | None) -> Group
 
 def sweep(grouper: Grouper, epsilon: float | None) -> Sweep:
     """Raise epsilon until groups merge, and keep the one with the most large groups (then the most groups)."""
-    median, epsilons = grouper.median_distance, grouper.epsilons if epsilon is None else np.array([epsilon])
+    median = grouper.median_distance
+    epsilons = grouper.epsilons if epsilon is None else np.array([epsilon])
     merits: list[tuple[int, int]] = []
     for fraction in with_progress(epsilons, len(epsilons), "Sweeping epsilon"):
         labels = grouper.groups_at(fraction * median)

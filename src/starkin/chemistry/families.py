@@ -83,14 +83,16 @@ class FamilyScene:
     def __init__(self, space: Space, field: Field) -> None:
         assert space.orbits and field.joint and field.spreads
         self.spreads = field.spreads
-        orbits, self.freedom = space.orbits, space.scatter.freedom
+        orbits = space.orbits
+        self.freedom = space.scatter.freedom
         # A filled gap lies at the field's peak, while a family sees it with a vague error.
         chemistry = field.chemistry.shares(space.values)[1] - space.missing.sum(axis=1) * np.log(VAGUE) / 2
         chemistry = np.maximum(chemistry, np.quantile(chemistry, _RAREST))
         self.size = len(space)
         chemistry += np.log(self.size) - np.linalg.slogdet(space.whitening)[1]
         in_orbit = np.nan_to_num(orbits.log_field(space.values, field.joint))
-        speeds, covariances = np.nan_to_num(orbits.speeds), np.nan_to_num(orbits.covariances)
+        speeds = np.nan_to_num(orbits.speeds)
+        covariances = np.nan_to_num(orbits.covariances)
         self.stars = Sample(
             space.whitened(), space.whitened_variances(), chemistry, speeds, covariances, in_orbit, orbits.known
         )
@@ -165,8 +167,11 @@ class FamilyScene:
         log ratio = Σ log(1 + rate / total) - n
         """
         near = self._near(shape)
-        stars, totals = self.stars.take(near), self.total[near]
-        best, best_score, step = None, -np.inf, np.empty(0)
+        stars = self.stars.take(near)
+        totals = self.total[near]
+        best = None
+        best_score = -np.inf
+        step = np.empty(0)
         for _ in range(_STEPS):
             rates, slopes = self.rates(shape, stars)
             membership = rates / (totals + rates)
@@ -181,7 +186,8 @@ class FamilyScene:
                 gradient = scores.sum(axis=0) - precision @ offsets
                 gradient[0] -= np.exp(shape.log_size[0])
                 occam = score - log_ratio + self._log_prior_volume(shape, stars, membership, information)
-                best, best_score = Family(shape, near, rates, log_ratio + occam, occam), score
+                best = Family(shape, near, rates, log_ratio + occam, occam)
+                best_score = score
                 step = np.linalg.solve(information, gradient)
                 if step @ gradient / 2 < _SETTLED:
                     return best, True

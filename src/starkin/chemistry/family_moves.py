@@ -68,14 +68,16 @@ def _merge_all(scene: FamilyScene) -> None:
         at = len(done)
         overlaps = claims.max(initial=0) > _NEIGHBOURS_SHARE * np.exp(family.shape.log_size[0])
         if overlaps and (merged := _merge(scene, done[claims.argmax()], family)):
-            at, family = int(claims.argmax()), merged
+            at = int(claims.argmax())
+            family = merged
         done[at : at + 1] = [family]
         owners[family.stars[owners[family.stars] < 0]] = at
 
 
 def _split(scene: FamilyScene, whole: Family) -> None:
     """Two clusters of like chemistry may differ in orbit. The cut is across the orbit's longest axis."""
-    weights, speeds = scene.membership(whole), scene.stars.speeds[whole.stars]
+    weights = scene.membership(whole)
+    speeds = scene.stars.speeds[whole.stars]
     known = weights * scene.stars.known[whole.stars]
     if not len(whole.shape.orbit) or known.sum() < _SPLIT_MEMBERS:
         return

@@ -52,8 +52,10 @@ def find_seeds(scene: FamilyScene, workers: int | None) -> list[tuple[int, Shape
             ranked += [(rank, star, spread) for rank, star in enumerate(best)]
 
     def about(star: int, spread: float) -> Shape:
-        centre, orbit = stars.values[star], stars.speeds[star]
-        scales, spreads = np.full(len(centre), _START_SCALE), np.full(len(orbit), np.log(spread))
+        centre = stars.values[star]
+        orbit = stars.speeds[star]
+        scales = np.full(len(centre), _START_SCALE)
+        spreads = np.full(len(orbit), np.log(spread))
         return Shape(np.log([2 * _MEMBERS]), centre, scales, orbit, spreads)
 
     return [(known[star], about(star, spread)) for _, star, spread in sorted(ranked)]

@@ -94,28 +94,32 @@ def _check(space: Space, fitted: Array, groups: list[Array], rng: np.random.Gene
     return check
 
 
-def _counterparts(
-    learned: Learned, groups: list[Array], fitted: Array, rng: np.random.Generator, workers: int | None
-) -> list[Array]:
-    """The stars of each group's counterpart, when the survey is tagged again in the `fitted` dimensions."""
-    again = replace(learned, space=learned.space.only(fitted), field=learned.field.only(fitted), chain=None)
-    labels = find_groups(again, rng, workers, SHORT).labels(len(learned.space))
-    found = [np.empty(0, int), *members_of(labels)]
-    votes = (np.bincount(labels[stars] + 1, minlength=1) for stars in groups)
-    return [found[own.argmax() if own.max() > _COUNTERPART_SHARE * own.sum() else 0] for own in votes]
+class Twin(NamedTuple):
+    """A second tagging of a survey, which leaves some elements to check its groups."""
+
+    fitted: Array  # True for each dimension that it used
+    labels: Array
+
+
+def tag_without_some(learned: Learned, seed: int, workers: int | None) -> Twin:
+    """Tag again without every fifth dimension, in order of information."""
+    space = learned.space
+    ranks = np.argsort(np.argsort(space.scatter.typical / space.guess_variance))
+    fitted = ranks % _HELD_OUT_EVERY != _HELD_OUT_EVERY // 2
+    if fitted.sum() < _FEWEST_FITTED or fitted.all():
+        return Twin(np.ones_like(fitted), np.full(len(space), -1))
+    again = replace(learned, space=space.only(fitted), field=learned.field.only(fitted), chain=None)
+    return Twin(fitted, find_groups(again, np.random.default_rng(seed), workers, SHORT).labels(len(space)))
 
 
 def check_held_out(
-    listed: Groups, learned: Learned, whole: Space, fitted: Array, rng: np.random.Generator, workers: int | None
+    listed: Groups, twin: Twin | None, whole: Space, fitted: Array, seed: int, workers: int | None
 ) -> Check:
-    """If all of the `whole` space was `fitted`, every fifth dimension in order of information is held out now.
-
-    Each group's counterpart is then checked in its place.
-    """
+    """In the dimensions of the `whole` space that were not `fitted`; or else each group's counterpart in the `twin`."""
     groups = members_of(listed.labels(len(whole)))
-    if fitted.all():
-        ranks = np.argsort(np.argsort(learned.space.scatter.typical / learned.space.guess_variance))
-        kept = ranks % _HELD_OUT_EVERY != _HELD_OUT_EVERY // 2
-        if kept.sum() >= _FEWEST_FITTED:
-            return _check(whole, kept, _counterparts(learned, groups, kept, rng, workers), rng, workers)
-    return _check(whole, fitted, groups, rng, workers)
+    if twin:
+        fitted = twin.fitted
+        found = [np.empty(0, int), *members_of(twin.labels)]
+        votes = (np.bincount(twin.labels[stars] + 1, minlength=1) for stars in groups)
+        groups = [found[own.argmax() if own.max() > _COUNTERPART_SHARE * own.sum() else 0] for own in votes]
+    return _check(whole, fitted, groups, np.random.default_rng(seed), workers)

@@ -81,7 +81,8 @@ def exclusion(learned: Learned, tagging: Tagging, fdr: float, workers: int | Non
 
     rng = np.random.default_rng(0)
     batches = [_ladder(largest, _SMALLEST * 2 ** (turn / _SEARCHES)) for turn in range(_SEARCHES)]
-    sizes, found = np.empty(0, int), np.empty(0, bool)
+    sizes = np.empty(0, int)
+    found = np.empty(0, bool)
     for _ in range(_ROUNDS - (len(learned.space) > _LARGE_SURVEY)):
         sizes = np.concatenate([sizes, *batches])
         found = np.concatenate([found, *map_threads(search, list(zip(batches, rng.spawn(_SEARCHES))), workers)])

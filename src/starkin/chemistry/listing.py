@@ -12,6 +12,7 @@ from starkin.core.arrays import Array
 from starkin.core.discovery import log_cuts
 
 _CLUSTER_WEIGHT = 3.0  # stars that a sure cluster counts for, among populations
+_FEWEST_STARS = 4 * FEWEST_MEMBERS  # in which a population and its field could be told apart
 _COMMON_SHARE = 0.5  # of the stars may lack an element that is used for populations
 _BROAD = 3.0  # a group that is no wider in any direction than so many times the siblings' variance is one cluster
 _CLIP = 3.0  # of the siblings' scatter, which is heavy-tailed
@@ -54,7 +55,7 @@ def _populations(space: Space, base: int, clusters: Groups, fdr: float) -> list[
     ratios = values - values[:, [base]] * (np.arange(values.shape[1]) != base)
     found = (
         find_populations((values - space.middle) @ space.whitening, ratios, weights)
-        if weights.sum() > 4 * FEWEST_MEMBERS
+        if weights.sum() > _FEWEST_STARS
         else []
     )
     return [population for population in found if population.log_expected_false <= np.log(fdr)]
@@ -70,7 +71,8 @@ def with_populations(space: Space, elements: list[str], tagging: Tagging, fdr: f
     entries = []
     for group, (evidence, chance) in enumerate(zip(clusters.evidence, tagging.log_expected_false)):
         own = slice(*np.searchsorted(clusters.group, [group, group + 1]))
-        stars, probability = clusters.star[own], clusters.probability[own]
+        stars = clusters.star[own]
+        probability = clusters.probability[own]
         if evidence > SURE * (probability >= 0.5).sum() or np.average(in_any[stars], weights=probability) < 0.5:
             entries.append((chance, evidence, False, stars, probability))
     taken = np.bincount(

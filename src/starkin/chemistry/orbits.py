@@ -36,6 +36,9 @@ class SpreadPrior(NamedTuple):
         return cls(means, (offsets.T @ offsets + _PRIOR_FAMILIES * usual) / (count + _PRIOR_FAMILIES))
 
 
+_UNIFORM_VARIANCE = 1 / 12  # of a value that lies anywhere within a step of 1
+
+
 @dataclass(frozen=True)
 class Orbits:
     """In km/s: three actions as `chemistry/actions.py` writes them, or an energy alone."""
@@ -68,7 +71,8 @@ class Orbits:
         means = Orbits.unknown(len(groups), self.dimensions)
         for at, stars in enumerate(groups):
             if len(speeds := self.speeds[stars[self.known[stars]]]) > 1:
-                means.speeds[at], means.covariances[at] = speeds.mean(axis=0), np.cov(speeds.T) / len(speeds)
+                means.speeds[at] = speeds.mean(axis=0)
+                means.covariances[at] = np.cov(speeds.T) / len(speeds)
         return means
 
     def log_field(self, abundances: Array, joint: Gaussians) -> Array:
@@ -87,11 +91,9 @@ def log_ratios_by_spread(orbits: Orbits, log_field: Array) -> Array:
 
     q_i is the field's density at a star's orbit x_i. The prior q̄ of the family's place is their geometric mean.
     """
-    speeds, covariances, log_field = (
-        orbits.speeds[orbits.known],
-        orbits.covariances[orbits.known],
-        log_field[orbits.known],
-    )
+    speeds = orbits.speeds[orbits.known]
+    covariances = orbits.covariances[orbits.known]
+    log_field = log_field[orbits.known]
     if len(speeds) < 2:
         return np.zeros(len(SPREADS_KM_S))
     spreads = SPREADS_KM_S[:, None, : orbits.dimensions, None] ** 2 * np.eye(orbits.dimensions)
@@ -143,7 +145,7 @@ def spread_of(orbits: Orbits, log_field: Array) -> tuple[float, float]:
     weights = np.exp(by_spread - by_spread.max())
     logs = np.log(SPREADS_KM_S[:, : orbits.dimensions]).mean(axis=1)
     mean = np.average(logs, weights=weights)
-    grid_variance = np.diff(np.log(SPREADS_KM_S[::2, 0])).mean() ** 2 / 12
+    grid_variance = np.diff(np.log(SPREADS_KM_S[::2, 0])).mean() ** 2 * _UNIFORM_VARIANCE
     return float(np.exp(mean)), float(
         np.exp(mean) * np.sqrt(np.average((logs - mean) ** 2, weights=weights) + grid_variance)
     )

@@ -17,7 +17,8 @@ _DETECTED = 0.5  # of a group's members, from one cluster
 
 def _orbits_for(learned: Learned, centres: Array, cluster: Array, borrowed: Space, rng: np.random.Generator) -> Space:
     """Each cluster has an orbit that suits its chemistry, and a spread from the prior. A mixed one has the field's."""
-    joint, orbits = learned.field.joint, borrowed.orbits
+    joint = learned.field.joint
+    orbits = borrowed.orbits
     if not (joint and orbits):
         return borrowed
     spreads = SPREADS_KM_S[rng.integers(len(SPREADS_KM_S), size=len(centres)), : orbits.dimensions]
@@ -31,7 +32,8 @@ def _orbits_for(learned: Learned, centres: Array, cluster: Array, borrowed: Spac
 
 def plant_in_survey(learned: Learned, sizes: Array, rng: np.random.Generator) -> tuple[Space, Array]:
     """The survey with clusters added after its stars, and the truth. Members borrow real stars' errors and gaps."""
-    space, density = learned.space, learned.field.chemistry
+    space = learned.space
+    density = learned.field.chemistry
     cluster = np.repeat(np.arange(len(sizes)), sizes)
     spreads, turns = space.spread_of_centres(density)
     colouring = np.linalg.inv(space.whitening)

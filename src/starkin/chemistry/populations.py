@@ -16,7 +16,10 @@ _MOST_COMPONENTS = 24
 _STARS_FOR_A_DIMENSION = 3  # that each component needs
 _SAMPLE = 8000  # stars that are fitted, besides as many as
 _RARE = 4000  # of those that the first fit finds least likely
-_ITERATIONS = 20
+_RARE_SHARE = 0.05  # of the survey, at most
+_FIRST_VARIANCE = 0.25  # of a component, over that of all stars
+_TINY = 1e-6  # keeps a matrix invertible
+_ITERATIONS = 20  # of expectation-maximisation
 _FARTHEST = 30.0  # times the median, at which a squared distance is capped, so that outliers draw no component
 VALLEY = 0.7  # between a population and the rest, the density falls below this share of the lower peak
 # They also differ by a factor of two in iron, or in some element's ratio to it. The disc's sequences differ by less.
@@ -31,8 +34,8 @@ _STEPS = 12  # places between the two at which they are
 _HOLDING = 1.0  # the precision of the prior on each slope
 _NEWTON_STEPS = 6
 _MOST_FITTED = 3000  # stars of a side, to which a boundary is fitted
-_FOLDS = 5
-_REFINEMENTS = 2
+_FOLDS = 5  # of the stars, each placed by a boundary that is fitted to the others
+_REFINEMENTS = 2  # of the sides, from where the last boundary put them
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,14 @@ class Population:
 
 def _spread_out(points: Array, weights: Array, count: int, rng: np.random.Generator) -> Gaussians:
     """Components at points that are far from one another (Arthur & Vassilvitskii 2007)."""
-    pooled = np.cov(points.T) + 1e-6 * np.eye(points.shape[1])
+    pooled = np.cov(points.T) + _TINY * np.eye(points.shape[1])
     distances = np.full(len(points), np.inf)
     chosen = [rng.choice(len(points), p=weights / weights.sum())]
     for _ in range(count - 1):
         distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
         odds = weights * np.minimum(distances, _FARTHEST * np.median(distances)) + 1e-12
         chosen.append(rng.choice(len(points), p=odds / odds.sum()))
-    return Gaussians(np.full(count, 1 / count), points[chosen], np.tile(pooled / 4, (count, 1, 1)))
+    return Gaussians(np.full(count, 1 / count), points[chosen], np.tile(pooled * _FIRST_VARIANCE, (count, 1, 1)))
 
 
 def _fit(points: Array, weights: Array) -> Gaussians:
@@ -66,7 +69,7 @@ def _fit(points: Array, weights: Array) -> Gaussians:
     sample = rng.permutation(len(points))[:_SAMPLE]
     start = _spread_out(points[sample], weights[sample], count // 2, rng)
     common = improved(start, points[sample], weights[sample], _ITERATIONS // 2)
-    rare = np.argsort(common.shares(points)[1], kind="stable")[: min(_RARE, len(points) // 20)]
+    rare = np.argsort(common.shares(points)[1], kind="stable")[: min(_RARE, int(_RARE_SHARE * len(points)))]
     sample = np.setdiff1d(sample, rare)
     extra = _spread_out(points[rare], weights[rare], count // 2, rng)
     extra = improved(extra, points[rare], weights[rare], _ITERATIONS // 2)
@@ -81,7 +84,7 @@ def _boundary(points: Array, is_own: Array) -> Array:
     """The direction that parts two sides best, by a logistic regression that is held towards 0."""
     design = np.column_stack([np.ones(len(points)), points])
     slopes = np.zeros(design.shape[1])
-    holding = np.diag(np.r_[1e-6, np.full(points.shape[1], _HOLDING)])
+    holding = np.diag(np.r_[_TINY, np.full(points.shape[1], _HOLDING)])
     for _ in range(_NEWTON_STEPS):
         chances = expit(design @ slopes)
         curvature = design.T * (chances * (1 - chances)) @ design + holding
@@ -96,13 +99,15 @@ def _across_boundary(points: Array, is_own: Array) -> tuple[Array, Array]:
     """
     stride = len(points) // _MOST_FITTED + 1
     is_fitted = (np.arange(len(points)) % stride == 0) | (is_own & (is_own.sum() < _MOST_FITTED))
-    places, sides = np.empty(len(points)), np.empty(len(points), bool)
+    places = np.empty(len(points))
+    sides = np.empty(len(points), bool)
     folds = np.arange(len(points)) // stride % _FOLDS
     for fold in range(_FOLDS):
         is_held = folds == fold
         slopes = _boundary(points[is_fitted & ~is_held], is_own[is_fitted & ~is_held])
         odds = slopes[0] + points @ slopes[1:]
-        low, high = np.median(odds[~is_own]), np.median(odds[is_own])
+        low = np.median(odds[~is_own])
+        high = np.median(odds[is_own])
         places[is_held] = (odds[is_held] - low) / (high - low + 1e-12)
         sides[is_held] = odds[is_held] > np.log(is_fitted[is_own].mean() / is_fitted[~is_own].mean())
     return places, sides

@@ -9,7 +9,10 @@ from starkin.chemistry.dbscan import LARGE
 from starkin.core.arrays import Array
 
 RECOVERED = 0.7  # the homogeneity and completeness that count as a recovery
-_NEIGHBOURS = 20
+_NEIGHBOURS = 20  # groups, against which a silhouette is measured
+_DRAWS = 100  # each of
+_DRAWN = 10  # clusters
+_QUARTILES = (0.25, 0.5, 0.75)
 _SAMPLE = 60  # stars that stand for a large group in medians of distances
 
 
@@ -50,10 +53,12 @@ def match_groups(group: Array, cluster: Array, sizes: Array) -> Table:
     """
     ids, found = np.unique(group, return_counts=True)
     (groups, clusters), shared = np.unique(np.stack([group, cluster])[:, cluster >= 0], axis=1, return_counts=True)
-    best, most = np.full(len(ids), -1), np.zeros(len(ids), int)
+    best = np.full(len(ids), -1)
+    most = np.zeros(len(ids), int)
     order = np.argsort(shared, kind="stable")  # the largest share is written last
     at = np.searchsorted(ids, groups[order])
-    best[at], most[at] = clusters[order], shared[order]
+    best[at] = clusters[order]
+    most[at] = shared[order]
     true = np.r_[sizes, 0][best]
     table = Table({"id": ids, "n_members": found, "cluster": best, "n_true": true, "homogeneity": most / found})
     table["completeness"] = most / np.maximum(true, 1)
@@ -75,5 +80,6 @@ def draws_of_ten(recovered: Array, rng: np.random.Generator) -> Array:
     """The paper's recovery fraction: quartiles over 100 draws of ten clusters (section 4.4)."""
     if not len(recovered):
         return np.full(3, np.nan)
-    drawn = min(10, len(recovered))
-    return np.quantile(rng.hypergeometric(recovered.sum(), (~recovered).sum(), drawn, 100) / drawn, [0.25, 0.5, 0.75])
+    drawn = min(_DRAWN, len(recovered))
+    fractions = rng.hypergeometric(recovered.sum(), (~recovered).sum(), drawn, _DRAWS) / drawn
+    return np.quantile(fractions, _QUARTILES)

@@ -14,6 +14,7 @@ from starkin.kernels.cluster_marginal import Model, group_ratios, sibling_ratios
 _STRANGERS = 20  # smoothed copies of the survey, so that a share of 0.05 stars can be told
 _MOST_STRANGERS = 1_000_000
 _MOST_GIVEN = 200  # against which another given star is scored
+_UPPER_QUARTILE = 0.75  # of Student's t, which is the median of its size
 
 
 def _only(model: Model, stars: Array) -> Model:
@@ -34,7 +35,9 @@ class Ranker:
         models = [space.model(learned.field, rng)[0] for space in spaces]
         stars = np.concatenate([model.stars for model in models])
         alone = np.concatenate([model.alone for model in models])
-        orbits, log_field, joint = None, [np.empty(0)], learned.field.joint
+        orbits = None
+        log_field = [np.empty(0)]
+        joint = learned.field.joint
         for space in spaces:
             if space.orbits and joint:
                 orbits = orbits.followed_by(space.orbits) if orbits else space.orbits
@@ -74,7 +77,7 @@ class Ranker:
             return np.nan, np.nan
         values, variances = np.moveaxis(self.model.stars[given][..., self.model.mask > 0], 1, 0)
         squares = (values - np.average(values, 0, 1 / variances)) ** 2 / variances * len(given) / (len(given) - 1)
-        chi2 = np.median(squares) / stdtrit(self.model.freedom, 0.75) ** 2
+        chi2 = np.median(squares) / stdtrit(self.model.freedom, _UPPER_QUARTILE) ** 2
         # The likeliest first, since each star is judged by those before it.
         order = np.argsort(np.abs(values - np.median(values, axis=0)).sum(axis=1), kind="stable")
         (evidence,) = group_ratios(_only(self.model, given), order, np.array([0, len(given)]))

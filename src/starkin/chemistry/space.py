@@ -12,7 +12,7 @@ from starkin.chemistry.orbits import Orbits, SpreadPrior
 from starkin.core.arrays import Array
 from starkin.core.robust import robust_spread
 from starkin.kernels.cluster_marginal import Model, lone_densities
-from starkin.kernels.gaussians import Gaussians, fit_gaussians
+from starkin.kernels.gaussians import ITERATIONS, Gaussians, fit_gaussians
 from starkin.kernels.lanes import SINGLES
 
 VAGUE = 9.0  # a missing value is its best guess, with this many times that guess's variance
@@ -24,20 +24,24 @@ _SAMPLE = 20_000  # stars, for medians
 _FEWEST_COMPLETE = 500  # stars with every element, to use those alone
 _TAILED_SHARE = 0.5  # of a lone star's residuals follow the errors' Student's t, and the rest the field's Gaussian
 _COLDEST_KM_S = 7.0  # the youngest stars of the disc spread so much
-_ITERATIONS = 24
-_REFIT_ITERATIONS = 8
+_REFIT_ITERATIONS = 8  # of a field that starts from an earlier one
+_FILLING_STEPS = 8  # between the gaps' guesses and the covariance that gives them,
+_FILLING_SAMPLE = 50_000  # which is measured on so many stars
 
 
 def fill_missing(values: Array) -> tuple[Array, Array]:
     """Values with each gap filled from the star's other elements; and each element's variance about such a guess."""
-    missing, mean = np.isnan(values), np.nanmean(values, axis=0)
-    offsets, gappy = np.nan_to_num(values - mean), np.flatnonzero(missing.any(axis=1))
+    missing = np.isnan(values)
+    mean = np.nanmean(values, axis=0)
+    offsets = np.nan_to_num(values - mean)
+    gappy = np.flatnonzero(missing.any(axis=1))
     variance = np.zeros(values.shape[1])
-    for _ in range(8 if len(gappy) else 1):
-        sample = offsets[:: len(values) // 50_000 + 1]
+    for _ in range(_FILLING_STEPS if len(gappy) else 1):
+        sample = offsets[:: len(values) // _FILLING_SAMPLE + 1]
         covariance = sample.T @ sample / len(sample) + np.diag(variance * missing.mean(axis=0) + 1e-12)
         precision = np.linalg.inv(covariance)
-        variance, rows = 1 / precision.diagonal(), offsets[gappy]
+        variance = 1 / precision.diagonal()
+        rows = offsets[gappy]
         for j in [*range(len(mean))] * 2:
             rows[:, j] -= missing[gappy, j] * (rows @ precision[j]) * variance[j]
         offsets[gappy] = rows
@@ -193,7 +197,8 @@ class Space:
 
 def _warm_in_orbit(joint: Gaussians, elements: int) -> Gaussians:
     """No part of the field is as tight in orbit as a family is, or it would take one for its own."""
-    own, orbit = slice(elements), slice(elements, None)
+    own = slice(elements)
+    orbit = slice(elements, None)
     conditional = joint.given(own, orbit)[1]
     variances, axes = np.linalg.eigh(conditional)
     covariances = joint.covariances.copy()
@@ -214,7 +219,7 @@ class Field:
         """Its random numbers are always the same, so that a seed changes neither what is rare nor what is common."""
         rng = np.random.default_rng(0)
         values = space.roughened(rng)[used]
-        iterations = _REFIT_ITERATIONS if start else _ITERATIONS
+        iterations = _REFIT_ITERATIONS if start else ITERATIONS
         chemistry = fit_gaussians(values, rng, iterations=iterations, start=start.chemistry if start else None)
         if not space.orbits:
             return cls(chemistry)

@@ -34,7 +34,12 @@ _STAR_FACTORS = (1e-3, 1e3)  # within these limits
 _MASKED_ERROR = 1e9  # stands for the infinite error of a pixel that is masked
 _ABOVE_EDGE = 1.1  # a component is kept if its variance is so many times the most that noise gives,
 _ABOVE_ERRORS = 1.5  # and a dimension if its variance is so many times that of the errors
-_WINDOW = 240  # pixels of each spectrum that are kept for the report
+_WINDOW = 240  # pixels of each spectrum that are kept for the report,
+_SHOWN = slice(1, 8)  # where these components are strongest; the first is mostly metallicity
+_MOST_BLOCKS = 8  # of spectra in memory at once
+_STARS_FOR_A_LEADING = 100  # component, to fit its cross terms
+_PIXEL_SAMPLE = 500  # stars, on which each pixel's usual error is measured
+_PIXEL_STRIDE = 10  # one pixel in so many measures a star's
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,13 @@ class Reader:
     """Reads the chosen stars' spectra: once for a sample to learn from, and again to reduce them all."""
 
     def __init__(self, spectra: Spectra, stars: Abundances, ledger: Ledger, workers: int | None) -> None:
-        self.spectra, self.stars, self.workers = spectra, stars, workers
+        self.spectra = spectra
+        self.stars = stars
+        self.workers = workers
         chosen = np.zeros(len(stars), bool)
         chosen[np.random.default_rng(0).permutation(len(stars))[:_SAMPLE]] = True
-        place, usable = np.cumsum(chosen) - 1, np.zeros(len(stars), bool)
+        place = np.cumsum(chosen) - 1
+        usable = np.zeros(len(stars), bool)
         self.flux: Array = np.empty(0)
         self.error: Array = np.empty(0)
         self.always_good: Array = np.empty(0, bool)
@@ -64,7 +72,8 @@ class Reader:
                 self.always_good = np.ones(flux.shape[1], bool)
             usable[at] = (good := np.isfinite(error)).mean(axis=1) > _USABLE_SHARE
             self.always_good &= good[usable[at]].all(axis=0)
-            self.flux[place[at[chosen[at]]]], self.error[place[at[chosen[at]]]] = flux[chosen[at]], error[chosen[at]]
+            self.flux[place[at[chosen[at]]]] = flux[chosen[at]]
+            self.error[place[at[chosen[at]]]] = error[chosen[at]]
         self.stars = stars.take(ledger.keep(np.ones(len(stars), bool), usable, "without a usable spectrum"))
         label = spectra.columns.label
         require(
@@ -75,7 +84,8 @@ class Reader:
         require(len(self.always_good) >= _FEWEST_PIXELS, f"{label}: a spectrum needs {_FEWEST_PIXELS} pixels or more.")
         self.sample = np.flatnonzero(chosen[usable])
         if not usable.all():
-            self.flux, self.error = self.flux[usable[chosen]], self.error[usable[chosen]]
+            self.flux = self.flux[usable[chosen]]
+            self.error = self.error[usable[chosen]]
 
     def _blocks(self, doing: str) -> Iterator[Block]:
         """With each row's place among the stars."""
@@ -90,13 +100,13 @@ class Reader:
 
     def reduce(self, components: Components, use: Callable[[Array, Array, Array], None]) -> Reduced:
         """Pass every block to `use`, as (places, flux, errors)."""
-        telling = np.convolve(
-            (components.vectors[1:8] ** 2).sum(axis=0), np.ones(min(_WINDOW, len(self.always_good))), "valid"
+        sensitivity = np.convolve(
+            (components.vectors[_SHOWN] ** 2).sum(axis=0), np.ones(min(_WINDOW, len(self.always_good))), "valid"
         )
-        window = slice(int(telling.argmax()), int(telling.argmax()) + _WINDOW)
+        window = slice(int(sensitivity.argmax()), int(sensitivity.argmax()) + _WINDOW)
         excerpts = np.empty((len(self.stars), len(self.always_good[window])), np.float16)
         blocks = self._blocks("Reducing spectra")
-        while batch := list(islice(blocks, min(count_workers(self.workers), 8))):
+        while batch := list(islice(blocks, min(count_workers(self.workers), _MOST_BLOCKS))):
             for at, flux, error in batch:
                 excerpts[at] = np.where(np.isinf(error[:, window]), np.nan, flux[:, window])
             map_threads(lambda block: use(*block), batch, self.workers)
@@ -112,8 +122,9 @@ def _without_cross_terms(values: Array, photospheres: Array) -> Array:
     """A line's response to an element depends on the photosphere, so products of the leading components with Teff and
     log g show up in the later ones. What leaks into a component from itself is left to the calibration on clusters."""
     values = values.copy()
-    for index in range(min(_LEADING, values.shape[1] - 1, len(values) // 100)):
-        leading, later = values[:, [index]] / values[:, index].std(), values[:, index + 1 :]
+    for index in range(min(_LEADING, values.shape[1] - 1, len(values) // _STARS_FOR_A_LEADING)):
+        leading = values[:, [index]] / values[:, index].std()
+        later = values[:, index + 1 :]
         design = np.c_[leading * photospheres, leading, leading**2, photospheres, np.ones(len(values))]
         later -= design[:, :2] @ np.linalg.lstsq(design.T @ design, design.T @ later)[0][:2]
     return values
@@ -125,13 +136,15 @@ def _weigh_sample(reader: Reader) -> tuple[Array, Array]:
     In place, the sample's flux is divided by both, and its errors become the trust in each value, from 0 to 1.
     """
     errors = reader.error
-    pixel = np.quantile(errors[:: len(errors) // 500 + 1], 0.5, axis=0, method="lower")
+    pixel = np.quantile(errors[:: len(errors) // _PIXEL_SAMPLE + 1], 0.5, axis=0, method="lower")
     is_used = np.isfinite(pixel)
     require(
         is_used.sum() >= _FEWEST_PIXELS, f"{reader.spectra.columns.label}: nearly all pixels are masked in most stars."
     )
     finite = np.minimum(pixel, _MASKED_ERROR)
-    star = np.quantile(errors[:, ::10] / finite[::10], _CLEAN_SHARE, axis=1, method="lower").clip(*_STAR_FACTORS)
+    star = np.quantile(errors[:, ::_PIXEL_STRIDE] / finite[::_PIXEL_STRIDE], _CLEAN_SHARE, axis=1, method="lower").clip(
+        *_STAR_FACTORS
+    )
     for at, factor in enumerate(star):
         errors[at] = np.minimum((_DOUBTED * factor * finite / errors[at]) ** 2, 1) * is_used
         reader.flux[at] /= pixel * factor
@@ -190,18 +203,22 @@ def paper_space(
 
     The residuals have NaN where a pixel stays masked. `masks` is one of the three treatments of its section 4.4.1.
     """
-    stars, flux, good = reader.stars, reader.flux, np.isfinite(reader.error)
+    stars = reader.stars
+    flux = reader.flux
+    good = np.isfinite(reader.error)
     require(
         count or len(stars) <= MOST_RESIDUALS,
         f"--components 0 compares whole spectra, and takes at most {MOST_RESIDUALS:,}. Use --where to choose some.",
     )
-    photospheres, teff = standard_photospheres(stars), np.sort(stars.teff[reader.sample])
+    photospheres = standard_photospheres(stars)
+    teff = np.sort(stars.teff[reader.sample])
     terms = np.c_[np.ones(len(stars)), quadratic(photospheres)]
     if metallicity is not None:
         terms = np.c_[terms, metallicity[:, None] * np.c_[terms[:, :3], metallicity]]
     pixels = reader.always_good if masks == "common" else good.any(axis=0)
     require(
-        pixels.sum() >= 50, f"Only {pixels.sum()} pixels are good in every star. Use --masks interpolate or pairwise."
+        pixels.sum() >= _FEWEST_PIXELS,
+        f"Only {pixels.sum()} pixels are good in every star. Use --masks interpolate or pairwise.",
     )
     order = np.argsort(stars.teff[reader.sample], kind="stable")
     if masks == "interpolate":
@@ -221,7 +238,8 @@ def paper_space(
         if masks == "interpolate":
             rows, columns = np.nonzero(~kept)
             lower, share = np.divmod(np.interp(stars.teff[at], teff, np.arange(len(teff))), 1)
-            below, above = order[lower.astype(int)], order[np.minimum(lower.astype(int) + 1, len(teff) - 1)]
+            below = order[lower.astype(int)]
+            above = order[np.minimum(lower.astype(int) + 1, len(teff) - 1)]
             block[rows, columns] = (
                 flux[below[rows], columns] * (1 - share[rows]) + flux[above[rows], columns] * share[rows]
             )

@@ -87,13 +87,15 @@ def tag_by_dbscan(
 
 
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
-    space, field = learned.space, learned.field
+    space = learned.space
+    field = learned.field
     values = space.roughened(rng)
     # The shortest slide that parts siblings: a longer one would smooth away artefacts, which make false groups.
     own_whitening = np.diag(space.scatter.own**-0.5)
     result = chance.smoothed(values, field.chemistry, own_whitening, learned.clustered, rng, sideways=False)
     if space.orbits and field.joint:
-        known, speeds = space.orbits.known, space.orbits.speeds.copy()
+        known = space.orbits.known
+        speeds = space.orbits.speeds.copy()
         both = np.column_stack([values, speeds])[known]
         # But siblings who keep their common orbit are parted only by the full slide.
         both = chance.smoothed(both, field.joint, space.whitening, learned.clustered[known], rng)
@@ -113,13 +115,16 @@ def find_groups(
 
 def _learn_from_families(learned: Learned, may_calibrate: bool, workers: int | None) -> Learned:
     """With orbits far more clusters are sure. They are taken out of the field, and may teach the scatter."""
-    space, field, teachers = learned.space, learned.field, learned.teachers
+    space = learned.space
+    field = learned.field
+    teachers = learned.teachers
     for turn in range(_FAMILY_ROUNDS):
         scene = find_families(space, field, Groups.none(), workers)
         groups = as_groups(scene)
         is_drawn = np.random.default_rng(0).random(len(groups.star)) < groups.probability
         is_drawn &= groups.evidence[groups.group] > _SURE_FAMILY
-        stars, labels = groups.star[is_drawn], groups.group[is_drawn]
+        stars = groups.star[is_drawn]
+        labels = groups.group[is_drawn]
         if may_calibrate and not turn:
             space = calibrate(space, stars, labels, "listed groups", mixture.weight_of(space.scatter))
             teachers = teachers if space is learned.space else groups.star[is_drawn & (groups.probability >= 0.5)]

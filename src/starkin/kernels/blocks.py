@@ -15,6 +15,8 @@ from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load
 BLOCK = 4 * SINGLES
 _FAR = 1e15  # padding lies out of everything's reach, and its square still fits a float32
 _BOX_AXES = 8  # the later axes are never split, so their boxes exclude nothing
+_SAMPLE = BLOCK  # points of a span show which of its axes is widest
+_AXES_SAMPLE = 4096  # points give the principal axes
 
 
 class Blocks(NamedTuple):
@@ -27,7 +29,7 @@ class Blocks(NamedTuple):
 
 def sort_into_blocks(points: Array) -> Blocks:
     """`points` is finite float64, (n, d) with n > 0."""
-    sample = points[:: len(points) // 4096 + 1]
+    sample = points[:: len(points) // _AXES_SAMPLE + 1]
     middle = sample.mean(axis=0)
     axes = np.linalg.eigh((sample - middle).T @ (sample - middle))[1][:, ::-1]
     turned = (points - middle) @ np.ascontiguousarray(axes)
@@ -41,14 +43,19 @@ def sort_into_blocks(points: Array) -> Blocks:
 def select(keys: Array, order: Array, start: int, stop: int, rank: int) -> None:
     """Quickselect: afterwards no key before `rank` exceeds one from `rank` on."""
     while stop - start > 1:
-        a, b, c = keys[start], keys[(start + stop) // 2], keys[stop - 1]
+        a = keys[start]
+        b = keys[(start + stop) // 2]
+        c = keys[stop - 1]
         pivot = max(min(a, b), min(max(a, b), c))
         edge = start
         for equal in range(2):  # keys below the pivot; then, if there were none, those equal to it
             for i in range(start, stop):
-                key, row = keys[i], order[i]
-                keys[i], order[i] = keys[edge], order[edge]
-                keys[edge], order[edge] = key, row
+                key = keys[i]
+                row = order[i]
+                keys[i] = keys[edge]
+                order[i] = order[edge]
+                keys[edge] = key
+                order[edge] = row
                 edge += key <= pivot if equal else key < pivot
             if edge > start:
                 break
@@ -63,28 +70,36 @@ def select(keys: Array, order: Array, start: int, stop: int, rank: int) -> None:
 @kernel
 def _sort(points: Array) -> tuple[Array, Array, Array, Array]:
     size, dimensions = points.shape
-    count, axes = (size + BLOCK - 1) // BLOCK, min(dimensions, _BOX_AXES)
-    order, keys = np.arange(size), np.empty(size, np.float32)
+    count = (size + BLOCK - 1) // BLOCK
+    axes = min(dimensions, _BOX_AXES)
+    order = np.arange(size)
+    keys = np.empty(size, np.float32)
     spans = [(0, count)]
     while spans:
         first, last = spans.pop()
         if last - first < 2:
             continue
-        start, stop, middle = first * BLOCK, min(last * BLOCK, size), (first + last) // 2
-        widest, width, step = 0, -1.0, (stop - start) // 64
+        start = first * BLOCK
+        stop = min(last * BLOCK, size)
+        middle = (first + last) // 2
+        widest = 0
+        width = -1.0
+        step = (stop - start) // _SAMPLE
         for axis in range(axes):
             spread = 0.0
-            for i in range(start, start + 64 * step, step):
+            for i in range(start, start + _SAMPLE * step, step):
                 spread += abs(points[order[i], axis] - points[order[stop - 1 - i + start], axis])
             if spread > width:
-                widest, width = axis, spread
+                widest = axis
+                width = spread
         for i in range(start, stop):
             keys[i] = points[order[i], widest]
         select(keys, order, start, stop, middle * BLOCK)
         spans.append((first, middle))
         spans.append((middle, last))
     values = np.full((count, dimensions, BLOCK), _FAR, np.float32)
-    low, high = np.full((axes, count + SINGLES), _FAR, np.float32), np.full((axes, count + SINGLES), -_FAR, np.float32)
+    low = np.full((axes, count + SINGLES), _FAR, np.float32)
+    high = np.full((axes, count + SINGLES), -_FAR, np.float32)
     for i in range(size):
         block = i // BLOCK
         for axis in range(dimensions):
@@ -125,9 +140,14 @@ def distances(values: Array, block: int, lane: int, other: int) -> tuple[Vector,
     a = b = c = d = filled(values, 0)
     for axis in range(values.shape[1]):
         value = values[block, axis, np.uint64(lane)]
-        p, q = load(values, (other, axis, 0)) - value, load(values, (other, axis, SINGLES)) - value
-        r, s = load(values, (other, axis, 2 * SINGLES)) - value, load(values, (other, axis, 3 * SINGLES)) - value
-        a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
+        p = load(values, (other, axis, 0)) - value
+        q = load(values, (other, axis, SINGLES)) - value
+        r = load(values, (other, axis, 2 * SINGLES)) - value
+        s = load(values, (other, axis, 3 * SINGLES)) - value
+        a = a + p * p
+        b = b + q * q
+        c = c + r * r
+        d = d + s * s
     return a, b, c, d
 
 
@@ -135,4 +155,9 @@ def distances(values: Array, block: int, lane: int, other: int) -> tuple[Vector,
 def within(squared: tuple[Vector, Vector, Vector, Vector], limit: float) -> int:
     """A bit for each of the 64 distances that is at most `limit`."""
     a, b, c, d = squared
-    return bits(a <= limit) | bits(b <= limit) << 16 | bits(c <= limit) << 32 | bits(d <= limit) << 48
+    return (
+        bits(a <= limit)
+        | bits(b <= limit) << SINGLES
+        | bits(c <= limit) << 2 * SINGLES
+        | bits(d <= limit) << 3 * SINGLES
+    )

@@ -12,6 +12,7 @@ from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, bits, lowest_bit
 
 _ROUNDING = 2e-6  # bounds float32's error in a distance, in units of the blocks' scale
+_WIDEST = 4.0  # in those units, a radius that holds every pair with room to spare
 
 
 @inline
@@ -24,7 +25,8 @@ def _root(parent: Array, i: int) -> int:
 
 @inline
 def _join(parent: Array, i: int, j: int) -> None:
-    i, j = _root(parent, i), _root(parent, j)
+    i = _root(parent, i)
+    j = _root(parent, j)
     parent[max(i, j)] = min(i, j)
 
 
@@ -51,12 +53,16 @@ def find_links(
 ) -> tuple[Array, Array, Array]:
     """One thread's share of the pairs: neighbour counts, sets and stored links, all by sorted position."""
     order, values, low, high, scale = blocks
-    size, radius = len(order), min(eps / scale, 4.0)
-    slack = _ROUNDING * (1 + radius * values.shape[1] / 16)
-    outer, inner = np.float32((radius + slack) ** 2), np.float32((radius - slack) ** 2 if radius > slack else -1)
+    size = len(order)
+    radius = min(eps / scale, _WIDEST)
+    slack = _ROUNDING * (1 + radius * values.shape[1] / SINGLES)
+    outer = np.float32((radius + slack) ** 2)
+    inner = np.float32((radius - slack) ** 2 if radius > slack else -1)
     reach = np.full(BLOCK, outer)
-    counts, parent = np.zeros(size, np.int32), np.arange(size, dtype=np.int32)
-    links, stored = np.empty((size * min(min_samples - 1, size), 2), np.int32), 0
+    counts = np.zeros(size, np.int32)
+    parent = np.arange(size, dtype=np.int32)
+    links = np.empty((size * min(min_samples - 1, size), 2), np.int32)
+    stored = 0
     settled = np.zeros(len(values), np.bool_)
     for block in range(share, len(values), shares):
         for first in range(block, len(values), SINGLES):
@@ -66,7 +72,8 @@ def find_links(
                 others &= others - 1
                 if settled[block] and settled[other] and _root(parent, block * BLOCK) == _root(parent, other * BLOCK):
                     continue
-                lanes, found = points_near_box(values, low, high, block, other, reach), 0
+                lanes = points_near_box(values, low, high, block, other, reach)
+                found = 0
                 while lanes:
                     lane = lowest_bit(lanes)
                     lanes &= lanes - 1
@@ -74,7 +81,8 @@ def find_links(
                     hits = within(squared, outer)
                     if hits == 0:
                         continue
-                    i, sure = block * BLOCK + lane, within(squared, inner)
+                    i = block * BLOCK + lane
+                    sure = within(squared, inner)
                     while hits:
                         place = lowest_bit(hits)
                         hits &= hits - 1
@@ -83,7 +91,8 @@ def find_links(
                             continue
                         found += 1
                         if min(counts[i], counts[j]) + 1 < min_samples:
-                            links[stored, 0], links[stored, 1] = i, j
+                            links[stored, 0] = i
+                            links[stored, 1] = j
                             stored += 1
                         elif parent[i] != parent[j]:
                             _join(parent, i, j)
@@ -98,13 +107,16 @@ def find_links(
 @kernel
 def label(points: Array, order: Array, core: Array, parents: Array, links: Array) -> Array:
     """Merge the threads' sets, and give each border point to its nearest core point. Labels are by input row."""
-    size, parent = len(order), parents[0]
+    size = len(order)
+    parent = parents[0]
     for share in range(1, len(parents)):
         for i in range(size):
             _join(parent, i, parents[share, i])
-    nearest, least = np.full(size, -1), np.full(size, np.inf)
+    nearest = np.full(size, -1)
+    least = np.full(size, np.inf)
     for link in range(len(links)):
-        i, j = links[link, 0], links[link, 1]
+        i = links[link, 0]
+        j = links[link, 1]
         if core[i] and core[j]:
             _join(parent, i, j)
         elif core[i] or core[j]:
@@ -116,8 +128,11 @@ def label(points: Array, order: Array, core: Array, parents: Array, links: Array
                     difference = points[order[rival], axis] - points[order[nearest[border]], axis]
                     closer = difference < 0 if difference else closer
             if closer:
-                nearest[border], least[border] = rival, squared
-    position, names, count = np.empty(size, np.int64), np.full(size, -1), 0
+                nearest[border] = rival
+                least[border] = squared
+    position = np.empty(size, np.int64)
+    names = np.full(size, -1)
+    count = 0
     for i in range(size):
         position[order[i]] = i
     for i in position:

@@ -6,7 +6,9 @@ import numpy as np
 
 from starkin.core.arrays import Array
 
-_COMPONENTS = 16
+ITERATIONS = 24  # of expectation-maximisation
+_COMPONENTS = 16  # at most,
+_POINTS_FOR_A_DIMENSION = 8  # if each has so many
 _SAMPLE = 12_000  # points that are fitted
 _BLOCK = 2000  # points at a time, whose products fit the processor's cache
 _LEAST_LOG = -200.0  # of a share; the exponential is slow where it underflows
@@ -43,7 +45,8 @@ class Gaussians:
 
     def sample_given(self, known: Array, rng: np.random.Generator) -> Array:
         """The last dimensions, drawn for each of these values (n, d) of the first."""
-        own, rest = slice(known.shape[1]), slice(known.shape[1], None)
+        own = slice(known.shape[1])
+        rest = slice(known.shape[1], None)
         which = self.marginal(np.arange(known.shape[1])).draw_owners(known, rng)
         regressions, covariances = self.given(own, rest)
         means = self.means[which, rest] + np.vecmat(known - self.means[which, own], regressions[which])
@@ -107,12 +110,12 @@ def improved(model: Gaussians, points: Array, weights: Array, iterations: int) -
 
 
 def fit_gaussians(
-    points: Array, rng: np.random.Generator, *, iterations: int = 24, start: Gaussians | None = None
+    points: Array, rng: np.random.Generator, *, iterations: int = ITERATIONS, start: Gaussians | None = None
 ) -> Gaussians:
     """Fit a sample of the points, with fewer components if they are few."""
     points = points[rng.permutation(len(points))[:_SAMPLE]]
     size, dimensions = points.shape
-    count = int(np.clip(size // (8 * dimensions), 1, _COMPONENTS))
+    count = int(np.clip(size // (_POINTS_FOR_A_DIMENSION * dimensions), 1, _COMPONENTS))
     pooled = np.atleast_2d(np.cov(points.T, bias=True))
     pooled += np.diag(1e-8 * pooled.diagonal() + 1e-14)
     start = start or Gaussians(np.full(count, 1 / count), points[:count], np.tile(pooled, (count, 1, 1)))

@@ -25,7 +25,7 @@ from starkin.kernels.cluster_marginal import (
 from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, exp, load, lowest_bit, store
 
-NEGLIGIBLE = 7.0  # a choice this far below another in log odds, one in a thousand, is not worked out in full
+_NEGLIGIBLE = 7.0  # a choice this far below another in log odds, one in a thousand, is not worked out in full
 _REDRAWN = 0.2  # of the clusters draw their component of the field anew in a sweep, since that is costly
 _LEAST_LOG = -20.0  # that `lanes.exp` takes
 _ALONE = -1  # the choice of no cluster
@@ -39,6 +39,23 @@ class State(NamedTuple):
     components: Array  # of the field, for each slot
     clusters: Array  # (n, 2, width), as in `cluster_marginal.py`
     weights: Array  # (n, width): the precisions that each star brought
+
+
+class _Tally(NamedTuple):
+    """What one sweep keeps at hand."""
+
+    counts: Array  # of stars, in each slot
+    densities: Array  # each slot's `centre_density`; NaN until it is needed
+    log_growth: Array  # log_sizes[n + 1] - log_sizes[n]
+
+
+class _Scratch(NamedTuple):
+    """For one star's choice."""
+
+    offers: Array  # slots
+    log_odds: Array
+    joined: Array  # each of those clusters, were the star in it
+    weights: Array  # one row, which is not read
 
 
 @inline
@@ -122,81 +139,87 @@ def _drawn(log_odds: Array, count: int, draw: float) -> int:
     return chosen
 
 
+@inline
+def _worth_offering(model: Model, state: State, tally: _Tally, i: int, offers: Array, count: int, least: float) -> int:
+    """A bit for each of the first `count` offers whose log odds could be above the `least`. Most fail on this bound."""
+    least -= best_agreement(model, i)
+    places = 0
+    for place in range(count):
+        k = offers[place]
+        most = tally.log_growth[np.uint32(tally.counts[k])] - least_loss(model, i, state.clusters, k)
+        places |= (most > least) << place
+    return places
+
+
+@inline
+def _fill_log_odds(model: Model, state: State, tally: _Tally, i: int, scratch: _Scratch, count: int) -> None:
+    """Star i's, for the first `count` offers and then for being alone.
+
+    Each term has a loop of its own, so that the processor can work on several offers at once.
+    """
+    offers, log_odds, joined, weights = scratch
+    for place in range(count):
+        add(model, i, state.clusters, offers[place], joined, place, weights, 0)
+    for place in range(count):
+        k = offers[place]
+        if np.isnan(tally.densities[k]):
+            tally.densities[k] = centre_density(model, state.clusters, k, state.components[k])
+        log_prior = tally.log_growth[np.uint32(tally.counts[k])]
+        log_odds[place] = log_prior + agreement(model, i, state.clusters, k) - tally.densities[k]
+    for place in range(count):
+        log_odds[place] += centre_density(model, joined, place, state.components[offers[place]])
+    log_odds[count] = 0
+
+
 @kernel
 def move_stars(model: Model, state: State, nearest: Array, log_sizes: Array, lone: Array, draws: Array) -> None:
-    """Offer each star in turn the clusters of its `nearest` (n, at most 63), or one of its own.
+    """Offer each star in turn the clusters of its `nearest` (n, at most 62), or one of its own.
 
     `lone` is each star's component when it is alone, and `draws` (2, n) are uniform numbers.
     """
     labels, names, components, clusters, weights = state
-    size = len(labels)
     counts = _summed_afresh(model, state, draws[1])
-    densities = np.full(size, np.nan, np.float32)
-    log_growth = log_sizes[1:] - log_sizes[:-1]
-    empty_slots = np.empty(size, np.int64)
-    empty = 0
-    for k in range(size):
-        if counts[k] == 0:
-            empty_slots[empty] = k
-            empty += 1
-    seen = np.full(size, -1, np.int32)
+    tally = _Tally(counts, np.full(len(labels), np.nan, np.float32), log_sizes[1:] - log_sizes[:-1])
+    empty_slots = [np.int64(k) for k in range(len(counts)) if counts[k] == 0]
+    seen = np.full(len(labels), -1, np.int32)
     offers = np.empty(nearest.shape[1] + 1, np.uint32)
     log_odds = np.zeros(len(offers) + SINGLES, np.float32)
     joined = np.empty((len(offers), 2, len(model.mask)), np.float32)
-    unused = np.empty((1, len(model.mask)), np.float32)
+    scratch = _Scratch(offers, log_odds, joined, np.empty((1, len(model.mask)), np.float32))
 
-    for i in range(size):
+    for i in range(len(labels)):
+        # Take the star out of its cluster.
         own = np.uint32(labels[i])
         counts[own] -= 1
-        staying = -np.inf
+        staying = -np.inf  # the log odds of going back, but for the centre's density
         if counts[own]:
             remove(model, i, clusters, own, weights, i)
-            densities[own] = np.nan
-            staying = log_growth[counts[own]] + agreement(model, i, clusters, own)
+            tally.densities[own] = np.nan
+            staying = tally.log_growth[counts[own]] + agreement(model, i, clusters, own)
 
-        # Most offers fail on a bound that is cheap.
-        least = max(staying, 0.0) - NEGLIGIBLE - best_agreement(model, i)
+        # Choose among those that it might join.
         count = _keep(offers, _neighbours_clusters(labels, nearest, i, seen, offers))
-        passing = 0
-        for place in range(count):
-            k = offers[place]
-            passing |= (log_growth[np.uint32(counts[k])] - least_loss(model, i, clusters, k) > least) << place
-
-        if passing == 0 and staying > NEGLIGIBLE:
-            choice = np.int64(own)
-        else:
+        rivals = _worth_offering(model, state, tally, i, offers, count, max(staying, 0.0) - _NEGLIGIBLE)
+        choice = np.int64(own)
+        if rivals or staying < _NEGLIGIBLE:
             offers[count] = own
-            count = _keep(offers, passing | (staying > -NEGLIGIBLE) << count)
-            for place in range(count):
-                add(model, i, clusters, offers[place], joined, place, unused, 0)
-            for place in range(count):
-                k = offers[place]
-                if np.isnan(densities[k]):
-                    densities[k] = centre_density(model, clusters, k, components[k])
-                log_odds[place] = log_growth[np.uint32(counts[k])] + agreement(model, i, clusters, k) - densities[k]
-            for place in range(count):
-                log_odds[place] += centre_density(model, joined, place, components[offers[place]])
-            log_odds[count] = 0
+            count = _keep(offers, rivals | (staying > -_NEGLIGIBLE) << count)
+            _fill_log_odds(model, state, tally, i, scratch, count)
             place = _drawn(log_odds, count + 1, draws[0, i]) if count else 0
             choice = np.int64(offers[place]) if place < count else _ALONE
 
-        if choice != _ALONE:
-            add(model, i, clusters, choice, clusters, choice, weights, i)
-            densities[choice] = np.nan
-            if counts[own] == 0:
-                empty_slots[empty] = own
-                empty += 1
-        elif counts[own]:
-            empty -= 1
-            choice = empty_slots[empty]
-            rename(names, choice)
-            begin(model, i, clusters, choice, weights, i)
-            components[choice] = lone[i]
-            densities[choice] = np.nan
-        else:
+        # Put it there. A star that was alone keeps its slot, or gives it up.
+        if choice == _ALONE:
             choice = np.int64(own)
+            if counts[own]:
+                choice = empty_slots.pop()
+                rename(names, choice)
             begin(model, i, clusters, choice, weights, i)
             components[choice] = lone[i]
-            densities[choice] = np.nan
+        else:
+            add(model, i, clusters, choice, clusters, choice, weights, i)
+            if counts[own] == 0:
+                empty_slots.append(np.int64(own))
         labels[i] = choice
         counts[choice] += 1
+        tally.densities[choice] = np.nan

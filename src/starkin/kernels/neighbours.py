@@ -97,7 +97,8 @@ def count_neighbours(blocks: Blocks, radius: float) -> Array:
                     lanes &= lanes - 1
                     hits = within(distances(values, block, lane, other), limit)
                     while hits:
-                        i, j = block * BLOCK + lane, other * BLOCK + lowest_bit(hits)
+                        i = block * BLOCK + lane
+                        j = other * BLOCK + lowest_bit(hits)
                         hits &= hits - 1
                         if i < j:
                             counts[order[i]] += 1
