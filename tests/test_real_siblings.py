@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.table import Table
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, t
 
 import starkin
 from starkin.chemistry import chance
@@ -22,6 +22,7 @@ from starkin.core import sphere
 from starkin.io.abundances import Abundances
 from starkin.kernels import orbits
 from starkin.kernels.gaussians import Gaussians
+from starkin.kernels.soft_members import are_within_reach
 from starkin.mocks.galaxy import seen_from_sun
 
 ELEMENTS = ["fe", "mg", "si", "al", "o"]
@@ -227,6 +228,40 @@ def test_real_groups_do_not_depend_on_the_seed(data):
     results = [starkin.tag(data / "chemistry/truth/occam_dr17_giants.csv", seed=seed) for seed in (0, 3)]
     first, second = (set(one.members["row"][one.members["probability"] >= 0.5]) for one in results)
     assert len(results[0].groups) == len(results[1].groups) > 0 and len(first ^ second) <= 0.05 * len(first)
+
+
+def test_reruns_stop_once_they_hold_enough_groups_above_the_cut():
+    reruns = [np.arange(20.0), np.arange(20.0)]
+    assert chance.are_enough(reruns, listed=np.array([50, 5]))
+    assert not chance.are_enough(reruns, listed=np.array([50, 6]))
+    assert not chance.are_enough(reruns, listed=np.empty(0))
+
+
+@pytest.mark.parametrize("dimensions", [5, 19])
+def test_the_cheap_bound_on_agreement_holds_and_is_close_for_siblings(dimensions):
+    rng = np.random.default_rng(0)
+    values = rng.normal(0, np.repeat([[0.5], [10]], 100, axis=0), (200, dimensions))
+    space = make_space(values, rng.uniform(0.7, 1.5, values.shape), np.zeros((200, 2)))
+    space = replace(space, scatter=Scatter(np.eye(dimensions), freedom=4.0))
+    model = space.model(Field.of(space), rng)[0]
+    stars, others = np.arange(200), np.roll(np.arange(200), 1)
+    means, variances = np.moveaxis(model.stars[:, :, :dimensions], 1, 0)
+    logs = t.logpdf(means, 4, means[others], np.sqrt(variances + variances[others])) + np.log(2 * np.pi) / 2
+    plain = logs.sum(axis=1) - model.alone
+
+    def could_be_above(least):
+        return are_within_reach(model, stars, stars, model.stars[others], least)
+
+    assert could_be_above(plain - 0.01).all()
+    assert not could_be_above(plain + 0.1 * dimensions)[1:100].any()
+
+
+def test_a_lone_stars_density_does_not_depend_on_the_seed():
+    values = chemistry(1000, np.random.default_rng(0))
+    space = make_space(values, 0.02 + 0 * values, np.zeros((1000, 2)))
+    space = replace(space, scatter=replace(space.scatter, freedom=3.0))
+    first, second = (space.model(Field.of(space), np.random.default_rng(seed))[0] for seed in (0, 1))
+    np.testing.assert_array_equal(first.alone, second.alone)
 
 
 def test_remains_of_a_listed_group_are_not_chance():

@@ -20,28 +20,36 @@ def spectra():
     return starkin.simulate("spectra", noise=0.004, masked=0.0005, **SMALL)
 
 
-def test_default_path_beats_the_papers_and_is_the_same_from_disk(spectra, tmp_path):
+@pytest.fixture(scope="module")
+def on_disk(spectra, tmp_path_factory):
+    """Their file, in two blocks, and its tagging."""
+    path = tmp_path_factory.mktemp("spectra") / "a.parquet"
+    write_blocks([spectra[:700], spectra[700:]], len(spectra), path, "parquet")
+    return path, starkin.tag(path)
+
+
+def test_default_path_beats_the_papers_and_is_the_same_from_disk(spectra, on_disk, tmp_path):
     ours = starkin.tag(spectra)
     assert starkin.score(ours, truth=spectra).recovery_fraction > 0.8 and "flux" not in ours.members.colnames
     assert (
         "Component 1" in [axes.get_title() for axes in ours.plot().axes]
         and ours.plot(0).axes[-1].get_ylabel() == "flux"
     )
-    for format in "parquet", "fits":
-        write_blocks([spectra[:700], spectra[700:]], len(spectra), tmp_path / format, format)
-        assert_same(starkin.tag(tmp_path / format).members, ours.members, ["row", "group_id"])
+    write_blocks([spectra[:700], spectra[700:]], len(spectra), tmp_path / "fits", "fits")
+    for theirs in on_disk[1], starkin.tag(tmp_path / "fits"):
+        assert_same(theirs.members, ours.members, ["row", "group_id"])
 
 
-def test_score_leaves_spectra_on_disk(spectra, tmp_path, monkeypatch):
-    write_blocks([spectra], len(spectra), tmp_path / "a.parquet", "parquet")
-    starkin.tag(tmp_path / "a.parquet").write(tmp_path / "run")
+def test_score_leaves_spectra_on_disk(spectra, on_disk, tmp_path, monkeypatch):
+    path, tagged = on_disk
+    tagged.write(tmp_path / "run")
     read = columns.read_table
     monkeypatch.setattr(
         columns,
         "read_table",
         lambda source, *more: pytest.fail() if "a.parquet" in label(source) else read(source, *more),
     )
-    for truth in tmp_path / "a.parquet", spectra[[name for name in spectra.colnames if spectra[name].ndim == 1]]:
+    for truth in path, spectra[[name for name in spectra.colnames if spectra[name].ndim == 1]]:
         assert starkin.score(tmp_path / "run", truth=truth).recovery_fraction > 0.8
 
 

@@ -4,12 +4,19 @@ from astropy.table import Table
 from helpers import assert_same
 
 import starkin
+from starkin.chemistry.limits import Exclusion
 from starkin.chemistry.scores import match_groups, silhouettes
 from starkin.mocks.survey import Design, draw_clusters
 
 
 def recovery(table, **options):
     return starkin.score(starkin.tag(table, **options), truth=table).recovery_fraction
+
+
+@pytest.fixture
+def no_limit(monkeypatch):
+    """Skips the searches for planted clusters that follow a null result. test_real_siblings.py tests those."""
+    monkeypatch.setattr("starkin.api.tag.exclusion", lambda *_: Exclusion(np.inf, np.inf, np.inf))
 
 
 def elements_of(table):
@@ -72,7 +79,7 @@ def test_a_rough_table(survey):
     assert result.record.findings["sibling_scatter"]["mg"]["used"] == pytest.approx(np.hypot(0.017, 0.02), rel=0.25)
 
 
-def test_lone_stars_and_pile_ups_give_no_group():
+def test_lone_stars_and_pile_ups_give_no_group(no_limit):
     lone = starkin.simulate("survey", stars=5000, sampling="alone")
     for name in elements_of(lone)[:8]:
         lone[name] = np.round(lone[name], 1)
@@ -149,7 +156,7 @@ def test_forecast():
     assert rows["fraction"][1] > rows["fraction"][0] and (result.gains["gain"] > 1).all()
 
 
-def test_real_giants(data):
+def test_real_giants(data, no_limit):
     for name in "apogee_dr17_giants.parquet", "apogee_dr12_labels.csv":
         assert len(starkin.tag(data / "chemistry/pool" / name).groups) < 5
         assert len(starkin.tag(data / "chemistry/pool" / name, method="dbscan").groups) > 20

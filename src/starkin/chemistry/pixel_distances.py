@@ -15,17 +15,23 @@ _STEP = 1000  # spectra at a time
 _CORE_SHARES = np.linspace(0.002, 1, 48)  # of the stars are core, at the epsilons that are tried
 
 
+def _with_zeros(spectra: Array) -> tuple[Array, Array]:
+    """1 for each pixel that has a value; and the values, with 0 for the others."""
+    has = np.isfinite(spectra)
+    return has.astype(np.float32), np.where(has, spectra, np.float32(0))
+
+
 def _squared(a: Array, b: Array, gaps: bool) -> Array:
-    """Over the pixels that both have, scaled up to all pixels."""
+    """Over the pixels that both have, scaled up to all pixels. If `a` is `b`, symmetry saves half of the work."""
     if not gaps:
         return np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * (a @ b.T)
-    has_a = np.isfinite(a).astype(np.float32)
-    has_b = np.isfinite(b).astype(np.float32)
-    a = np.nan_to_num(a)
-    b = np.nan_to_num(b)
+    is_same = a is b
+    has_a, a = _with_zeros(a)
+    has_b, b = (has_a, a) if is_same else _with_zeros(b)
+    of_a = (a * a) @ has_b.T
+    of_b = of_a.T if is_same else has_a @ (b * b).T
     shared = has_a @ has_b.T
-    squared = (a * a) @ has_b.T + has_a @ (b * b).T - 2 * (a @ b.T)
-    return np.where(shared > 0, squared * a.shape[1] / (shared + 1e-9), np.inf)
+    return np.where(shared > 0, (of_a + of_b - 2 * (a @ b.T)) * a.shape[1] / (shared + 1e-9), np.inf)
 
 
 def pixel_grouper(residuals: Array, min_samples: int, workers: int | None) -> Grouper:
@@ -36,8 +42,9 @@ def pixel_grouper(residuals: Array, min_samples: int, workers: int | None) -> Gr
     nearest = np.zeros((size, links), int)
     squares = np.full((size, links), np.inf, np.float32)
 
-    def against(own: Array, first: int) -> Array:
-        return _squared(own, residuals[first : first + _STEP], gaps)
+    def against(first: int, other: int) -> Array:
+        own = residuals[first : first + _STEP]
+        return _squared(own, own if other == first else residuals[other : other + _STEP], gaps)
 
     def keep(first: int, other: int, block: Array) -> None:
         rows = slice(first, first + len(block))
@@ -47,17 +54,20 @@ def pixel_grouper(residuals: Array, min_samples: int, workers: int | None) -> Gr
         squares[rows] = np.take_along_axis(both, best, 1)
         nearest[rows] = np.take_along_axis(names, best, 1)
 
+    stride = (size - 1) // _STEP + 1  # of the stars among which the median distance is measured
+    sampled = []
     for first in with_progress(starts, len(starts), "Comparing spectra"):
-        own = residuals[first : first + _STEP]
         others = range(0, first + 1, _STEP)
-        for other, block in zip(others, map_threads(partial(against, own), others, workers)):
+        for other, block in zip(others, map_threads(partial(against, first), others, workers)):
+            some = block[::stride, ::stride]
             if other == first:
+                sampled.append(some[np.triu_indices(len(some), 1)])
                 np.fill_diagonal(block, np.inf)
             else:
+                sampled.append(some.flatten())
                 keep(other, first, block.T)
             keep(first, other, block)
-    sample = residuals[np.random.default_rng(0).permutation(size)[:_STEP]]
-    median = float(np.sqrt(np.median(_squared(sample, sample, gaps)[np.triu_indices(len(sample), 1)])))
+    median = float(np.sqrt(np.median(np.concatenate(sampled))))
 
     def groups_at(eps: float) -> Array:
         core = (squares <= eps**2).sum(axis=1) + 1 >= min_samples

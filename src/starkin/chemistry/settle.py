@@ -23,7 +23,7 @@ from starkin.kernels.soft_members import (
 
 ROUNDS = 4  # after each, the groups that still move are offered their neighbours anew
 _STEPS = 8  # in a round
-_STILL = 0.05  # a group has settled if a round changes its size by less, and its mean by less of its errors
+_STILL = 0.05  # a group has settled if a round moves its size (stars) and its mean (its errors) by less than this
 _NEGLIGIBLE = 0.003  # a pair with a lower probability is dropped for the rest of its round
 _LEAST_LOG_ODDS = -10.0  # of an offer, before its centre's density is counted; well below the log of _NEGLIGIBLE
 _LEAST_ALONE = 0.05  # of the stars are taken to be in no group
