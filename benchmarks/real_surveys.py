@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import DATA, run_sections, timed, verdict
+from dispersal import development_table, globular_orbits, open_cluster_orbits, with_orbits
+from scipy.spatial import KDTree
 from sklearn.cluster import HDBSCAN, KMeans
 
 import starkin
@@ -22,6 +24,14 @@ from fit_siblings import calibrations
 
 CHEMISTRY = DATA / "chemistry"
 RECOVERED = 0.7  # purity and completeness
+FIVE = ["fe_h", "mg_h", "si_h", "al_h", "o_h"]  # the elements of the table of development
+SAME_DEX = 1e-3  # in all of them together, within which two rows are one star
+FIELD_STARS = 10_000
+UNSEEN_SEED = 18
+GLOBULARS = {
+    "M2": 7089, "M3": 5272, "M5": 5904, "M13": 6205, "M15": 7078, "M53": 5024, "M71": 6838, "M92": 6341, "M107": 6171,
+    "N5466": 5466,
+}  # fmt: skip
 
 
 def unity():
@@ -53,15 +63,22 @@ def labels_of(result, size):
     return labels
 
 
-def dispersed_score(stars, **options):
-    """The clusters of ten stars or more that are recovered, and the groups that are mostly not any one cluster's."""
+def dispersed_matches(stars, **options):
+    """Each cluster's size and whether it is recovered; the groups that are mostly not any one cluster's; the run."""
     result = starkin.tag(stars.drop(columns="cluster"), **options)
     counts = pd.crosstab(labels_of(result, len(stars)), stars["cluster"].to_numpy())
     sizes = counts.sum().drop("")
     counts = counts.drop(-1)
     totals, counts = counts.sum(axis=1), counts.drop(columns="")
     are_recovered = (counts.div(totals, axis=0) >= RECOVERED) & (counts / sizes >= RECOVERED)
-    return int(are_recovered.any()[sizes >= 10].sum()), int((counts.max(axis=1) < totals / 2).sum()), result
+    clusters = pd.DataFrame({"stars": sizes, "recovered": are_recovered.any()})
+    return clusters, (counts.max(axis=1) < totals / 2).to_numpy(), result
+
+
+def dispersed_score(stars, **options):
+    """The number of clusters of ten stars or more that are recovered, that of false groups, and the run."""
+    clusters, are_false, result = dispersed_matches(stars, **options)
+    return int(clusters.query("stars >= 10")["recovered"].sum()), int(are_false.sum()), result
 
 
 def blurred(stars, km_s, rng):
@@ -81,7 +98,7 @@ def shuffled(stars, names, rng):
 
 
 def dispersed():
-    stars, rng = pd.read_parquet(CHEMISTRY / "truth/dispersed_clusters.parquet"), np.random.default_rng(0)
+    stars, rng = development_table(), np.random.default_rng(0)
     seconds, (recovered, false, result) = timed(lambda: dispersed_score(stars, kinematics=True))
     print(result, result.groups["orbit_spread_km_s"].round(1).tolist())
     figure = f"{recovered} of 17, with {false} false groups among {len(result.groups)}, in {seconds:.0f} s"
@@ -95,6 +112,85 @@ def dispersed():
         verdict(f"With {what}", f"{fewer}, and {false} false", "fewer", fewer < recovered)
     fewer, false, result = dispersed_score(stars)
     verdict("By chemistry alone", f"{fewer}, and {false} false. {result.summary()}")
+
+
+def are_in_development(stars):
+    """That table has no identifiers, so a star is known by its abundances."""
+    distances = KDTree(development_table()[FIVE]).query(stars[FIVE])[0]
+    return distances < SAME_DEX
+
+
+def new_fields(rng):
+    """Three sets of DR17's giants, none of which is in the table of development or in any of OCCAM's clusters."""
+    pool = pd.read_parquet(CHEMISTRY / "pool/apogee_dr17_giants.parquet").dropna(subset=FIVE)
+    candidates = pd.read_csv(CHEMISTRY / "truth/occam_dr17_matched_stars.csv")["APOGEE_ID"]
+    pool = pool[~are_in_development(pool) & ~pool["apogee_id"].isin(candidates)].assign(cluster="")
+    pool = pool.sample(frac=1, random_state=rng)
+    return [pool[at * FIELD_STARS : (at + 1) * FIELD_STARS] for at in range(3)]
+
+
+def giants_left_out():
+    """OCCAM's secure giants of DR17 that the table of development does not hold."""
+    giants = pd.read_csv(CHEMISTRY / "truth/occam_dr17_giants.csv").query("secure")
+    for name in FIVE[1:]:
+        ratios = giants[name.replace("_h", "_fe")]
+        giants[name] = giants["fe_h"] + ratios.where(ratios > -9)
+    giants = giants.dropna(subset=FIVE)
+    return giants[~are_in_development(giants)]
+
+
+def earlier_release(release, name):
+    """A whole pool in all its elements, with OCCAM's secure members named and its doubtful ones left out."""
+    pool = pd.read_csv(CHEMISTRY / "pool" / name).rename(columns=str.lower)
+    occam = pd.read_csv(CHEMISTRY / "truth/occam_15_elements.csv")
+    occam = occam[occam["release"] == release].set_index("apogee_id")
+    pool = pool[~pool["apogee_id"].isin(occam.index[~occam["secure"]])]
+    return pool.assign(cluster=pool["apogee_id"].map(occam["cluster"]).fillna(""))
+
+
+def unseen_tables():
+    """Each one's description, its stars with new orbits, and the cluster to leave out of the calibration."""
+    rng = np.random.default_rng(UNSEEN_SEED)
+    known, fields, columns = open_cluster_orbits(), new_fields(rng), ["cluster", *FIVE]
+    members = development_table().query("cluster != ''")
+    for at, field in enumerate(fields, 1):
+        both = pd.concat([members[columns], field[columns]])
+        yield f"The same cluster stars in new field {at}", with_orbits(both, known, rng), None
+    both = pd.concat([giants_left_out()[columns], fields[0][columns]])
+    yield "OCCAM's other giants in new field 1", with_orbits(both, known, rng), None
+    for release, name, largest in (
+        ("dr12", "apogee_dr12_labels.csv", "NGC 6819"),
+        ("dr13", "apogee_dr13_giants.csv", "NGC 2682"),
+    ):
+        stars = with_orbits(earlier_release(release, name), known, rng)
+        yield f"{release.upper()}, with a calibration that left out {largest}", stars, largest
+    # In the elements that differ least between a globular's generations.
+    giants = read_table(CHEMISTRY / "truth/meszaros2015_globulars_mrt.txt").to_pandas()
+    globulars = pd.DataFrame({"cluster": giants["Clust"], "fe_h": giants["[Fe/H]"]})
+    for name in "Mg", "Si", "Ca":
+        globulars[f"{name.lower()}_h"] = giants["[Fe/H]"] + giants[f"[{name}/Fe]"]
+    both = pd.concat([globulars, fields[1][globulars.columns]])
+    yield "Mészáros's globulars in new field 2", with_orbits(both, globular_orbits(GLOBULARS), rng), None
+
+
+def unseen():
+    """Dispersed clusters in tables that no choice in the method has seen. Do not tune anything to them."""
+    for what, stars, without in unseen_tables():
+        if without:
+            shipped().update(calibrations(CHEMISTRY, without=without))
+        clusters, are_false, result = dispersed_matches(stars, kinematics=True)
+        shipped.cache_clear()
+        large, small = clusters.query("stars >= 10"), clusters.query("5 <= stars < 10")
+        kinds = np.array(result.groups["kind"])
+        figure = (
+            f"{large['recovered'].sum()} of {len(large)} with ten stars or more, "
+            f"{small['recovered'].sum()} of {len(small)} with five to nine; "
+            f"{len(kinds)} groups, {(kinds == 'population').sum()} of them populations; "
+            f"false: {kinds[are_false].tolist()} of {np.array(result.groups['n_members'])[are_false].tolist()} stars"
+        )
+        verdict(what, figure)
+        print("  Missed:", large.query("~recovered")["stars"].to_dict())
+        print(" ", *(note for note in result.record.ledger.notes if note.startswith("The scatter")), flush=True)
 
 
 def sagittarius():
@@ -200,4 +296,4 @@ def limits():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
-    run_sections(unity=unity, dispersed=dispersed, populations=populations, seeds=seeds, limits=limits)
+    run_sections(unity=unity, dispersed=dispersed, unseen=unseen, populations=populations, seeds=seeds, limits=limits)

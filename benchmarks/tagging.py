@@ -148,7 +148,7 @@ def open_clusters():
 
 def speed():
     with tempfile.TemporaryDirectory() as folder:
-        for stars, most in (5000, None), (50_000, 5), (1_000_000, 180):
+        for stars, most in (5000, None), (50_000, 4), (1_000_000, 180):
             table, path = mock(stars=stars)[0], Path(folder, f"{stars}.parquet")
             table.write(path)
             seconds, gigabytes = command("tag", path, "-o", Path(folder, str(stars)))
@@ -160,7 +160,7 @@ def speed():
             )
             figure = f"{inside:.1f} s; the command {seconds:.1f} s and {gigabytes:.2f} GB; HDBSCAN {peer}"
             verdict(
-                f"{stars:,} stars", figure, f"{most} s, 4 GB" if most else "", inside <= (most or 0) and gigabytes < 4
+                f"{stars:,} stars", figure, f"{most} s, 4 GB" if most else "", seconds <= (most or 0) and gigabytes < 4
             )
 
 
