@@ -264,6 +264,19 @@ def test_a_lone_stars_density_does_not_depend_on_the_seed():
     np.testing.assert_array_equal(first.alone, second.alone)
 
 
+def test_pooled_chains_keep_the_stronger_form_of_each_group():
+    def groups(*rows):
+        evidence, stars = zip(*rows)
+        numbers = np.repeat(np.arange(len(rows)), list(map(len, stars)))
+        return Groups(np.array(evidence, float), numbers, np.concatenate(stars), np.ones(len(numbers)))
+
+    first = groups((20, range(10)), (19, range(10, 20)), (8, range(30, 36)))
+    second = groups((30, range(20)), (14, range(30, 40)), (2, range(50, 54)))
+    pooled = first.pooled_with(second, 60)
+    assert pooled.evidence.tolist() == [20, 19, 14, 2] and pooled.sizes.tolist() == [10, 10, 10, 4]
+    assert Groups.none().pooled_with(first, 60).sizes.tolist() == [10, 10, 6]
+
+
 def test_remains_of_a_listed_group_are_not_chance():
     def groups(evidence, firsts):
         stars = np.concatenate([np.arange(first, first + 10) for first in firsts])

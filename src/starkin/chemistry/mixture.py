@@ -118,7 +118,7 @@ def _groups_afresh(chain: Chain, sizes: Sizes, effort: Effort) -> Groups:
 
 
 def sample(learned: Learned, rng: np.random.Generator, workers: int | None, effort: Effort, chains: int) -> Groups:
-    """One chain may lose a weak group, or never form it. Further `chains` start afresh, and add what it lacks."""
+    """One chain may lose a weak group, or form only part of it. Further `chains` start afresh, to make up for that."""
     size = len(learned.space)
     chain = learned.chain or Chain(learned.space, np.arange(size), rng, workers)
     chain.rng = rng
@@ -128,5 +128,5 @@ def sample(learned: Learned, rng: np.random.Generator, workers: int | None, effo
     else:
         groups = _groups_afresh(chain, learned.sizes, effort)
     for _ in range(chains - 1):
-        groups = groups.with_new_of(_groups_afresh(chain, learned.sizes, effort), size)
+        groups = groups.pooled_with(_groups_afresh(chain, learned.sizes, effort), size)
     return groups
