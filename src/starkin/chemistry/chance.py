@@ -29,6 +29,14 @@ def count_reruns(stars: int) -> int:
     return int(np.clip(_RERUN_STARS // stars, 1, _MOST_RERUNS))
 
 
+def are_enough(reruns: list[Array], listed: Array) -> bool:
+    """Do the reruns hold so many groups as strong as the weakest `listed` score that more would hardly move the cut?
+
+    This is the stopping rule of Besag & Clifford (1991). A count of _TAIL is good to a fifth.
+    """
+    return bool(len(listed) and (np.concatenate(reruns) >= listed.min()).sum() >= _TAIL)
+
+
 def smoothed(
     values: Array,
     density: Gaussians,
@@ -48,7 +56,8 @@ def smoothed(
     `whitening` turns the abundances into units of their errors. Any further columns are orbits. Those stay, and each
     star slides about the abundances that its orbit predicts, so the ties between the two are kept.
     """
-    own, held = slice(len(whitening)), slice(len(whitening), None)
+    own = slice(len(whitening))
+    held = slice(len(whitening), None)
     regressions, conditional = density.given(held, own)
     variances, turns = np.linalg.eigh(whitening.T @ conditional @ whitening)
     # The share of each axis's variance that is replaced: most of the longest if need be, little of the others.

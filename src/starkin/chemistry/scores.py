@@ -3,13 +3,16 @@
 import numpy as np
 from astropy.table import Table
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 
 from starkin.chemistry.dbscan import LARGE
 from starkin.core.arrays import Array
 
 RECOVERED = 0.7  # the homogeneity and completeness that count as a recovery
-_NEIGHBOURS = 20
+_NEIGHBOURS = 20  # groups, against which a silhouette is measured
+_DRAWS = 100  # each of
+_DRAWN = 10  # clusters
+_QUARTILES = (0.25, 0.5, 0.75)
 _SAMPLE = 60  # stars that stand for a large group in medians of distances
 
 
@@ -19,17 +22,27 @@ def members_of(labels: Array) -> list[Array]:
     return np.split(order, np.searchsorted(labels[order], np.arange(labels.max(initial=-1) + 1)))[1:]
 
 
+def _median(values: Array) -> Array:
+    """Down the first axis. For a few thousand values this is five times faster than NumPy's."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
 def silhouettes(points: Array, groups: list[Array]) -> Array:
     """Median distances within each group against those to the 20 nearest groups (equations 8 to 10)."""
     if len(groups) < 2:
         return np.full(len(groups), np.nan)
     samples = [points[stars[:: len(stars) // _SAMPLE + 1]] for stars in groups]
-    middles = np.array(
-        [np.sort(sample, axis=0)[(len(sample) - 1) // 2 : len(sample) // 2 + 1].mean(0) for sample in samples]
-    )
+    middles = np.array([_median(sample) for sample in samples])
     nearest = KDTree(middles).query(middles, range(2, min(_NEIGHBOURS + 1, len(groups)) + 1))[1]
-    inner = np.array([np.median(pdist(sample)) if len(sample) > 1 else 0 for sample in samples])
-    outer = np.array([np.median(cdist(s, np.concatenate([samples[j] for j in js]))) for s, js in zip(samples, nearest)])
+    inner = np.zeros(len(groups))
+    outer = np.empty(len(groups))
+    for at, (sample, others) in enumerate(zip(samples, nearest)):
+        distances = cdist(sample, np.concatenate([sample, *(samples[other] for other in others)]))
+        within, between = np.hsplit(distances, [len(sample)])
+        if len(sample) > 1:
+            inner[at] = _median(within[np.tri(len(sample), k=-1, dtype=bool)])
+        outer[at] = _median(between.ravel())
     return (outer - inner) / np.maximum(np.maximum(outer, inner), 1e-300)
 
 
@@ -40,10 +53,12 @@ def match_groups(group: Array, cluster: Array, sizes: Array) -> Table:
     """
     ids, found = np.unique(group, return_counts=True)
     (groups, clusters), shared = np.unique(np.stack([group, cluster])[:, cluster >= 0], axis=1, return_counts=True)
-    best, most = np.full(len(ids), -1), np.zeros(len(ids), int)
+    best = np.full(len(ids), -1)
+    most = np.zeros(len(ids), int)
     order = np.argsort(shared, kind="stable")  # the largest share is written last
     at = np.searchsorted(ids, groups[order])
-    best[at], most[at] = clusters[order], shared[order]
+    best[at] = clusters[order]
+    most[at] = shared[order]
     true = np.r_[sizes, 0][best]
     table = Table({"id": ids, "n_members": found, "cluster": best, "n_true": true, "homogeneity": most / found})
     table["completeness"] = most / np.maximum(true, 1)
@@ -65,5 +80,6 @@ def draws_of_ten(recovered: Array, rng: np.random.Generator) -> Array:
     """The paper's recovery fraction: quartiles over 100 draws of ten clusters (section 4.4)."""
     if not len(recovered):
         return np.full(3, np.nan)
-    drawn = min(10, len(recovered))
-    return np.quantile(rng.hypergeometric(recovered.sum(), (~recovered).sum(), drawn, 100) / drawn, [0.25, 0.5, 0.75])
+    drawn = min(_DRAWN, len(recovered))
+    fractions = rng.hypergeometric(recovered.sum(), (~recovered).sum(), drawn, _DRAWS) / drawn
+    return np.quantile(fractions, _QUARTILES)

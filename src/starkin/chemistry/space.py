@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log
 
 import numpy as np
 from scipy.special import gammaln
@@ -13,7 +12,7 @@ from starkin.chemistry.orbits import Orbits, SpreadPrior
 from starkin.core.arrays import Array
 from starkin.core.robust import robust_spread
 from starkin.kernels.cluster_marginal import Model, lone_densities
-from starkin.kernels.gaussians import Gaussians, fit_gaussians
+from starkin.kernels.gaussians import ITERATIONS, Gaussians, fit_gaussians
 from starkin.kernels.lanes import SINGLES
 
 VAGUE = 9.0  # a missing value is its best guess, with this many times that guess's variance
@@ -25,20 +24,24 @@ _SAMPLE = 20_000  # stars, for medians
 _FEWEST_COMPLETE = 500  # stars with every element, to use those alone
 _TAILED_SHARE = 0.5  # of a lone star's residuals follow the errors' Student's t, and the rest the field's Gaussian
 _COLDEST_KM_S = 7.0  # the youngest stars of the disc spread so much
-_ITERATIONS = 24
-_REFIT_ITERATIONS = 8
+_REFIT_ITERATIONS = 8  # of a field that starts from an earlier one
+_FILLING_STEPS = 8  # between the gaps' guesses and the covariance that gives them,
+_FILLING_SAMPLE = 50_000  # which is measured on so many stars
 
 
 def fill_missing(values: Array) -> tuple[Array, Array]:
     """Values with each gap filled from the star's other elements; and each element's variance about such a guess."""
-    missing, mean = np.isnan(values), np.nanmean(values, axis=0)
-    offsets, gappy = np.nan_to_num(values - mean), np.flatnonzero(missing.any(axis=1))
+    missing = np.isnan(values)
+    mean = np.nanmean(values, axis=0)
+    offsets = np.nan_to_num(values - mean)
+    gappy = np.flatnonzero(missing.any(axis=1))
     variance = np.zeros(values.shape[1])
-    for _ in range(8 if len(gappy) else 1):
-        sample = offsets[:: len(values) // 50_000 + 1]
+    for _ in range(_FILLING_STEPS if len(gappy) else 1):
+        sample = offsets[:: len(values) // _FILLING_SAMPLE + 1]
         covariance = sample.T @ sample / len(sample) + np.diag(variance * missing.mean(axis=0) + 1e-12)
         precision = np.linalg.inv(covariance)
-        variance, rows = 1 / precision.diagonal(), offsets[gappy]
+        variance = 1 / precision.diagonal()
+        rows = offsets[gappy]
         for j in [*range(len(mean))] * 2:
             rows[:, j] -= missing[gappy, j] * (rows @ precision[j]) * variance[j]
         offsets[gappy] = rows
@@ -145,20 +148,26 @@ class Space:
         """What a lone star's log density gains if its errors may have the tails that a sibling's have.
 
         The field is made of Gaussians. Without this, a star with one wild element would gain by joining any group.
-        Each element's residual r, given the star's other elements, gains log((1 - share) + share · t(r) / normal(r)).
+        Each element's residual r, given the star's other elements and its likeliest of the `components`, gains
+
+        log((1 - share) + share · t(r) / normal(r))
         """
-        dimensions, freedom = self.values.shape[1], self.scatter.freedom
+        dimensions = self.values.shape[1]
+        freedom = model.freedom
         values, variances = np.moveaxis(model.stars[:, :, :dimensions], 1, 0)
         squares = np.empty_like(values)
         for component, axes in enumerate(model.axes[:, :, :dimensions]):
-            own = components == component
-            turn, (mean, spreads) = axes[:dimensions], axes[dimensions:]
+            own = np.flatnonzero(components == component)
+            turn = axes[:dimensions]
+            mean, spreads = axes[dimensions:]
             precision = turn / (spreads + 1) @ turn.T
             residuals = (values[own] - turn @ mean) @ precision / precision.diagonal()
             squares[own] = residuals**2 / (1 / precision.diagonal() - 1 + variances[own])
-        log_ratios = model.log_height / dimensions - (freedom + 1) / 2 * np.log1p(squares / freedom) + squares / 2
-        gains = np.logaddexp(log(1 - _TAILED_SHARE), log(_TAILED_SHARE) + log_ratios)
-        return np.sum(gains * ~self.missing, axis=1)
+        height = np.float32(model.log_height / dimensions)
+        log_ratios = height - (freedom + 1) / 2 * np.log1p(squares / freedom) + squares / 2
+        larger = np.maximum(log_ratios, 0)  # is taken out, so that no exponential overflows
+        gains = larger + np.log((1 - _TAILED_SHARE) * np.exp(-larger) + _TAILED_SHARE * np.exp(log_ratios - larger))
+        return np.vecdot(gains, ~self.missing)
 
     def model(self, field: Field, rng: np.random.Generator) -> tuple[Model, Array]:
         """For the kernels; and a component of the field for each star."""
@@ -179,16 +188,17 @@ class Space:
         height = dimensions * (gammaln(freedom / 2 + 0.5) - gammaln(freedom / 2) - np.log(freedom / 2) / 2)
         mask = (np.arange(width) < dimensions).astype(np.float32)
         alone = np.zeros(size, np.float32)
-        model = Model(stars, alone, axes, np.log(density.weights), mask, freedom, float(height))
-        densities, components = lone_densities(model, rng.random(size))
+        model = Model(stars, alone, axes, np.log(density.weights), mask, float(freedom), float(height))
+        densities, components, likeliest = lone_densities(model, rng.random(size))
         alone[:] = densities - self.missing.sum(axis=1) * np.log(VAGUE) / 2
-        alone += self._allowance_for_outliers(model, components)
+        alone += self._allowance_for_outliers(model, likeliest)
         return model, components
 
 
 def _warm_in_orbit(joint: Gaussians, elements: int) -> Gaussians:
     """No part of the field is as tight in orbit as a family is, or it would take one for its own."""
-    own, orbit = slice(elements), slice(elements, None)
+    own = slice(elements)
+    orbit = slice(elements, None)
     conditional = joint.given(own, orbit)[1]
     variances, axes = np.linalg.eigh(conditional)
     covariances = joint.covariances.copy()
@@ -209,7 +219,7 @@ class Field:
         """Its random numbers are always the same, so that a seed changes neither what is rare nor what is common."""
         rng = np.random.default_rng(0)
         values = space.roughened(rng)[used]
-        iterations = _REFIT_ITERATIONS if start else _ITERATIONS
+        iterations = _REFIT_ITERATIONS if start else ITERATIONS
         chemistry = fit_gaussians(values, rng, iterations=iterations, start=start.chemistry if start else None)
         if not space.orbits:
             return cls(chemistry)
