@@ -174,7 +174,7 @@ def unseen_tables():
 
 
 def unseen():
-    """Dispersed clusters in tables that no choice in the method has seen. Do not tune anything to them."""
+    """Dispersed clusters in other tables than the one of development. Do not tune anything to them."""
     for what, stars, without in unseen_tables():
         if without:
             shipped().update(calibrations(CHEMISTRY, without=without))

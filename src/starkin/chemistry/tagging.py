@@ -86,18 +86,22 @@ def tag_by_dbscan(
     return Tagging(groups, chance.log_expected_false(groups.evidence, reruns, *chance.BY_SIZE), reruns), sweep
 
 
+def _with_short_slide(learned: Learned, values: Array, rng: np.random.Generator) -> Array:
+    """The shortest slide that parts siblings: a longer one would smooth away artefacts, which make false groups."""
+    own_whitening = np.diag(learned.space.scatter.own**-0.5)
+    return chance.smoothed(values, learned.field.chemistry, own_whitening, learned.clustered, rng, sideways=False)
+
+
 def smoothed_survey(learned: Learned, rng: np.random.Generator) -> Learned:
     space = learned.space
     field = learned.field
     values = space.roughened(rng)
-    # The shortest slide that parts siblings: a longer one would smooth away artefacts, which make false groups.
-    own_whitening = np.diag(space.scatter.own**-0.5)
-    result = chance.smoothed(values, field.chemistry, own_whitening, learned.clustered, rng, sideways=False)
+    result = _with_short_slide(learned, values, rng)
     if space.orbits and field.joint:
         known = space.orbits.known
         speeds = space.orbits.speeds.copy()
         both = np.column_stack([values, speeds])[known]
-        # But siblings who keep their common orbit are parted only by the full slide.
+        # Siblings who keep their common orbit are parted only by the full slide.
         both = chance.smoothed(both, field.joint, space.whitening, learned.clustered[known], rng)
         result[known], speeds[known] = np.split(both, [values.shape[1]], axis=1)
         space = replace(space, orbits=replace(space.orbits, speeds=speeds))
@@ -111,6 +115,23 @@ def find_groups(
     if not learned.space.orbits:
         return by_chemistry
     return as_groups(find_families(learned.space, learned.field, by_chemistry, workers))
+
+
+def _chance_groups(learned: Learned, rng: np.random.Generator, workers: int | None, effort: Effort) -> Groups:
+    """Those of one rerun.
+
+    With orbits, the full slide also smooths away the clumps in chemistry that pass for fully mixed families. So such
+    families are sought again after the short slide, which keeps them.
+    """
+    groups = find_groups(smoothed_survey(learned, rng), rng, workers, effort)
+    if not learned.space.orbits:
+        return groups
+    space = learned.space.with_values(_with_short_slide(learned, learned.space.roughened(rng), rng))
+    by_chemistry = mixture.sample(replace(learned, space=space, chain=None), rng, workers, effort, 1)
+    scene = find_families(space, learned.field, by_chemistry, workers)
+    for family in [family for family in scene.families if len(family.shape.orbit)]:
+        scene.remove(family)
+    return groups.pooled_with(as_groups(scene), len(space))
 
 
 def _learn_from_families(learned: Learned, may_calibrate: bool, workers: int | None) -> Learned:
@@ -185,7 +206,7 @@ def tag_by_mixture(learned: Learned, seed: int, workers: int | None) -> Tagging:
         """The survey's groups, and then each rerun's."""
         rng = np.random.default_rng([0 if index else seed, index])
         if index:
-            return find_groups(smoothed_survey(learned, rng), rng, inner, effort)
+            return _chance_groups(learned, rng, inner, effort)
         return find_groups(learned, rng, inner, effort, chains)
 
     runs = stream_threads(run, range(1 + most_reruns), workers)
