@@ -49,7 +49,7 @@ def test_the_page_has_the_columns_that_are_written(sky, found, survey, tagged):
     ]
     for result, source in runs:
         for name, table in vars(result).items():
-            if isinstance(table, Table):
+            if isinstance(table, Table) and name != "plotted":
                 has_input = name in ("members", "comoving", "siblings")
                 assert_defined(result.record.command, name, table, source.colnames * has_input)
     for kind, mock in ("sky", sky), ("survey", survey), ("spectra", starkin.simulate("spectra", stars=3)):

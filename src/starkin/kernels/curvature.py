@@ -1,43 +1,9 @@
-"""The curvature of a log posterior, for climbs by quasi-Newton steps."""
+"""The root of a log posterior's curvature, and what is solved with it."""
 
 import numpy as np
 
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import kernel
-
-MEMORY = 4  # steps that correct the curvature; older ones were taken too far away
-_DAMPING = 0.2  # the least share of the curvature along a step that one correction leaves (Powell 1978)
-
-
-@kernel
-def correct(curvature: Array, step: Array, fall: Array) -> None:
-    """Make the curvature H agree with a step d, over which the slope fell by y. This is the damped BFGS update:
-
-    H ← H - H d dᵀ H / (dᵀ H d) + y yᵀ / (dᵀ y)
-
-    The information from the stars' gradients is noisy if members are few, and a climb on that alone zigzags.
-    """
-    size = len(step)
-    predicted = np.zeros(size)
-    along_predicted = 1e-30
-    along_seen = 0.0
-    for j in range(size):
-        for k in range(size):
-            predicted[j] += curvature[j, k] * step[k]
-        along_predicted += step[j] * predicted[j]
-        along_seen += step[j] * fall[j]
-    trust = 1.0
-    if along_seen < _DAMPING * along_predicted:
-        trust = (1 - _DAMPING) * along_predicted / (along_predicted - along_seen)
-        along_seen = _DAMPING * along_predicted
-    seen = np.empty(size)
-    for j in range(size):
-        seen[j] = trust * fall[j] + (1 - trust) * predicted[j]
-    for j in range(size):
-        gained = seen[j] / along_seen
-        lost = predicted[j] / along_predicted
-        for k in range(size):
-            curvature[j, k] += gained * seen[k] - lost * predicted[k]
 
 
 @kernel

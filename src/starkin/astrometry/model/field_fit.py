@@ -19,8 +19,6 @@ _FIXED_SHARES = np.array([0.1, 0.05, 1e-3, 1e-4])  # of the fixed terms at the s
 _MOST_TERMS = 14
 _STARS_FOR_ONE_TERM = 36  # n stars get sqrt(n / 36) terms, which balances noise against misfit
 _CLASS_SAMPLE = 1600  # stars of each class that are fitted
-_ROUGH_SAMPLE = 400  # the same for the first steps from a guess, which are too long to need more
-_FINE_ITERATIONS = 4  # that follow those
 _NODE_PRIOR = 8.0  # stars; a term's share varies by about 1 / sqrt(8) before any are seen
 _CLASS_PRIOR = 10.0  # stars that each class borrows from the mix of all classes
 _LEAST_STARS = 0.1  # that each term holds in each class
@@ -46,10 +44,10 @@ def _drawn(weights: Array, most: int) -> tuple[Array, Array]:
     return places, np.full(most, summed[-1] / len(weights))
 
 
-def _sample(patch: Patch, most: int, weights: Array | None, components: Array | None) -> _Sample:
+def _sample(patch: Patch, weights: Array | None, components: Array | None) -> _Sample:
     weights = patch.data[m.WEIGHT] * (1 if weights is None else weights + 1e-9)
     edges = np.r_[0, np.cumsum(np.bincount(patch.classes) * SINGLES)]
-    draws = [_drawn(weights[first:last], most) for first, last in pairwise(edges)]
+    draws = [_drawn(weights[first:last], _CLASS_SAMPLE) for first, last in pairwise(edges)]
     columns = np.concatenate([first + places for first, (places, _) in zip(edges, draws)])
     data = m.gather(patch.data, columns)
     data[m.WEIGHT] = np.concatenate([own for _, own in draws])
@@ -57,9 +55,10 @@ def _sample(patch: Patch, most: int, weights: Array | None, components: Array | 
     return _Sample(data, patch.classes[columns[::SINGLES] // SINGLES], patch.basis.take(columns, axis=1))
 
 
-def _first_guess(patch: Patch, data: Array, count: int) -> Field:
-    """So many terms, on groups of stars that are split in turn by parallax and by the two motions."""
+def _first_guess(patch: Patch, data: Array) -> Field:
+    """Terms on groups of stars that are split in turn by parallax and by the two motions."""
     weights = data[m.WEIGHT]
+    count = int(np.clip(np.sqrt(weights.sum() / _STARS_FOR_ONE_TERM), 1, _MOST_TERMS))
     groups = [data[m.U : m.P + 1, weights > min(0.5, weights.max() / 2)].astype(float)]
     axes = (2, 0, 1, 2) if patch.has_parallax else (0, 1, 0, 1)
     for turn in range(count - 1):
@@ -138,10 +137,5 @@ def fit_field(
     components  the density Σ s f of all components at each column, which the field need not explain
     free        the first terms, whose shapes may change
     """
-    sample = _sample(patch, _CLASS_SAMPLE, weights, components)
-    if start is None:
-        terms = int(np.clip(np.sqrt(sample.data[m.WEIGHT].sum() / _STARS_FOR_ONE_TERM), 1, _MOST_TERMS))
-        rough = _sample(patch, _ROUGH_SAMPLE, weights, components)
-        start = _improved(_first_guess(patch, rough.data, terms), rough, free, iterations - _FINE_ITERATIONS)
-        iterations = min(iterations, _FINE_ITERATIONS)
-    return _improved(start, sample, free, iterations)
+    sample = _sample(patch, weights, components)
+    return _improved(start or _first_guess(patch, sample.data), sample, free, iterations)
