@@ -4,15 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.table import Table
+from scipy.linalg import expm_frechet
 
 import starkin
 from starkin.astrometry.space import likelihood
 from starkin.astrometry.space import parameters as p
 from starkin.astrometry.space.field import fit_velocity_field
+from starkin.astrometry.space.parameters import BASIS
 from starkin.astrometry.space.phases import Phases
 from starkin.astrometry.tails.debris import GENERATIONS, debris_covariances
 from starkin.core import sphere
 from starkin.kernels import orbits, space_group
+from starkin.kernels.matrix_exponential import exponential
 from starkin.mocks.galaxy import observe, seen_from_sun
 from starkin.mocks.sky import as_table
 
@@ -60,6 +63,14 @@ def neighbourhood():
 @pytest.fixture(scope="module")
 def families(neighbourhood):
     return starkin.search(neighbourhood)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_exponential_of_a_matrix_and_its_slopes(seed):
+    theta = np.random.default_rng(seed).normal(0, 2, 6)
+    slopes = [expm_frechet(np.tensordot(theta, 2 * BASIS, 1), 2 * one) for one in BASIS]
+    expected = np.array([slopes[0][0], *(slope for _, slope in slopes)])
+    np.testing.assert_allclose(exponential(theta, 2 * BASIS), expected, atol=1e-8 * np.abs(expected).max())
 
 
 def test_a_group_around_the_sun_is_found_and_the_ridges_are_not(families):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from starkin.core.arrays import Array
+from starkin.kernels.matrix_exponential import exponential
 from starkin.kernels.space_group import Group
 
 # A symmetric matrix is written exp(2 Σ θ_k BASIS_k). The first θ is then the logarithm of the mean width, and the other
@@ -22,6 +23,10 @@ VELOCITY = slice(10, 13)  # km/s, at the origin
 GRADIENT = slice(13, 22)  # km/s for each pc
 DISPERSION = slice(22, 28)  # km/s
 COUNT = 28
+# The kernels give 34 slopes. Those in the peak, the centre, the velocity and its gradient are slopes in θ as they are.
+_PLAIN_SLOPES = np.zeros((34, COUNT))
+_PLAIN_SLOPES[:4, : EXTENT.start] = np.eye(4)
+_PLAIN_SLOPES[13:25, VELOCITY.start : GRADIENT.stop] = np.eye(12)
 
 # The priors are Gaussian in θ. The medians are those of the young associations of Gagné et al. (2018).
 EXTENT_PC = (16.0, 16.0, 10.0)
@@ -54,32 +59,16 @@ def logarithm(matrix: Array) -> Array:
     return np.tensordot(BASIS, axes * np.log(values) @ axes.T / 2) / (BASIS**2).sum(axis=(1, 2))
 
 
-def _exponentials(thetas: Array) -> tuple[Array, Array]:
-    """The matrices of thetas (n, 6), and their slopes (n, 6, 9) in each θ, by Daleckii and Krein's formula:
-
-    d exp(A) = U [(Uᵀ dA U) ∘ Γ] Uᵀ,    Γ_ij = (exp λ_i - exp λ_j) / (λ_i - λ_j)
-    """
-    logs, axes = np.linalg.eigh((2 * thetas @ BASIS.reshape(6, 9)).reshape(-1, 3, 3))
-    values = np.exp(logs)
-    gaps = logs[:, :, None] - logs[:, None] + 1e-12
-    divided = (values[:, None] * np.expm1(gaps) / gaps)[:, None]
-    turn = axes[:, None]
-    slopes = turn @ (turn.mT @ (2 * BASIS) @ turn * divided) @ turn.mT
-    return axes * values[:, None] @ axes.mT, slopes.reshape(-1, 6, 9)
-
-
 def group_of(theta: Array, origin: Array) -> tuple[Group, Array]:
     """The group, and the matrix (34, COUNT) that turns the kernels' slopes into slopes in θ."""
-    (precision, covariance), slopes = _exponentials(np.array([-theta[EXTENT], theta[DISPERSION]]))
-    chain = np.zeros((34, COUNT))
-    chain[:4, : EXTENT.start] = np.eye(4)
-    chain[4:13, EXTENT] = -slopes[0].T
-    chain[13:25, VELOCITY.start : GRADIENT.stop] = np.eye(12)
-    chain[25:, DISPERSION] = slopes[1].T
+    precision = exponential(theta[EXTENT], -2 * BASIS)
+    covariance = exponential(theta[DISPERSION], 2 * BASIS)
+    chain = _PLAIN_SLOPES.copy()
+    chain[4:13, EXTENT] = precision[1:].reshape(6, 9).T
+    chain[25:, DISPERSION] = covariance[1:].reshape(6, 9).T
     gradient = theta[GRADIENT].reshape(3, 3)
-    return Group(
-        np.exp(theta[LOG_PEAK]), theta[CENTRE], precision, origin, theta[VELOCITY], gradient, covariance
-    ), chain
+    peak = np.exp(theta[LOG_PEAK])
+    return Group(peak, theta[CENTRE], precision[0], origin, theta[VELOCITY], gradient, covariance[0]), chain
 
 
 def moved(theta: Array, shift: Array) -> Array:
