@@ -153,6 +153,7 @@ def test_a_slice_in_parallax_does_not_shift_the_cluster():
 @pytest.mark.parametrize("method", ["likelihood", "kmeans"])
 def test_the_far_disc_of_a_thinly_filled_sky_is_no_object(method):
     sky = starkin.simulate("sky", stars=400_000, radius=180, clusters=0)
+    sky = sky[np.abs(directions(sky) @ sphere.GALACTIC[2]) < np.sin(np.radians(20))]
     assert not len(starkin.search(sky, method=method, streams=False).objects)
 
 

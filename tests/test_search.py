@@ -40,12 +40,14 @@ def test_same_tables_in_any_order(sky, method):
 
 
 @pytest.mark.parametrize("method", ["likelihood", "kmeans"])
-def test_binaries_quasars_holes_and_cuts_are_not_objects(method):
-    stars = field(40_000, (192, 27), seed=1)
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_binaries_quasars_holes_and_cuts_are_not_objects(method, seed):
+    """Chance gives a find in one field of 20 at the usual rate, so each of these three is held to one in 100."""
+    stars = field(40_000, (192, 27), seed=seed)
     hole = sphere.separation(directions(stars), sphere.direction(192, 27)) < 0.7
     # Dust hides the far stars everywhere but in a hole; and there is a cut in motion.
     stars = stars[(hole | (stars["parallax"] > 0.5) | (stars["source_id"] % 3 == 0)) & (stars["pmra"] > -8)]
-    assert len(starkin.search(stars, method=method).objects) == 0
+    assert len(starkin.search(stars, method=method, fdr=0.01).objects) == 0
 
 
 def test_measurements_of_a_nearby_cluster():

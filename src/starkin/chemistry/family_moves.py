@@ -120,3 +120,14 @@ def find_families(space: Space, field: Field, by_chemistry: Groups, workers: int
         _split(scene, family)
     _refit(scene)
     return scene
+
+
+def find_mixed_families(space: Space, field: Field, by_chemistry: Groups) -> FamilyScene:
+    """Those of `find_families` that have no orbit, all of which start from the sampler's groups."""
+    scene = FamilyScene(space, field)
+    _add_from_chemistry(scene, by_chemistry)
+    for family in [family for family in scene.families if len(family.shape.orbit)]:
+        scene.remove(family)
+    _merge_all(scene)
+    _refit(scene)
+    return scene

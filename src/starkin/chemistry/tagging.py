@@ -8,7 +8,7 @@ import numpy as np
 
 from starkin.chemistry import chance, dbscan, mixture
 from starkin.chemistry.calibrate import calibrate
-from starkin.chemistry.family_moves import as_groups, find_families
+from starkin.chemistry.family_moves import as_groups, find_families, find_mixed_families
 from starkin.chemistry.groups import SURE, Groups
 from starkin.chemistry.mixture import Effort, Learned
 from starkin.chemistry.orbits import SpreadPrior
@@ -128,10 +128,7 @@ def _chance_groups(learned: Learned, rng: np.random.Generator, workers: int | No
         return groups
     space = learned.space.with_values(_with_short_slide(learned, learned.space.roughened(rng), rng))
     by_chemistry = mixture.sample(replace(learned, space=space, chain=None), rng, workers, effort, 1)
-    scene = find_families(space, learned.field, by_chemistry, workers)
-    for family in [family for family in scene.families if len(family.shape.orbit)]:
-        scene.remove(family)
-    return groups.pooled_with(as_groups(scene), len(space))
+    return groups.pooled_with(as_groups(find_mixed_families(space, learned.field, by_chemistry)), len(space))
 
 
 def _learn_from_families(learned: Learned, may_calibrate: bool, workers: int | None) -> Learned:

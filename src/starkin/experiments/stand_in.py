@@ -4,6 +4,7 @@ Such a survey gets a smaller stand-in, whose errors are enlarged until its clust
 recovery there is learned, and applied to the survey's own clusters.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +43,7 @@ def _contrasts(sizes: Array, centres: Array, errors: Errors, stars: int) -> Arra
     probes = centres[:, [giants.elements.index(name) for name in errors.own]].repeat(_PROBES, axis=0)
     probes = probes + errors.draw(len(probes), np.random.default_rng(0))
     log_density = of_stars.shares(probes)[1].reshape(-1, _PROBES).mean(axis=1)
-    entropy = np.linalg.slogdet(2 * np.pi * np.e * covariance)[1] / 2
+    entropy = np.linalg.slogdet(2 * np.pi * math.e * covariance)[1] / 2
     return np.log(sizes / stars) - entropy - log_density
 
 
