@@ -17,7 +17,7 @@ from starkin.mocks import planted
 from starkin.mocks.sky import as_table, light_up
 
 SEED = 41
-UNSEEN_SEED = 2718  # 41, 42 and 1709 were used in development
+UNSEEN_SEED = 3141  # 41, 42, 1709 and 2718 were used in development
 POLE = (192.86, 27.13)
 
 

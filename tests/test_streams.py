@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy.table import vstack
 from helpers import cluster_table
 
 import starkin
-from starkin.astrometry.candidate import Body, Candidate
+from starkin.astrometry.candidate import GAP, TRACK, Body, Candidate, no_details
 from starkin.astrometry.match.sheets import as_one, join_sheets
 from starkin.astrometry.sky.index import directions, velocities_of
 from starkin.astrometry.streams.density import Sample, find_gaps
+from starkin.astrometry.streams.link import distinct
 from starkin.astrometry.streams.population import Diagram
 from starkin.astrometry.streams.start import ALONG, MODULUS, in_frame, on_orbit
 from starkin.core import sphere
@@ -85,6 +88,36 @@ def test_clusters_leave_no_streams():
     ]
     field = starkin.simulate("sky", stars=40_000, centre=(200, 20), radius=14, clusters=0)
     assert starkin.search(vstack([field, *clusters])).objects["kind"].tolist() == ["compact"] * 5
+
+
+def stretch(ras, decs, first_row, evidence, pmra=2.0):
+    """A stream along these places, which are a degree apart, with a star at each."""
+    track, stars, details = np.zeros(len(ras), TRACK), np.zeros(len(ras), STAR), no_details(len(ras))
+    for rows in track, stars:
+        rows["ra"], rows["dec"], rows["pmra"] = ras, decs, pmra
+    stars["row"] = first_row + np.arange(len(ras))
+    track["along_deg"] = details["along_deg"] = np.arange(len(ras))
+    details["across_deg"] = 0.1
+    body = Body(directions(track)[0], np.zeros(3), 0.1, 0.2, 0.1, 0.02, np.zeros(6), len(ras), 0.1, 0.1)
+    body = replace(body, track=track, gaps=np.array([(7, 1, 1, 5)], GAP))
+    return Candidate(body, stars, np.ones(len(ras)), np.ones(len(ras)), evidence, details=details)
+
+
+@pytest.mark.parametrize("ras", [np.arange(39, 51), np.arange(50, 38, -1), np.arange(10, 22), np.arange(21, 9, -1)])
+def test_a_stream_that_continues_another_is_joined_to_it(ras):
+    (whole,) = distinct([stretch(ras, 0, 100, 20), stretch(np.arange(20, 41), 0, 0, 500)])
+    first = min(ras.min(), 20)
+    assert whole.body.track["ra"].tolist() == list(range(first, first + 31))
+    assert whole.body.track["along_deg"] == pytest.approx(np.arange(31), abs=0.01)
+    assert whole.details["along_deg"] == pytest.approx(whole.stars["ra"] - first, abs=0.01)
+    assert sorted(whole.body.gaps["along_deg"] + first) == pytest.approx(sorted([27, ras[7]]), abs=0.01)
+    assert whole.details["across_deg"][-1] == pytest.approx(0.1 * (ras[1] - ras[0]))
+
+
+def test_streams_that_only_meet_stay_apart():
+    main = stretch(np.arange(20, 41), 0, 0, 500)
+    assert len(distinct([main, stretch(np.arange(40, 52), 0, 100, 20, pmra=4)])) == 2
+    assert len(distinct([main, stretch(np.full(12, 40), np.arange(12), 100, 20)])) == 2
 
 
 def test_the_plane_of_the_disc_is_no_stream():

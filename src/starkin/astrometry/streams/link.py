@@ -13,6 +13,7 @@ from starkin.astrometry.sky.index import Sky, directions, velocities_of
 from starkin.astrometry.streams.backdrop import Known
 from starkin.astrometry.streams.grow import grow
 from starkin.astrometry.streams.progenitors import start_at_cluster
+from starkin.astrometry.streams.splice import spliced, touching
 from starkin.astrometry.streams.start import Start
 from starkin.astrometry.streams.track import stream_of
 from starkin.core import sphere
@@ -23,7 +24,6 @@ _CREDIT = -4.0  # puts a stream's evidence on the scale of a cluster's, as chanc
 _ON_TRACK_DEG = 2.0  # a piece within this of a track,
 _ON_TRACK_WIDTHS = 2.5  # and so many of its widths, may be on it
 _REPEAT = 0.3  # of a stream's members; a stronger one that holds more is the same
-_SAME_MOTION = 0.6  # mas/yr
 _SURE = 30.0  # a cluster on a stream needs this evidence,
 _KNOT = 5.0  # and this many times the stream's own density
 _THIN_DEG = 0.5  # a wider stream may be the ridge of something broad
@@ -67,20 +67,22 @@ def link_streams(pieces: Sequence[Piece], streams: list[Candidate], grow_all: Gr
     return found
 
 
-def _runs_along(stream: Body, other: Body) -> bool:
-    """Is most of it beside the other, with the same motion, as the other's own wings are?"""
-    assert stream.track is not None and other.track is not None
-    apart = sphere.separation(directions(stream.track)[:, None], directions(other.track))
-    changes = velocities_of(stream.track) - velocities_of(other.track)[apart.argmin(axis=1)]
-    are_beside = apart.min(axis=1) < _STRETCH_DEG + _ON_TRACK_WIDTHS * (stream.radius_deg + other.radius_deg)
-    return bool((are_beside & (np.linalg.norm(changes, axis=1) < _SAME_MOTION)).mean() > 0.5)
+def _repeats(stream: Candidate, other: Candidate) -> bool:
+    """Does the other hold many of its stars; or is most of it beside the other, as the other's own wings are?"""
+    return bool(shared(stream, other) > _REPEAT or touching(stream, other).any(axis=1).mean() > 0.5)
 
 
 def distinct(streams: Sequence[Candidate | None]) -> list[Candidate]:
-    """The strongest first, without any that repeats a stronger one."""
+    """The strongest first. One that repeats a stronger one is left out, and one that continues it is joined to it."""
     kept: list[Candidate] = []
     for stream in sorted(filter(None, streams), key=lambda stream: -stream.evidence):
-        if not any(shared(stream, other) > _REPEAT or _runs_along(stream.body, other.body) for other in kept):
+        if any(_repeats(stream, other) for other in kept):
+            continue
+        for at, other in enumerate(kept):
+            if longer := spliced(other, stream):
+                kept[at] = longer
+                break
+        else:
             kept.append(stream)
     return kept
 
