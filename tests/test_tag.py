@@ -16,7 +16,7 @@ def recovery(table, **options):
 @pytest.fixture
 def no_limit(monkeypatch):
     """Skips the searches for planted clusters that follow a null result. test_real_siblings.py tests those."""
-    monkeypatch.setattr("starkin.api.tag.exclusion", lambda *_: Exclusion(np.inf, np.inf, np.inf))
+    monkeypatch.setattr("starkin.api.tag_mixture.exclusion", lambda *_: Exclusion(np.inf, np.inf, np.inf))
 
 
 def elements_of(table):

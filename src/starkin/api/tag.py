@@ -1,33 +1,27 @@
 """Find birth clusters in a survey's abundances or spectra."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from operator import call
-from typing import Any
+from functools import partial
 
 import numpy as np
 from astropy.table import Table, hstack
 
-from starkin.api.results import Result, about, catalogues_for, plural, shown, with_names
+from starkin.api.results import catalogues_for
 from starkin.api.survey import Survey, element_list, read_survey
 from starkin.api.tag_dbscan import by_dbscan
+from starkin.api.tag_mixture import by_mixture
+from starkin.api.tagged import Tagged, to_be_drawn
 from starkin.chemistry.actions import columns_of
 from starkin.chemistry.checks import known_names, shared_instruments
-from starkin.chemistry.dbscan import LARGE, MIN_SAMPLES
+from starkin.chemistry.dbscan import MIN_SAMPLES
 from starkin.chemistry.groups import Groups
-from starkin.chemistry.held_out import Twin, check_held_out, tag_without_some
-from starkin.chemistry.limits import FOUND_SHARE, exclusion
-from starkin.chemistry.listing import Listing, with_populations
-from starkin.chemistry.mixture import Learned
-from starkin.chemistry.orbits import Orbits, spread_of
-from starkin.chemistry.prepare import named
+from starkin.chemistry.listing import Listing
+from starkin.chemistry.orbits import Orbits
 from starkin.chemistry.scores import members_of, silhouettes
-from starkin.chemistry.space import Field, Space, fill_missing
-from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS, Reduced
-from starkin.chemistry.tagging import Tagging, tag_by_mixture
+from starkin.chemistry.space import fill_missing
+from starkin.chemistry.spectral_space import MASKS, PAPER_COMPONENTS
 from starkin.core.arrays import Array
-from starkin.core.discovery import count_listed, significance_columns
+from starkin.core.discovery import significance_columns
 from starkin.core.errors import refuse_unused, require
 from starkin.io.abundances import Abundances
 from starkin.io.catalogues import read_catalogues
@@ -36,158 +30,12 @@ from starkin.io.elements import ELEMENTS
 from starkin.io.glossary import annotated
 from starkin.io.read import Source
 from starkin.io.write import input_rows
-from starkin.report.groups import groups_page, survival_curve
-from starkin.report.page import Page
-from starkin.report.survey_sample import sample_of_survey, sample_of_table
+from starkin.report.groups import survival_curve
+from starkin.report.survey_sample import sample_of_survey
 from starkin.runs.record import Record
-from starkin.runs.threads import map_threads
 
 _MOST_EPSILON = 100  # median distances between stars; every star is in one group long before
 _MOST_COMPONENTS = 100  # of spectra; the paper's later ones are noise
-_CONFIRMED = 0.05  # the held_out_chance at which a group counts as confirmed
-
-
-@dataclass(repr=False, eq=False)
-class Tagged(Result):
-    """The tables of a tagging. docs/reference.md lists their columns."""
-
-    groups: Table
-    members: Table
-    dropped: Table
-    # A run that was loaded has none of these.
-    _inputs: Sequence[Columns] = ()
-    _stars: Any = None
-    _reduced: Reduced | None = None
-
-    def _plotted_without_input(self) -> Table:
-        return sample_of_table(_to_be_drawn(self.members), self.members, self.record.settings["column"])
-
-    def _outcome(self) -> str:
-        groups = self.groups
-        settings = self.record.settings
-        among = f"among {len(self._stars):,} stars"
-        if settings["method"] == "dbscan":
-            real = count_listed(np.log(groups["expected_false"] + 1e-300), settings["fdr"])
-            return (
-                f"{plural(len(groups), 'group')} {among}, "
-                f"{(groups['n_members'] > LARGE).sum():,} of them above {LARGE} "
-                f"members. {f'The first {real:,}' if real else 'None'} would "
-                f"pass a false discovery rate of {settings['fdr']}."
-            )
-        if not len(groups):
-            return (
-                f"The data support no group {among}: chance explains the strongest, "
-                f"at a false discovery rate of {settings['fdr']}.{self._limit()}"
-            )
-        new = groups["expected_false"][groups["known_name"] == ""]
-        false = min(new.max(initial=0), len(new))
-        text = (
-            f"{plural(len(groups), 'group')} {among}, {len(new):,} of them in no "
-            f"catalogue given; {about(false)} of those would be chance."
-        )
-        if populations := int((groups["kind"] == "population").sum()):
-            text += f" Of the groups, {populations:,} {'is a population' if populations == 1 else 'are populations'}."
-        if marginal := int(groups["marginal"].sum()):
-            text += f" Near the threshold, and marked as marginal: {marginal:,}."
-        text += self._limit()
-        if checked := int(np.isfinite(groups["held_out_chance"]).sum()):
-            passed = (groups["held_out_chance"] <= _CONFIRMED).sum()
-            text += (
-                f" Held-out elements confirm {passed:,} of {checked:,} "
-                f"checked, where chance gives {about(checked * _CONFIRMED)}."
-            )
-        return text
-
-    def _limit(self) -> str:
-        """What the lack of any birth cluster rules out."""
-        size = self.record.findings.get("excluded_size")
-        if not size:
-            return ""
-        if size["stars"] is None:
-            return " These data rule out no birth cluster: even the largest could be missed."
-        interval = f"{size['low']:,} to {size['high']:,}" if size["high"] else f"{size['low']:,} or more"
-        return (
-            f" These data rule out a birth cluster with {size['stars']:,} sampled stars (68% interval: {interval}), "
-            f"since the search detects {FOUND_SHARE:.0%} of those that are planted."
-        )
-
-    def overview(self) -> Table:
-        table = shown(
-            self.groups, kind="", n_members="", fe_h=".2f", significance=".1f", expected_false=".2g", marginal="",
-            held_out_chance=".3f", silhouette=".2f", shared="", group_id="",
-        )  # fmt: skip
-        return with_names(table, self.groups, "group")
-
-    def page(self) -> Page:
-        return groups_page(self.summary(), self.groups, self.overview(), self.plotted, self.record, self._reduced)
-
-
-def _to_be_drawn(members: Table) -> Table:
-    role = np.full(len(members), "member")
-    return Table({"set": members["group_id"], "role": role, **{name: members[name] for name in ("row", "probability")}})
-
-
-def _orbit_columns(space: Space, field: Field, sets: list[Array]) -> dict[str, Array]:
-    """Each group's actions or energy, and its spread in them."""
-    assert space.orbits and field.joint
-    orbits = space.orbits
-    log_field = space.orbits.log_field(space.values, field.joint)
-    spreads = np.array([spread_of(orbits.take(stars), log_field[stars]) for stars in sets]).reshape(-1, 2)
-    return columns_of(orbits.means_of(sets)) | dict(zip(("orbit_spread_km_s", "orbit_spread_error_km_s"), spreads.T))
-
-
-def _listed(survey: Survey, learned: Learned, tagging: Tagging, fdr: float) -> Listing:
-    """Populations are not sought in spectra."""
-    return Listing.of(tagging) if survey.reduced else with_populations(learned.space, survey.elements, tagging, fdr)
-
-
-def _held_out_columns(
-    survey: Survey, listing: Listing, twin: Twin | None, record: Record, workers: int | None
-) -> dict[str, Array]:
-    scatter = chance = np.full(len(listing.are_populations), np.nan)
-    if not listing.are_populations.all():
-        seed = record.settings["seed"]
-        scatter, chance, held = check_held_out(listing.groups, twin, survey.whole, survey.fitted, seed, workers)
-        record.findings["held_out"] = names = [element for element, out in zip(survey.stars.elements, held) if out]
-        record.ledger.note(
-            f"Groups were checked on {named(names)}." if names else "There are too few elements to hold any out."
-        )
-    columns = {"held_out_scatter": scatter, "held_out_chance": chance}
-    return {name: np.where(listing.are_populations, np.nan, values) for name, values in columns.items()}
-
-
-def _by_mixture(
-    survey: Survey, record: Record, calibrators: Source | None, workers: int | None
-) -> tuple[Tagging, Listing, dict[str, Array]]:
-    """The clusters against chance, the list, and the columns that only this method gives."""
-    seed = record.settings["seed"]
-    fdr = record.settings["fdr"]
-    learned, tagging = survey.learn(record, calibrators, workers)
-    with record.stage("tag"):
-        tagging = (tagging or tag_by_mixture(learned, seed, workers)).listed(fdr)
-
-    @cache
-    def twin() -> Twin | None:
-        return tag_without_some(learned, seed, workers) if survey.fitted.all() else None
-
-    with record.stage("populations"):
-        # A twin is needed only to check birth clusters. If some are listed already, it is made meanwhile.
-        jobs: list[Any] = [partial(_listed, survey, learned, tagging, fdr)]
-        jobs += [twin] if len(tagging.groups.evidence) else []
-        listing = map_threads(call, jobs, workers)[0]
-    has_clusters = not listing.are_populations.all()
-    if not has_clusters:
-        with record.stage("limit"):
-            limit = exclusion(learned, tagging, fdr, workers)._asdict()
-        record.findings["excluded_size"] = {
-            name: round(size) if np.isfinite(size) else None for name, size in limit.items()
-        }
-    columns = {"marginal": listing.are_marginal(fdr)}
-    with record.stage("check"):
-        columns |= _held_out_columns(survey, listing, twin() if has_clusters else None, record, workers)
-    if learned.space.orbits:
-        columns |= _orbit_columns(learned.space, learned.field, members_of(listing.groups.labels(len(learned.space))))
-    return tagging, listing, columns
 
 
 def _groups_table(
@@ -334,7 +182,7 @@ def tag(
         checks = dict[str, Array]()
     else:
         survey = Survey.of(given, record, workers)
-        tagging, listing, checks = _by_mixture(survey, record, calibrators, workers)
+        tagging, listing, checks = by_mixture(survey, record, calibrators, workers)
         stars = survey.stars
         reduced = survey.reduced
         orbits = survey.whole.orbits
@@ -347,5 +195,5 @@ def tag(
         scores = tagging.chance_scores
         record.findings["chance_groups"] = survival_curve(np.concatenate(scores), len(scores))
         actions = {name: own for name, own in columns_of(orbits).items() if "error" not in name} if orbits else {}
-    plotted = partial(sample_of_survey, _to_be_drawn(members), stars, columns, actions)
+    plotted = partial(sample_of_survey, to_be_drawn(members), stars, columns, actions)
     return Tagged(record, groups, members, annotated(dropped), [columns], stars, reduced, _plotted=plotted)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from starkin.api.found import Found
 from starkin.api.results import shown
 from starkin.api.score import Score, score
-from starkin.api.search import Found, search
+from starkin.api.search import search
 from starkin.api.simulate import simulate
-from starkin.api.tag import Tagged, tag
+from starkin.api.tag import tag
+from starkin.api.tagged import Tagged
 from starkin.core.errors import require
 from starkin.io.write import SUFFIXES, check_format, data_format, write_table
 from starkin.runs.folder import RECORD, check_folder, publishing_file, read_record

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from astropy.table import Column, MaskedColumn, Table
 
+from starkin.api.found import Found
 from starkin.api.results import PLOTTED, Result, table_of
 from starkin.api.score import Score
-from starkin.api.search import Found
 from starkin.api.siblings import Siblings
-from starkin.api.tag import Tagged
+from starkin.api.tagged import Tagged
 from starkin.core.errors import require
 from starkin.experiments.completeness import Injected
 from starkin.experiments.forecast import Forecast

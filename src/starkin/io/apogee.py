@@ -16,6 +16,11 @@ WAVELENGTH = 10 ** (4.179 + 6e-6 * _PIXELS)  # Angstrom, in vacuum
 _BAD = 0b111_0000_1111_1111
 # The star's name may be followed by a date, as -MJD.
 _NAME = re.compile(r"(?:ap|as|aspcap)Star-.*?-((?:2M|AP)\d.*?|(?!\d{5}\.)[^-]+)(?:-\d{5})?\.fits(?:\.gz)?")
+_LEAST_GOOD = 0.3  # of a detector's pixels, for it to have a continuum
+_CLIPPINGS = 3
+_CLIP_SIGMAS = 4
+_SMOOTHING = 5  # pixels
+_TOP = 0.8  # the quantile of the smoothed spectrum that is taken for its continuum
 _EDGES = np.cumsum([0, *(part.stop - part.start for part in DETECTORS)])
 _BASES = [np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, size), 4) for size in np.diff(_EDGES)]
 
@@ -39,14 +44,15 @@ def on_detectors(flux: Array, error: Array) -> tuple[Array, Array]:
     for first, last, basis in zip(_EDGES, _EDGES[1:], _BASES):
         part, errors = flux[first:last], error[first:last]
         used = good = np.isfinite(errors)
-        if good.mean() < 0.3:
+        if good.mean() < _LEAST_GOOD:
             errors[:] = np.inf
             continue
-        for _ in range(3):
+        for _ in range(_CLIPPINGS):
             continuum = basis @ np.linalg.lstsq(basis[used], part[used])[0]
-            used = good & (np.abs(part - continuum) <= 4 * np.std((part - continuum)[used]))
+            used = good & (np.abs(part - continuum) <= _CLIP_SIGMAS * np.std((part - continuum)[used]))
         continuum = np.maximum(continuum, 1e-30)
-        continuum *= np.quantile(np.convolve((part / continuum)[used], np.ones(5) / 5, "valid"), 0.8)
+        smoothed = np.convolve((part / continuum)[used], np.ones(_SMOOTHING) / _SMOOTHING, "valid")
+        continuum *= np.quantile(smoothed, _TOP)
         part /= continuum
         errors /= continuum
     return flux, error

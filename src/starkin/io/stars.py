@@ -49,6 +49,18 @@ _GOOD_FOR = {
 UNQUOTED_KM_S = 1.0  # the error of a radial velocity that has none
 _USABLE_ERRORS = (1e-6, 90.0)  # mas or mas/yr; beyond them lie fill values
 _TYPICAL_ERROR = 0.1  # DR3 at G = 17.7
+_MAGNITUDES = (-5, 40)  # beyond which lie fill values
+_COLOURS = (-9, 15)
+
+# A solution is doubtful beyond any of these, and its errors then grow by the last.
+_LEAST_FIDELITY = 0.5
+_FEWEST_PERIODS = 8
+_MOST_DOUBLE_PEAKS = 30  # per cent of its transits
+_DOUBTFUL = 3.0
+# Errors also grow as a power of RUWE over that of a good solution.
+_GOOD_RUWE = 1.2
+_RUWE_POWER = 1.5
+_MOST_RUWE_RATIO = 10
 
 
 def errors_at(mag: Array, release: Release = DEFAULT) -> Array:
@@ -77,11 +89,12 @@ def _filled(errors: Array, mag: Array, kept: Array, release: Release, ledger: Le
 def _distrust(columns: Columns, ledger: Ledger) -> Array:
     """The factor by which a star's errors grow when Gaia's own indicators doubt its solution."""
     doubtful = (
-        (columns.numbers("fidelity") < 0.5)
-        | (columns.numbers("visibility_periods_used", valid=(1, 98)) < 8)
-        | (columns.numbers("ipd_frac_multi_peak", valid=(0, 100)) > 30)
+        (columns.numbers("fidelity") < _LEAST_FIDELITY)
+        | (columns.numbers("visibility_periods_used", valid=(1, 98)) < _FEWEST_PERIODS)
+        | (columns.numbers("ipd_frac_multi_peak", valid=(0, 100)) > _MOST_DOUBLE_PEAKS)
     )
-    factor = np.fmax(np.where(doubtful, 3.0, 1.0), np.minimum(columns.numbers("ruwe") / 1.2, 10) ** 1.5)
+    by_ruwe = np.minimum(columns.numbers("ruwe") / _GOOD_RUWE, _MOST_RUWE_RATIO) ** _RUWE_POWER
+    factor = np.fmax(np.where(doubtful, _DOUBTFUL, 1.0), by_ruwe)
     if (factor > 1).any():
         ledger.note("Errors were enlarged where RUWE or another indicator doubts the astrometry.")
     return factor
@@ -109,11 +122,11 @@ def as_given(stars: Stars, name: str) -> Array:
 def _read_photometry(stars: Stars, columns: Columns, ledger: Ledger) -> None:
     """Any bands serve the search. They are Gaia's if the columns have Gaia's names, or if --column gives them those."""
     mag, color = (gaia if gaia in columns.renamed else ours for ours, gaia in _GAIA_NAMES.items())
-    stars["mag"] = columns.numbers(mag, valid=(-5, 40))
+    stars["mag"] = columns.numbers(mag, valid=_MAGNITUDES)
     if columns.find(color):
-        stars["color"] = columns.numbers(color, valid=(-9, 15))
+        stars["color"] = columns.numbers(color, valid=_COLOURS)
     else:
-        blue, red = (columns.numbers(band, valid=(-5, 40)) for band in _BANDS)
+        blue, red = (columns.numbers(band, valid=_MAGNITUDES) for band in _BANDS)
         stars["color"] = blue - red
     unknown = [
         theirs

@@ -21,7 +21,7 @@ _LIKELY = 0.1  # the probability above which a star counts in proposing a move
 
 # A climb is given up if its log likelihood ratio seems unable to reach these.
 _ADD_NEEDS = 7.0
-_SPLIT_NEEDS = 16.0  # above the unsplit component's; the price and the Occam factor of another always take as much
+_SPLIT_NEEDS = 16.0  # above the unsplit component's; the price and the Occam factor of another take at least about this
 _MERGE_MAY_LOSE = 60.0  # below the unmerged components'
 
 _FEWEST_TO_SPLIT = 14  # stars

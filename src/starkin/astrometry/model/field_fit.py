@@ -8,6 +8,7 @@ import numpy as np
 from starkin.astrometry.model.field import FIXED, FIXED_PARALLAXES, FIXED_WIDTHS, Field, least_variances
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.resampling import drawn_evenly
 from starkin.kernels import field_mixture, field_terms
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import kernel
@@ -39,9 +40,7 @@ def _drawn(weights: Array, most: int) -> tuple[Array, Array]:
     """So many places at even steps of the weights' sum, each with the mean weight; or all, if they are no more."""
     if len(weights) <= most:
         return np.arange(len(weights)), weights
-    summed = np.cumsum(weights, dtype=float)
-    places = np.searchsorted(summed, (np.arange(most) + 0.5) * (summed[-1] / most))
-    return places, np.full(most, summed[-1] / len(weights))
+    return drawn_evenly(weights, most), np.full(most, weights.mean(dtype=float))
 
 
 def _sample(patch: Patch, weights: Array | None, components: Array | None) -> _Sample:

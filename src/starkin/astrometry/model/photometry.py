@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.resampling import drawn_evenly
 from starkin.core.sphere import KM_S
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
@@ -60,10 +61,7 @@ def sequence_evidence(mag: Array, color: Array, probability: Array, likeness: Ar
     chosen = chosen[np.argsort(mag[chosen], kind="stable")]
     # An even sample of the weights. Taking the likest instead would favour stars with small or large errors.
     field = field[np.argsort((100 * mag[field]).astype(np.int16), kind="stable")]  # small integers sort in linear time
-    summed = np.cumsum(likeness[field], dtype=float)
-    drawn, weights = np.unique(
-        np.searchsorted(summed, (np.arange(_REFERENCE) + 0.5) / _REFERENCE * summed[-1]), return_counts=True
-    )
+    drawn, weights = np.unique(drawn_evenly(likeness[field], _REFERENCE), return_counts=True)
     ranks = _ranks(mag, color, chosen, field[drawn], weights)
 
     # A rank is the state, shrunk, plus scatter, so that it stays a standard normal.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starkin.core.arrays import Array
+from starkin.core.resampling import drawn_evenly
 
 _FIRST_DRAWS = 512
 _WALKERS = 96
@@ -58,8 +59,7 @@ def draw_posterior(
         rise, weights = _next_rise(values, 1 - beta)
         beta = 1.0 if rise == 1 - beta else beta + rise
         log_evidence += rise * values.max() + np.log(weights.mean())
-        summed = np.cumsum(weights)
-        chosen = np.searchsorted(summed, (np.arange(_WALKERS) + 0.5) / _WALKERS * summed[-1])
+        chosen = drawn_evenly(weights, _WALKERS)
         points, values = points[chosen], values[chosen]
         for _ in range(_MOVES if beta < 1 else _LAST_MOVES):
             one, other = points[rng.integers(_WALKERS, size=(2, _WALKERS))]

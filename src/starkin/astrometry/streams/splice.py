@@ -77,12 +77,13 @@ def spliced(stream: Candidate, piece: Candidate) -> Candidate | None:
     """The stream with the piece, if that goes on from one of its ends. It keeps the stream's evidence."""
     ours, theirs = stream.body.track, piece.body.track
     assert ours is not None and theirs is not None
+    are_touching = touching(stream, piece)
     for end in 0, -1:
         offsets = directions(theirs) - directions(ours)[end]
         nearest = np.linalg.norm(offsets, axis=1).argmin()
         heading = _headings(ours)[end]
         alignment = _headings(theirs)[nearest] @ heading
-        if touching(stream, piece)[end, nearest] and abs(alignment) > _IN_LINE:
+        if are_touching[end, nearest] and abs(alignment) > _IN_LINE:
             sign = np.sign(alignment)
             meeting_deg = ours["along_deg"][end] + np.degrees(offsets[nearest] @ heading)
             return _joined(stream, piece, sign, meeting_deg - sign * theirs["along_deg"][nearest])
