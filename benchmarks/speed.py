@@ -77,7 +77,7 @@ def commands():
         with tempfile.TemporaryDirectory() as folder:
             return min(command("search", *arguments, "-o", folder, "--overwrite")[0] for _ in range(repeats))
 
-    libraries = "import astropy.table, astropy_healpix, numba, pyarrow.parquet, scipy.ndimage, scipy.spatial"
+    libraries = "import astropy.table, hpgeom, numba, pyarrow.parquet, scipy.ndimage, scipy.spatial"
     verdict("Importing the libraries alone", f"{min(process('-c', libraries)[0] for _ in range(5)):.2f} s")
     cone = seconds(BLANK[0], repeats=5)
     verdict("A cone of 4,773 stars, with its report", f"{cone:.2f} s", "1.5", cone < 1.5)

@@ -9,12 +9,11 @@ import numpy as np
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
-from starkin.io.healpix import pixel_directions, pixel_size_deg
+from starkin.io.healpix import TO_CORNER, pixel_directions, pixel_size_deg
 
 _WIDEST_POLYGON_DEG = 80.0  # from its middle; a gnomonic map ends at 90
 _BOX_POINTS = (61, 31)  # along RA and Dec, from which a box's bounds are found,
 _BETWEEN_POINTS = 1.02  # and the factor that allows for what lies between them
-_PIXEL_REACH = 1.1  # of a pixel's size, from its centre to its farthest corner
 _IDENTIFIER_ERROR_DEG = 0.05  # a Gaia identifier places its star only roughly
 
 
@@ -56,7 +55,7 @@ class Region(ABC):
 
     def may_touch(self, pixels: Array, order: int) -> bool:
         centre, radius = self.bounds
-        reach = radius + _PIXEL_REACH * pixel_size_deg(order) + _IDENTIFIER_ERROR_DEG
+        reach = radius + TO_CORNER * pixel_size_deg(order) + _IDENTIFIER_ERROR_DEG
         return bool((sphere.separation(pixel_directions(pixels, order), centre) < reach).any())
 
 

@@ -9,7 +9,16 @@ from astropy.table import Table
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, pixels_at, pixels_near
+from starkin.io.healpix import (
+    ORDER,
+    children_of,
+    order_for,
+    pixel_directions,
+    pixel_size_deg,
+    pixels_at,
+    pixels_near,
+    random_directions,
+)
 from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars
 from starkin.mocks import galaxy, planted
 
@@ -25,7 +34,7 @@ _ID_BITS = 35  # followed by so many bits
 _CELLS_IN_NARROW = 12
 _CELLS_IN_WIDE = 40
 _WIDE_DEG = 10
-_PROBES = 6  # along each side of a cell, which tell how much of it is inside the cone
+_PROBE_LEVELS = 3  # a cell's pixels so many orders finer tell how much of it is inside the cone
 _RADIUS_STEPS = 6  # towards the radius that holds a number of stars
 
 
@@ -65,8 +74,7 @@ class _Cells(NamedTuple):
         order = min(order_for(radius_deg / across), ORDER)
         pixels = pixels_near(centre, radius_deg, order)
         counts = galaxy.star_counts(pixel_directions(pixels, order)) * pixel_size_deg(order) ** 2
-        steps = np.arange(0.5, _PROBES) / _PROBES
-        probes = pixel_directions(pixels[:, None], order, *np.reshape(np.meshgrid(steps, steps), (2, -1)))
+        probes = pixel_directions(children_of(pixels, _PROBE_LEVELS), order + _PROBE_LEVELS)
         return cls(order, pixels, counts, (sphere.separation(probes, centre) < radius_deg).mean(axis=1))
 
 
@@ -171,7 +179,7 @@ class MockSky:
         direction = np.empty((len(cell), 3))
         outside = np.arange(len(cell))
         while len(outside):  # a star that falls outside the cone is placed in its cell again
-            direction[outside] = pixel_directions(pixels[outside], cells.order, *rng.random((2, len(outside))))
+            direction[outside] = random_directions(pixels[outside], cells.order, rng)
             outside = outside[sphere.separation(direction[outside], self.centre) > self.radius_deg]
         return galaxy.field_stars(direction, slot, rng)
 

@@ -1,6 +1,6 @@
 """Fit components to a weighted sample of the stars, in which every possible member stands for itself alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from starkin.astrometry.model.fit import Fit, fit_components
 from starkin.core.arrays import Array
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
+from starkin.kernels.component_likelihood import log_ratio
 from starkin.kernels.thinning import bearing, drawn_by_chance
 
 _WORTH_THINNING = 800  # stars
@@ -17,7 +18,9 @@ _SAMPLE_PER_MEMBER = 10  # and so many for each member, so that they add a tenth
 WIDENED = 2.0  # the factor on dispersion and depth by which a fit may grow before its stars are chosen again
 _SURE_ODDS = 0.01  # of membership in the widened component, with which a star is always kept
 _UNLIKE_ODDS = 5e-4  # below which a star bears on the profile alone
-_MOST_BORROWED = 1.0  # nats that a fit may gain from the stars which one sampled star stands for
+# A fit that leaves its start may take a star which stands for many as a member. It is made again on all the stars if
+_MISLED = 3.0  # the sample gave it so many nats too much,
+_MISLED_SHARE = 0.02  # and this share of its log ratio besides
 
 
 def thinned(data: Array, thetas: Array, detail: float = 1.0) -> Array:
@@ -59,15 +62,12 @@ class Sample:
     def is_thinned(self) -> bool:
         return self.fewer is not self.whole
 
-    def _is_leaned_on(self, thetas: Array) -> bool:
-        """Has a star that stands for many become a likely member? It would then pass for many members."""
-        weights = self.fewer[m.WEIGHT]
-        odds = bearing(self.fewer, thetas)[0] / np.maximum(weights, 1)
-        return bool(((weights - 1) * np.log1p(odds)).max() > _MOST_BORROWED)
-
     def fit(self, thetas: Array, needed: float = -np.inf, bounds: Array | None = None) -> Fit:
-        """As `fit_components`. A fit that has strayed too far for the sample is made again on all the stars."""
+        """As `fit_components`. The sample only guides the climb, and the log ratio is that of all the stars."""
         fit = fit_components(self.field, self.fewer, thetas, needed, bounds)
-        if self.is_thinned and fit.log_ratio >= needed and self._is_leaned_on(fit.thetas):
+        if not self.is_thinned or fit.log_ratio < needed:
+            return fit
+        exact = log_ratio(self.whole, fit.thetas, np.inf)[0]
+        if fit.log_ratio - exact > _MISLED + _MISLED_SHARE * exact:
             return fit_components(self.field, self.whole, thetas, needed, bounds)
-        return fit
+        return replace(fit, log_ratio=exact)

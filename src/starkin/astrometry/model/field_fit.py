@@ -9,11 +9,11 @@ import numpy as np
 from starkin.astrometry.model.field import FIXED, FIXED_PARALLAXES, FIXED_WIDTHS, Field, least_variances
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
-from starkin.core.resampling import drawn_evenly
 from starkin.kernels import field_mixture, field_terms
 from starkin.kernels import star_matrix as m
 from starkin.kernels.compiled import kernel
 from starkin.kernels.lanes import SINGLES
+from starkin.kernels.thinning import drawn_evenly
 
 ITERATIONS = 12
 _OVERSHOOT = 1.7  # each step goes this many times as far as plain expectation-maximisation, which saves 40% of them

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starkin.core.arrays import Array
-from starkin.core.resampling import drawn_evenly
+from starkin.kernels.thinning import drawn_evenly
 
 _FIRST_DRAWS = 512
 _WALKERS = 96

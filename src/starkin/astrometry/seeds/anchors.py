@@ -17,12 +17,12 @@ _TRIAL_MEMBERS = 8  # among the scanned stars
 _START_MEMBERS = 15
 _MOST_PEAK = 2.0  # a trial's members for each field star, at its centre
 
-# A star's leverage is the factor by which moving with an object would raise its odds. A first pass, over the stars with
-# the most leverage alone, picks the anchors for the full one.
+# A star's leverage is the factor by which moving with an object would raise its odds. One with less is not scanned.
 _LEAST_LEVERAGE = 6.0
-_HIGH_LEVERAGE = 100.0
-_ANCHOR_SHARE = 0.3  # of the stars, the most precise first; a cluster that can be found has a member among them
-_FEWEST_ANCHORS = 2000
+# A first pass, over the precise stars alone, picks the anchors for the full one. These are shares of all stars.
+_FIRST_PASS_SHARE = 0.3  # which hold most of any object's evidence
+_ANCHOR_SHARE = 0.15  # a cluster that can be found has a member among them
+_FEWEST_PRECISE = 2000  # stars, in either share
 _ONE_PASS = 500  # anchors that are too few to need a first pass
 _FINALIST_SHARE = 0.01  # of the stars
 _FEWEST_FINALISTS = 100
@@ -50,12 +50,12 @@ class Anchors:
         volume = np.sqrt(variances[0] * variances[1] * (data[m.C_PP] + PARALLAX_SPREAD**2))
         self.leverage = data[m.WEIGHT] / (volume * self._background)
 
-    def scan(self, anchors: Array, forms: Array, spreads: Array, members: float, least: float) -> tuple[Array, Array]:
+    def scan(self, anchors: Array, forms: Array, spreads: Array, members: float, among: Array) -> tuple[Array, Array]:
         """The score of each trial shape on each anchor, and the central share that gives it so many members.
 
-        `forms` and `spreads` are as in `kernels/anchor_scan.py`. Only stars with a leverage above `least` are scanned.
+        `forms` and `spreads` are as in `kernels/anchor_scan.py`. `among` is True for the stars that are scanned.
         """
-        scanned = self.leverage > least
+        scanned = among.copy()
         scanned[anchors] = True
         columns = np.flatnonzero(scanned)
         data = m.gather(self.patch.data, columns)
@@ -66,23 +66,28 @@ class Anchors:
         trials = (np.ascontiguousarray(values, np.float32) for values in (forms, peaks, spreads))
         return self.device.scan(data, np.searchsorted(columns, anchors), *trials) - peaks * field_stars, peaks
 
-    def score(self, anchors: Array, least: float = _LEAST_LEVERAGE) -> tuple[Array, Array]:
+    def score(self, anchors: Array, among: Array | None = None) -> tuple[Array, Array]:
         """Each anchor's best score as a cluster, and the radius that gave it."""
         radii = priors.typical_radius_deg(self._parallax[anchors])[:, None] * _SIZES
         radii = np.minimum(radii, self.patch.radius_deg / 2)
         circles = radii[..., None] ** -2 * [1, 1, 0]
-        scores = self.scan(anchors, circles, self._dispersion[anchors], _TRIAL_MEMBERS, least)[0]
+        among = self.leverage > _LEAST_LEVERAGE if among is None else among
+        scores = self.scan(anchors, circles, self._dispersion[anchors], _TRIAL_MEMBERS, among)[0]
         return scores.max(axis=1), radii[np.arange(len(radii)), scores.argmax(axis=1)]
+
+    def _are_precise(self, share: float) -> Array:
+        """This share of the stars, and any whose errors are below an object's dispersion."""
+        data = self.patch.data
+        rank = (data[m.FAINTNESS] + 1) / 2
+        is_among_best = rank < max(share, _FEWEST_PRECISE / len(self.patch.stars))
+        return (is_among_best | (data[m.C_UU] < self._dispersion**2)) & (self.leverage > _LEAST_LEVERAGE)
 
     def finalists(self, core: Array) -> Array:
         """The columns, among the `core` ones, that are worth a full score."""
-        data = self.patch.data
-        share = max(_ANCHOR_SHARE, _FEWEST_ANCHORS / len(self.patch.stars))
-        precise = (data[m.FAINTNESS] < 2 * share - 1) | (data[m.C_UU] < self._dispersion**2)
-        anchors = np.flatnonzero(core & precise & (self.leverage > _LEAST_LEVERAGE))
+        anchors = np.flatnonzero(core & self._are_precise(_ANCHOR_SHARE))
         if len(anchors) < _ONE_PASS:
             return anchors
-        scores = self.score(anchors, min(_HIGH_LEVERAGE, np.median(self.leverage[anchors])))[0]
+        scores = self.score(anchors, self._are_precise(_FIRST_PASS_SHARE))[0]
         count = (scores > _SURE_SCORE).sum() + _FEWEST_FINALISTS + int(_FINALIST_SHARE * core.sum())
         return np.sort(anchors[np.argsort(-scores, kind="stable")[:count]])
 

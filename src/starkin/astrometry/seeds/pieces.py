@@ -50,13 +50,14 @@ class Piece:
     anchor: Stars
 
 
-def _anchors(anchors: Anchors, core: Array, by_colour: Array) -> tuple[Array, float]:
-    """The columns to try, which are precise and have a stream's colours; and the least leverage of a scanned star."""
-    scanned = min(int(_SCANNED[0] + _SCANNED[1] * len(core)), len(core))
-    least = float(np.clip(np.partition(anchors.leverage, -scanned)[-scanned], *_LEVERAGES))
-    able = np.flatnonzero(core & (anchors.leverage > least))
+def _anchors(anchors: Anchors, core: Array, by_colour: Array) -> tuple[Array, Array]:
+    """The columns to try, which are precise and have a stream's colours; and which stars are scanned."""
+    fewest = min(int(_SCANNED[0] + _SCANNED[1] * len(core)), len(core))
+    scanned = anchors.leverage > np.clip(np.partition(anchors.leverage, -fewest)[-fewest], *_LEVERAGES)
+    able = np.flatnonzero(core & scanned)
     variances = (anchors.patch.data[m.C_UU, able] + _DISPERSION**2) / by_colour[able]
-    return np.sort(able[np.argsort(variances, kind="stable")[: int(_ANCHORS[0] + _ANCHORS[1] * core.sum())]]), least
+    most = int(_ANCHORS[0] + _ANCHORS[1] * core.sum())
+    return np.sort(able[np.argsort(variances, kind="stable")[:most]]), scanned
 
 
 def _forms(patch: Patch, anchors: Array, half_length: float, moduli: Array) -> Array:
@@ -85,12 +86,12 @@ def _scan(
     """(4, anchors): the column of each, its best score in this band of distance, and that trial's share and modulus."""
     patch = backdrop.patch
     anchors = Anchors(patch, backdrop.density / by_colour, device)
-    queue, least = _anchors(anchors, core, by_colour)
+    queue, scanned = _anchors(anchors, core, by_colour)
     if not len(queue):
         return np.empty((4, 0))
     spreads = np.hypot(_DISPERSION, _GRADIENT * half_length * np.hypot(*patch.data[m.U : m.P, queue]))
     moduli = modulus + _WITHIN_BAND
-    scores, shares = anchors.scan(queue, _forms(patch, queue, half_length, moduli), spreads, _MEMBERS, least)
+    scores, shares = anchors.scan(queue, _forms(patch, queue, half_length, moduli), spreads, _MEMBERS, scanned)
     best = np.arange(len(queue)), scores.argmax(axis=1)
     return np.array([queue, scores[best], shares[best], moduli[best[1]]])[:, scores[best] >= _LEAST_SCORE]
 

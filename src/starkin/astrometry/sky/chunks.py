@@ -10,13 +10,24 @@ from starkin.astrometry.sky.islands import Island
 from starkin.astrometry.sky.tiers import FAR_TIER
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.healpix import ORDER, order_for, pixel_directions, pixel_size_deg, with_neighbours
+from starkin.io.healpix import (
+    BASE_PIXELS,
+    ORDER,
+    order_for,
+    pixel_corners,
+    pixel_directions,
+    pixel_size_deg,
+    with_neighbours,
+)
 from starkin.io.stars import Stars
 
 CHUNK_STARS = 45_000  # the paper's 1.47 billion stars in 33,000 chunks
 DISC_LATITUDE = 20.0
 _WIDE_DEG = 10.0  # across a wider chunk the field changes too much, unless its stars are too few to show it
-_FEWEST = 4000  # a sliver's margin widens until the field can be modelled
+_MARGIN = 0.25  # of a chunk's radius, at most
+_FEWEST = 4000  # stars; a sliver's margin widens until the field can be modelled,
+_MARGIN_DOUBLINGS = 3  # but no more often than this,
+_COARSEST_ORDER = 4  # nor beyond these pixels, of 3.7°
 
 _FIRST_SHIFTED = 0.7  # a shifted chunk's radius over the first chunk's, to start with: as wide as that one's cell,
 _WIDEST_SHIFTED = 2.0  # and at most
@@ -55,9 +66,9 @@ class Chunk:
     def spans_with_margin(self, sky: Sky) -> Array:
         """Its stars and those in a ring of small pixels around them."""
         pixels = np.concatenate([sky.pixels[slice(*edges)] for edges in np.searchsorted(sky.starts, self.spans)])
-        finest = order_for(self.radius_deg / 4)
+        finest = order_for(_MARGIN * self.radius_deg)
         spans = self.spans
-        for order in range(finest, max(finest - 4, 3), -1):
+        for order in range(finest, max(finest - _MARGIN_DOUBLINGS, _COARSEST_ORDER) - 1, -1):
             wider = sky.spans(with_neighbours(np.unique(pixels >> 2 * (ORDER - order)), order), order)
             if order < finest and count(wider) > 2 * CHUNK_STARS:
                 break
@@ -73,9 +84,12 @@ def _in_halo(vectors: Array) -> Array:
 
 def _corners(cell: int, depth: int) -> Array:
     """`depth` counts halvings of a base pixel, so an odd one means two neighbouring pixels."""
-    order, halved = (depth + 1) // 2, depth % 2
-    pixels = (cell << halved) + np.array([0, 0, halved, halved])
-    return pixel_directions(pixels, order, np.array([0.0, 0, 1, 1]), np.array([0.0, 1, 0, 1]))
+    order = (depth + 1) // 2
+    if depth % 2 == 0:
+        return pixel_corners(cell, order)
+    first = pixel_corners(2 * cell, order)
+    second = pixel_corners(2 * cell + 1, order)  # which lies to the north-east
+    return np.array([second[0], first[1], first[2], second[3]])
 
 
 def plan_chunks(sky: Sky, tier: int = 0, island: Island | None = None) -> list[Chunk]:
@@ -104,7 +118,7 @@ def plan_chunks(sky: Sky, tier: int = 0, island: Island | None = None) -> list[C
     own = island.holds(sky.pixels) if island else slice(None)
     all_pixels, all_sizes = sky.pixels[own], np.diff(sky.starts)[own]
     if len(all_pixels) and not add(all_pixels, all_sizes, 0, -1):
-        edges = np.searchsorted(all_pixels, np.arange(13) << 2 * ORDER)
+        edges = np.searchsorted(all_pixels, np.arange(BASE_PIXELS + 1) << 2 * ORDER)
         for base, (first, last) in enumerate(pairwise(edges)):
             pixels, sizes = all_pixels[first:last], all_sizes[first:last]
             halo = _in_halo(pixel_directions(pixels))

@@ -9,13 +9,12 @@ import numpy as np
 from starkin.astrometry.sky.repeats import are_first
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.io.healpix import ORDER, order_for, pixel_size_deg, pixels_at, pixels_near
+from starkin.io.healpix import FINEST_ORDER, ORDER, order_for, pixel_size_deg, pixels_at, pixels_near
 from starkin.io.ledger import Ledger
 from starkin.io.rounding import blurred, rounding_steps
 from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars, as_given
 
 WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
-_FINEST = 29
 _PIXEL_DEG = pixel_size_deg(ORDER)
 _MOST_STARS = 500_000  # in one cone; a fit takes 600 bytes for each
 _RAGGED = 1.2  # how much wider than a cone the pixels that cover it are
@@ -43,7 +42,7 @@ def _unround(stars: Stars, ledger: Ledger) -> None:
 
 def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
     """The stars in an order that does not depend on the input's, each once and off any lattice; and their pixels."""
-    keys = pixels_at(stars["ra"], stars["dec"], _FINEST)
+    keys = pixels_at(stars["ra"], stars["dec"], FINEST_ORDER)
     order = np.argsort(keys)
     keys = keys[order]
     same = np.r_[False, keys[1:] == keys[:-1]]
@@ -55,7 +54,7 @@ def sort_stars(stars: Stars, ledger: Ledger) -> tuple[Stars, Array]:
     kept = ledger.keep(np.ones(len(stars), bool), are_first(stars), "repeats of another row")
     stars = stars if kept.all() else stars.compress(kept)
     _unround(stars, ledger)
-    return stars, keys[kept] >> 2 * (_FINEST - ORDER)
+    return stars, keys[kept] >> 2 * (FINEST_ORDER - ORDER)
 
 
 def joined(parts: Iterable[Stars]) -> Stars:

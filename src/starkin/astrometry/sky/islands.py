@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from starkin.astrometry.sky.index import Sky
 from starkin.core.arrays import Array
 from starkin.core.pairs import linked_groups
-from starkin.io.healpix import ORDER, pixel_directions, touching
+from starkin.io.healpix import BASE_PIXELS, ORDER, children_of, pixel_directions, touching
 
 _FEWEST_STARS = 20  # a smaller group is a few strays of the nearest field
 _FILLED = 5  # stars in a typical pixel, for an empty one to be a gap and not chance
@@ -43,7 +43,7 @@ def _islands_in(sky: Sky, pixels: Array, order: int) -> list[Island]:
     counts = sky.counts(pixels, order)
     while order < ORDER and len(pixels) < _MOST_PIXELS and counts.sum() > 2 * _FILLED * len(pixels):
         order += 1
-        pixels = (4 * pixels[:, None] + np.arange(4)).ravel()
+        pixels = children_of(pixels).ravel()
         counts = sky.counts(pixels, order)
         pixels, counts = pixels[counts > 0], counts[counts > 0]
         if len(pixels) > 1 and np.ptp(labels := _parts(pixels, counts, order)):
@@ -52,4 +52,4 @@ def _islands_in(sky: Sky, pixels: Array, order: int) -> list[Island]:
 
 
 def islands_of(sky: Sky) -> list[Island]:
-    return _islands_in(sky, np.flatnonzero(sky.counts(np.arange(12), 0)), 0)
+    return _islands_in(sky, np.flatnonzero(sky.counts(np.arange(BASE_PIXELS), 0)), 0)
