@@ -15,7 +15,7 @@ from starkin.astrometry.inference.sample import Sample
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.inference.significance import CHANCE
 from starkin.astrometry.match.family import parents_of, with_stars_shared
-from starkin.astrometry.match.sameness import same_groups, without_repeats
+from starkin.astrometry.match.sameness import FOR_SKETCHES, same_groups, without_repeats
 from starkin.astrometry.model.fit import fit_components
 from starkin.astrometry.model.priors import typical_component
 from starkin.astrometry.sky.index import Sky, directions, sort_stars
@@ -188,8 +188,8 @@ def test_thin_outskirts_are_a_repeat_and_a_dense_knot_is_a_child():
     whole = holding(body(radius_deg=0.6, members=500), 500, 900)
     outskirts = holding(body(ra=100.8, radius_deg=0.3, members=30), 30, 50)
     knot = holding(body(ra=100.8, radius_deg=0.05, members=30), 30, 50)
-    assert without_repeats([outskirts, whole], 1.2) == [whole]
-    assert without_repeats([knot, whole], 1.2) == [whole, knot]
+    assert without_repeats([outskirts, whole], FOR_SKETCHES) == [whole]
+    assert without_repeats([knot, whole], FOR_SKETCHES) == [whole, knot]
 
 
 def test_a_compact_cluster_is_not_fitted_on_the_thin_tier_of_a_wide_neighbour(monkeypatch):

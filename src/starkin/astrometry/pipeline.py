@@ -15,7 +15,7 @@ from starkin.astrometry.chunk_search import Findings, Job, member_list, pieces_i
 from starkin.astrometry.cones import plan_cones, search_cone
 from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.claims import Claims
-from starkin.astrometry.match.sameness import without_repeats
+from starkin.astrometry.match.sameness import FOR_SKETCHES, without_repeats
 from starkin.astrometry.match.sheets import join_sheets
 from starkin.astrometry.outcome import Outcome, Placed
 from starkin.astrometry.plan import Plan
@@ -38,7 +38,6 @@ from starkin.runs.threads import map_threads
 # Each tier of nearby stars is searched if it has at most this share of all. The first adds little to the chunks' width
 # unless the sky is crowded with distant stars.
 _THINNER = (0.2, 0.35, 0.35)
-_SKETCHES_APART = 1.2  # nearer sketches are repeats; further ones are left for their cone to merge or part
 _BATCH = 16  # objects to a task, once there are many, to hide a scheduler's overhead
 
 
@@ -102,7 +101,7 @@ def _chunks_of(skies: list[Sky], plan: Plan, island: Island | None) -> list[Chun
 def _on_own_cones(executor: Executor, sketches: list[Candidate]) -> list[Candidate]:
     """Sheets stay as the chunks found them, to be joined. Everything else is fitted again."""
     sheets = [found for found in sketches if found.body.is_sheet]
-    others = without_repeats([found for found in sketches if not found.body.is_sheet], _SKETCHES_APART)
+    others = without_repeats([found for found in sketches if not found.body.is_sheet], FOR_SKETCHES)
     cones = plan_cones(executor.skies, [found.body for found in others + sheets])
     # The widest take longest, and go first so that no worker is left alone with one at the end.
     results = executor.map(search_cone, sorted(cones, key=lambda cone: -cone.radius_deg), "Fitting objects")

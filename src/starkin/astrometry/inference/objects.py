@@ -1,6 +1,7 @@
 """From a scene's components to candidate objects, with each star's probabilities."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,15 @@ from starkin.kernels import star_matrix as m
 FEWEST_MEMBERS = 5.0  # expected; fewer are a multiple star
 CONTRADICTION = 5.5  # standard deviations in parallax
 HOSTED = 0.2  # the share of a piece's stars that its host would hold without it
-HOST_RADII = 2.5  # of the piece; what is wider than this is a halo or an association around it, and no host
+_LIKE_SIZE = 2.5  # times the piece's radius; a wider host is a halo or an association, and may have clusters in it,
+_UNLISTED = 0.2  # so it takes in only a piece whose expected_false is above this
 _SURROUNDINGS = 10.0  # radii, over which an object's share is averaged for motion_probability
 _MOST_SHARE = 0.95
+
+
+class _Host(NamedTuple):
+    components: list[Component]
+    least_false: float  # the expected_false, in this scene, above which a piece joins it
 
 
 def _motion_probability(scene: Scene, group: Sequence[Component], members: float) -> Array:
@@ -87,18 +94,20 @@ def _weak_components(scene: Scene, least_evidence: float) -> Iterator[Component]
     scene.exchange(added, [])
 
 
-def _host_of(scene: Scene, piece: list[Component], richer: Sequence[list[Component]]) -> list[Component] | None:
-    widest_deg = HOST_RADII * piece[0].radius_deg
-    hosts = [(at, one) for at, group in enumerate(richer) for one in group if one.radius_deg < widest_deg]
-    if not hosts:
-        return None
-    places, components = zip(*hosts)
-    taken = np.bincount(places, moves.taken_by(scene, piece[0], components))
-    return richer[int(taken.argmax())] if taken.max() > HOSTED else None
-
-
-def _is_doubtful(scene: Scene, found: Candidate) -> bool:
-    return log_expected_false(found, len(scene.patch.stars)) > np.log(BEYOND_DOUBT)
+def _hosts_of(scene: Scene, piece: list[Component], richer: Sequence[list[Component]]) -> list[_Host]:
+    """The richer objects that would hold a piece's stars without it: the best of like size, and then of any size."""
+    components = [component for group in richer for component in group]
+    if not components:
+        return []
+    owners = np.repeat(np.arange(len(richer)), [len(group) for group in richer])
+    taken = moves.taken_by(scene, piece[0], components)
+    are_alike = np.array([one.radius_deg < _LIKE_SIZE * piece[0].radius_deg for one in components])
+    hosts = []
+    for shares, least_false in (taken * are_alike, BEYOND_DOUBT), (taken, _UNLISTED):
+        by_object = np.bincount(owners, shares)
+        if by_object.max() > HOSTED:
+            hosts.append(_Host(richer[by_object.argmax()], least_false))
+    return hosts
 
 
 def _strong_candidates(scene: Scene, is_wanted: Callable[[Body], bool]) -> Iterator[Candidate]:
@@ -113,12 +122,13 @@ def _strong_candidates(scene: Scene, is_wanted: Callable[[Body], bool]) -> Itera
     for rank, group in enumerate(groups):
         body = body_of(scene, group) if group[1:] else parts[cold.index(group[0])]
         is_listed = _is_object(body) and is_wanted(body)
-        host = _host_of(scene, group, groups[rank + 1 :])
-        if not (host or is_listed):
+        hosts = _hosts_of(scene, group, groups[rank + 1 :])
+        if not (hosts or is_listed):
             continue
         found = candidate_of(scene, group, body)
-        if host and _is_doubtful(scene, found):
-            host.extend(group)
+        log_false = log_expected_false(found, len(scene.patch.stars))
+        if takers := [host for host in hosts if log_false > np.log(host.least_false)]:
+            takers[0].components.extend(group)
         elif is_listed:
             yield found
 

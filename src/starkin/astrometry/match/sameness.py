@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from starkin.core.arrays import Array
 SAME = 3.6  # in units of the members' scatter. Nearer than this, many stars could be of either.
 WITHIN = 3.6  # the same, in units of the wider one's scatter
 _SHARED = 0.5  # of a find's members; a stronger find that holds more is the same,
-_SHARED_BY_PARENT = 1 / 6  # unless they are under this share of its own, when it is only a parent;
-_THINNER = 0.5  # but what has under this share of its density in phase space is its outskirts, and no child
+_THINNER = 0.5  # unless it is a parent; but what has under this share of its density in phase space is no child
 _SHARED_IF_NEAR = 0.3  # enough for two that are also near; neighbours in one scene share less
 _CORE = 0.6  # the Gaussian width that matches the middle of a Plummer profile, over its radius
 PARALLAX_WEIGHT = 0.4  # young clusters are drawn out along the line of sight, and a fit cuts them into slices
@@ -23,6 +23,17 @@ IN_LINE = 1 / _CORE  # one radius, in scatters; slices lie behind one another, s
 WIDE_PC = 17.0  # few clusters have a larger radius
 SIZE_TOLERANCE = 0.4
 _NEARBY_PARALLAX = 1.0  # mas; nearer than this, parallaxes are good enough to turn motions into velocities
+
+
+class Strictness(NamedTuple):
+    """In telling a repeat from a neighbour or a child."""
+
+    near: float  # the distance within which two are near
+    parent_share: float  # a stronger find is only a parent if under this share of its members are the weaker one's
+
+
+FOR_OBJECTS = Strictness(SAME, 1 / 6)
+FOR_SKETCHES = Strictness(1.2, 1 / 2)  # doubtful cases are left for their cone to merge or part
 
 
 def _is_wide(body: Body) -> bool:
@@ -122,17 +133,17 @@ def shared(a: Candidate, b: Candidate) -> float:
     return float(np.minimum(a.probability[i], b.probability[j]).sum() / max(a.probability.sum(), 1e-9))
 
 
-def _is_repeat(weaker: Candidate, stronger: Candidate, is_near: bool, is_thinner: bool) -> bool:
+def _is_repeat(parent_share: float, weaker: Candidate, stronger: Candidate, is_near: bool, is_thinner: bool) -> bool:
     held = shared(weaker, stronger)
     if is_near:
         return held > _SHARED_IF_NEAR
-    return held > _SHARED and (is_thinner or shared(stronger, weaker) > _SHARED_BY_PARENT)
+    return held > _SHARED and (is_thinner or shared(stronger, weaker) > parent_share)
 
 
-def without_repeats(candidates: Sequence[Candidate], same: float = SAME) -> list[Candidate]:
+def without_repeats(candidates: Sequence[Candidate], strictness: Strictness = FOR_OBJECTS) -> list[Candidate]:
     """Of finds from different patches, the strongest first, leaving out any that repeats a stronger one.
 
-    The stronger must hold its stars, or they would be lost: some if the two are nearer than `same`, and otherwise most.
+    The stronger must hold its stars, or they would be lost: some if the two are near, and otherwise most.
     """
     ordered = sorted(candidates, key=lambda candidate: -candidate.evidence)
     every = Bodies.of([candidate.body for candidate in ordered])
@@ -142,8 +153,8 @@ def without_repeats(candidates: Sequence[Candidate], same: float = SAME) -> list
         reach = 2 * WITHIN * np.maximum(every.scatters[:at, 0], every.scatters[at, 0])
         near = np.flatnonzero(kept[:at] & (sphere.separation(every.centres[:at], every.centres[at]) < reach))
         close = near[every[near].distances_within(every[[at]]) < 2 * WITHIN]
-        are_near = every[close].distances(every[[at]]) < same
+        are_near = every[close].distances(every[[at]]) < strictness.near
         are_thinner = contrasts[at] < _THINNER * contrasts[close]
         rivals = (ordered[other] for other in close)
-        kept[at] = not any(map(partial(_is_repeat, candidate), rivals, are_near, are_thinner))
+        kept[at] = not any(map(partial(_is_repeat, strictness.parent_share, candidate), rivals, are_near, are_thinner))
     return [candidate for candidate, keep in zip(ordered, kept) if keep]
