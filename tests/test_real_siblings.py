@@ -13,6 +13,7 @@ from starkin.chemistry import chance
 from starkin.chemistry.actions import actions_of, as_actions, as_speeds
 from starkin.chemistry.calibration import fit_calibration
 from starkin.chemistry.families import FamilyScene
+from starkin.chemistry.family_model import log_rates
 from starkin.chemistry.groups import Groups
 from starkin.chemistry.limits import Exclusion, doppelganger_rate
 from starkin.chemistry.orbits import SPREADS_KM_S, Orbits, log_ratios_by_spread
@@ -137,17 +138,21 @@ def test_the_orbits_marginal_is_the_gaussian_integral():
     assert log_ratios_by_spread(own, log_field)[5] == pytest.approx(flat + log_field.mean() - log_field.sum(), abs=1e-3)
 
 
-def test_a_familys_slopes_are_those_of_its_rates():
+@pytest.mark.parametrize(("axes", "is_mixed"), [(3, False), (1, False), (3, True)])
+def test_a_familys_rates_and_slopes_are_those_of_the_plain_model(axes, is_mixed):
     rng = np.random.default_rng(0)
-    values, roots = chemistry(400, rng), rng.normal(0, 1, (400, 3, 3))
-    space = make_space(values, 0.1 + 0 * values, np.zeros((400, 2)))
-    space = replace(space, orbits=Orbits(rng.normal(0, 9, (400, 3)), roots @ roots.mT))
+    values, roots, speeds = chemistry(400, rng), rng.normal(0, 1, (400, axes, axes)), rng.normal(0, 9, (400, axes))
+    speeds[::7] = np.nan
+    space = make_space(values, rng.uniform(0.05, 0.2, values.shape), np.zeros((400, 2)))
+    space = replace(space, orbits=Orbits(speeds, roots @ roots.mT))
     scene = FamilyScene(space, Field.of(space))
-    shape = scene.shape_of(np.arange(20), np.ones(20))
-    slopes = scene.rates(shape, scene.stars)[1]
+    shape = scene.shape_of(np.arange(20), np.ones(20), is_mixed).widened(1.3)
+    rates, slopes = scene.rates(shape, np.arange(400))
+    assert np.log(rates) == pytest.approx(log_rates(shape, scene.stars, scene.freedom))
     for at, step in enumerate(1e-6 * np.eye(slopes.shape[1])):
-        up, down = (scene.rates(shape.moved(sign * step), scene.stars)[0] for sign in (1, -1))
-        assert slopes[:, at] == pytest.approx(np.log(up / down) / 2e-6, abs=1e-4)
+        up, down = (log_rates(shape.moved(sign * step), scene.stars, scene.freedom) for sign in (1, -1))
+        assert slopes[:, at] == pytest.approx((up - down) / 2e-6, abs=1e-4)
+    assert np.isin(np.flatnonzero(rates > 0.01), scene._sieve.passing(shape)).all() and rates.max() > 0.01
 
 
 def test_chance_reruns_keep_the_tie_between_chemistry_and_orbit():

@@ -51,7 +51,7 @@ def _merge(scene: FamilyScene, first: Family, second: Family) -> Family | None:
     weights = np.r_[scene.membership(first), scene.membership(second)]
     scene.remove(first)
     scene.remove(second)
-    merged = scene.fit(scene.shape_of(stars, weights, is_mixed=not len(first.shape.orbit)))
+    merged = scene.fit(scene.shape_of(stars, weights, is_mixed=first.shape.is_mixed))
     is_better = merged and merged.evidence > scene.evidence_for([first, second]) - _PRICE
     for family in [merged] if merged and is_better else [first, second]:
         scene.add(family)
@@ -66,7 +66,7 @@ def _merge_all(scene: FamilyScene) -> None:
         claimed = owners[family.stars]
         claims = np.bincount(claimed + 1, scene.membership(family), len(done) + 1)[1:]
         at = len(done)
-        overlaps = claims.max(initial=0) > _NEIGHBOURS_SHARE * np.exp(family.shape.log_size[0])
+        overlaps = claims.max(initial=0) > _NEIGHBOURS_SHARE * family.shape.size
         if overlaps and (merged := _merge(scene, done[claims.argmax()], family)):
             at = int(claims.argmax())
             family = merged
@@ -79,7 +79,7 @@ def _split(scene: FamilyScene, whole: Family) -> None:
     weights = scene.membership(whole)
     speeds = scene.stars.speeds[whole.stars]
     known = weights * scene.stars.known[whole.stars]
-    if not len(whole.shape.orbit) or known.sum() < _SPLIT_MEMBERS:
+    if whole.shape.is_mixed or known.sum() < _SPLIT_MEMBERS:
         return
     longest = np.linalg.eigh(np.atleast_2d(np.cov(speeds.T, aweights=known)))[1][:, -1]
     is_ahead = (speeds - np.average(speeds, axis=0, weights=known)) @ longest > 0
@@ -101,7 +101,7 @@ def as_groups(scene: FamilyScene) -> Groups:
     kept = [(family, own) for family, own in zip(scene.families, memberships) if (own >= 0.5).sum() >= FEWEST]
     stars = [family.stars[own >= LISTED] for family, own in kept]
     evidence = np.array([family.evidence for family, _ in kept])
-    are_mixed = np.array([not len(family.shape.orbit) for family, _ in kept], bool)
+    are_mixed = np.array([family.shape.is_mixed for family, _ in kept], bool)
     return Groups(
         evidence=np.where(are_mixed, as_with_orbits(evidence), evidence),
         group=np.repeat(np.arange(len(kept)), list(map(len, stars))),
@@ -126,7 +126,7 @@ def find_mixed_families(space: Space, field: Field, by_chemistry: Groups) -> Fam
     """Those of `find_families` that have no orbit, all of which start from the sampler's groups."""
     scene = FamilyScene(space, field)
     _add_from_chemistry(scene, by_chemistry)
-    for family in [family for family in scene.families if len(family.shape.orbit)]:
+    for family in [family for family in scene.families if not family.shape.is_mixed]:
         scene.remove(family)
     _merge_all(scene)
     _refit(scene)

@@ -1,10 +1,14 @@
 """Where to try a family: at stars whose neighbours in chemistry and orbit are nearer than the field's would be."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from starkin.chemistry.chain import nearest_neighbours
-from starkin.chemistry.families import FamilyScene, Sample, Shape, log_student
+from starkin.chemistry.families import FamilyScene
+from starkin.chemistry.family_model import Shape, log_student
 from starkin.core.arrays import Array
+from starkin.kernels.family_rates import Sample
 
 _SPREADS_KM_S = (3.5, 10.0)  # that are tried
 _NEIGHBOURS = 16
@@ -36,7 +40,7 @@ def _scores(stars: Sample, own: Array, others: Array, spread: float, freedom: fl
     return by_likelihood, -(dimensions / 2 * np.log(radii2.mean(axis=1) + 1e-30) + log_field.mean(axis=1))
 
 
-def find_seeds(scene: FamilyScene, workers: int | None) -> list[tuple[int, Shape]]:
+def find_seeds(scene: FamilyScene, workers: int | None) -> Iterator[tuple[int, Shape]]:
     """Each seed's star and first guess: the best by each score and spread, then the second best, and so on."""
     known = np.flatnonzero(scene.stars.known)
     stars = scene.stars.take(known)
@@ -56,6 +60,6 @@ def find_seeds(scene: FamilyScene, workers: int | None) -> list[tuple[int, Shape
         orbit = stars.speeds[star]
         scales = np.full(len(centre), _START_SCALE)
         spreads = np.full(len(orbit), np.log(spread))
-        return Shape(np.log([2 * _MEMBERS]), centre, scales, orbit, spreads)
+        return Shape.of(2 * _MEMBERS, centre, scales, orbit, spreads)
 
-    return [(known[star], about(star, spread)) for _, star, spread in sorted(ranked)]
+    return ((known[star], about(star, spread)) for _, star, spread in sorted(ranked))
