@@ -32,7 +32,8 @@ from starkin.runs.forks import Forks, may_fork
 from starkin.runs.record import Record
 from starkin.runs.threads import count_workers
 
-LARGE_BYTES = 150_000_000  # a folder with more than this is partitioned; so is a Parquet file ten times as large
+LARGE_BYTES = 150_000_000  # a folder with more than this is partitioned,
+_ONE_FILE_FACTOR = 10  # and so is a single file that is this many times as large
 _WORTH_FORKING = 60_000  # stars; fewer are often one chunk, and leave other cores nothing to do
 
 
@@ -55,7 +56,9 @@ def _is_large(sources: list[Source], files: list[Source]) -> bool:
         return False
     size = sum(Path(file).expanduser().stat().st_size for file in files)
     several = len(files) > 1 or any(map(is_folder, sources))
-    return any(BULK_NAME.search(label(file)) for file in files) or size > LARGE_BYTES * (1 if several else 10)
+    return any(BULK_NAME.search(label(file)) for file in files) or size > LARGE_BYTES * (
+        1 if several else _ONE_FILE_FACTOR
+    )
 
 
 def require_stars(executor: Executor, sources: list[Source], ledger: Ledger, fewest: int = FEWEST_STARS) -> None:
@@ -84,7 +87,8 @@ def open_astrometry(
     work: str | os.PathLike[str] | None = None, fewest: int = FEWEST_STARS,
 ) -> Iterator[Astrometry]:  # fmt: skip
     """Read as the record's settings ask: column, where, region and release."""
-    settings, ledger = record.settings, record.ledger
+    settings = record.settings
+    ledger = record.ledger
     check_renames(settings, STAR_COLUMNS)
     region = Region.of(settings["region"]) if settings["region"] is not None else None
     release = release_named(settings["release"]).key if settings["release"] else None
@@ -127,10 +131,8 @@ def open_astrometry(
             is_path(file) and Path(file).expanduser().is_file(),
             f"{label(file)}: --work and --scheduler need files that exist.",
         )
-    selection, paths = (
-        Selection(renames_for(settings["column"]), settings["where"], region, release),
-        [Path(file).expanduser().absolute() for file in files],
-    )
+    selection = Selection(renames_for(settings["column"]), settings["where"], region, release)
+    paths = [Path(file).expanduser().absolute() for file in files]
     names = [Path(source).expanduser().absolute() for source in sources]
     slot = Path(work or cache_folder()).expanduser().absolute() / f".partitions-{key_of(names, selection)}"
     with locked(slot, "--work"), Cluster(workers, scheduler) as cluster:

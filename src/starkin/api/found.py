@@ -46,7 +46,8 @@ class Found(Result):
         return sample_of_tables(self.members, self.comoving, self.record.settings["column"])
 
     def _outcome(self) -> str:
-        settings, objects = self.record.settings, self.objects
+        settings = self.record.settings
+        objects = self.objects
         if settings["target"]:
             return self._of_targets()
         if not len(objects):

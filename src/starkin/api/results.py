@@ -21,6 +21,8 @@ from starkin.runs.folder import publishing, read_record
 from starkin.runs.record import Record
 
 PLOTTED = "plotted.parquet"
+_PRINTED_ROWS = 20
+_NEGLIGIBLE = 0.01  # of a number of chance finds
 
 
 @dataclass(repr=False, eq=False)
@@ -98,8 +100,8 @@ class Result:
 
     def __repr__(self) -> str:
         table = self.overview()
-        lines = table[:20].pformat(max_lines=-1, max_width=-1) if len(table) else []
-        more = [f"... and {len(table) - 20:,} more"] if len(table) > 20 else []
+        lines = table[:_PRINTED_ROWS].pformat(max_lines=-1, max_width=-1) if len(table) else []
+        more = [f"... and {len(table) - _PRINTED_ROWS:,} more"] if len(table) > _PRINTED_ROWS else []
         return "\n".join([*lines, *more, self.summary()])
 
     def _repr_html_(self) -> str:
@@ -120,7 +122,7 @@ def shown(table: Table, **formats: str) -> Table:
 
 
 def about(number: float) -> str:
-    return "under 0.01" if number < 0.01 else f"about {float(f'{number:.2g}'):,g}"
+    return f"under {_NEGLIGIBLE}" if number < _NEGLIGIBLE else f"about {float(f'{number:.2g}'):,g}"
 
 
 def catalogues_for(known: Source) -> list[Source]:
@@ -155,7 +157,8 @@ def table_of(run: Run, name: str) -> Table | None:
 
 def read_members(run: Run) -> Columns:
     """The members at probability 0.5 or more of a search or a tagging."""
-    record, table = record_of(run), table_of(run, "members")
+    record = record_of(run)
+    table = table_of(run, "members")
     name = "the result" if isinstance(run, Result) else os.fspath(run)
     if table is None:
         raise InputError(f"{name} is a run of {record['command']}, which has no members. Give one of search or tag.")

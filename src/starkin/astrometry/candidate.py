@@ -6,6 +6,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS, angle_deg
 from starkin.io.stars import Stars
 from starkin.kernels.parameters import PARALLAX_SCATTER
 
@@ -111,8 +112,10 @@ class Body:
         axes = sphere.axes(stars["ra"], stars["dec"])
         east, north = (axes[:, :2] @ self.space_velocity).T
         angle = np.arctan2(north, east)
-        in_east, in_north = stars["pmra"] - east, stars["pmdec"] - north
-        cos, sin = np.cos(angle), np.sin(angle)
+        in_east = stars["pmra"] - east
+        in_north = stars["pmdec"] - north
+        cos = np.cos(angle)
+        sin = np.sin(angle)
         return cos * in_east + sin * in_north, cos * in_north - sin * in_east
 
     @property
@@ -135,14 +138,14 @@ class Body:
         """Far objects are judged in degrees, since a galaxy is wider than any association."""
         if self.space:
             return self.space.radius_pc > radius_pc
-        widest_deg = _GALAXY_DEG if self.is_far else np.degrees(radius_pc / 1000 * self.parallax)
+        widest_deg = _GALAXY_DEG if self.is_far else angle_deg(radius_pc, self.parallax)
         return bool(self.radius_deg > widest_deg)
 
     def holds(self, other: Body) -> bool:
         """Does an object on the sky lie among this moving group's members, and move across the sky as they do?"""
         if not self.space or other.is_far or other.space or other.track is not None:
             return False
-        distance = 1000 / other.parallax
+        distance = PC_MAS / other.parallax
         outwards = sphere.GALACTIC @ other.centre
         offset = distance * outwards - self.space.position
         if offset @ np.linalg.solve(self.space.extent, offset) > _INSIDE_CHI2:

@@ -54,7 +54,8 @@ def _by_likelihood(plan: Plan, skies: list[Sky], jobs: list[Job]) -> Findings:
     found = Findings()
     for number, chunk in jobs:
         if made := _patch_of(skies[chunk.tier], chunk):
-            scene, core = Scene(made[0]), made[1]
+            scene = Scene(made[0])
+            core = made[1]
             found.seeds += [
                 Seed(number, plan.method, stars) for stars in add_likelihood_seeds(scene, core, plan.device)
             ]

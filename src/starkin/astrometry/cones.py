@@ -97,7 +97,8 @@ def plan_cones(skies: Sequence[Sky], bodies: Sequence[Body]) -> Iterator[Cone]:
 
 def _is_own(cone: Cone, body: Body) -> bool:
     """Is this result the cone's to give? A neighbour's is not, since the scene lacks that one's own neighbours."""
-    served, result = Bodies.of(cone.served), Bodies.of([body])
+    served = Bodies.of(cone.served)
+    result = Bodies.of([body])
     is_nearest = served.distances(result).min() < Bodies.of(cone.neighbours).distances(result).min(initial=np.inf)
     still_fits = body.radius_deg < _GROWTH * np.array([one.radius_deg for one in cone.served])
     return bool(((served.distances_within(result) < (WITHIN if is_nearest else _OWN)) & still_fits).any())

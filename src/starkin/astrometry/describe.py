@@ -39,7 +39,10 @@ def _radius_deg(found: Candidate) -> Measured:
 
 
 def _measurements(found: Candidate, physics: Physics, recession: Measured, floors: Floors) -> dict[str, Measured]:
-    body, fit, king, distance = found.body, physics.fit, physics.king, physics.distance
+    body = found.body
+    fit = physics.fit
+    king = physics.king
+    distance = physics.distance
     motion = [Measured(*pair).with_floor(floors.motion) for pair in zip(body.motion, body.errors[2:4])]
     pc_per_deg = distance.scaled(np.radians(1))
     radius_deg = _radius_deg(found)
@@ -60,7 +63,7 @@ def _measurements(found: Candidate, physics: Physics, recession: Measured, floor
         "tidal_radius_pc": king.tidal_deg.times(pc_per_deg) if king else UNKNOWN,
         "ellipticity": physics.ellipticity,
         "position_angle_deg": physics.position_angle,
-        "dispersion_km_s": by_motion.times(distance.scaled(sphere.KM_S / 1000)),
+        "dispersion_km_s": by_motion.times(distance.scaled(sphere.KM_S_PC)),
         "radial_velocity": recession,
         **dict(zip(_IN_SPACE, in_space(body.centre, distance, motion, recession))),
     }
@@ -82,7 +85,8 @@ def _pole(body: Body) -> tuple[Array | float, Array | float]:
 
 
 def _row(found: Candidate, physics: Physics, floors: Floors) -> dict[str, object]:
-    body, velocity = found.body, radial_velocity(found)
+    body = found.body
+    velocity = radial_velocity(found)
     is_member = found.probability >= MEMBER
     row: dict[str, object] = {"kind": body.kind, "nature": physics.nature}
     for name, measured in _measurements(found, physics, velocity.mean, floors).items():

@@ -32,7 +32,8 @@ _INTERVAL = (0.16, 0.84)
 def _chi2_of_pairs(values: Array, variances: Array, firsts: Array, seconds: Array) -> Array:
     chi2 = np.zeros(len(firsts))
     for pair in range(len(firsts)):
-        a, b = firsts[pair], seconds[pair]
+        a = firsts[pair]
+        b = seconds[pair]
         for axis in range(values.shape[1]):
             chi2[pair] += (values[a, axis] - values[b, axis]) ** 2 / (variances[a, axis] + variances[b, axis])
     return chi2

@@ -67,7 +67,8 @@ def run(name: str, options: dict[str, Any], **more: Any) -> Any:
     from starkin.runs.folder import check_folder
     from starkin.runs.record import paths_read
 
-    output, given = options["output"], keywords(options)
+    output = options["output"]
+    given = keywords(options)
     check_format(options["format"])
     if output:
         check_folder(output, name, options["overwrite"], paths_read(given))

@@ -6,6 +6,7 @@ from scipy.special import ndtri_exp
 from starkin.core.arrays import Array
 
 BEYOND_DOUBT = 1e-3  # expected_false
+_LOG_TINY = -30  # below which the chance of any find is their expected number, to rounding
 
 
 def log_cuts(log_expected_false: Array, fdr: float) -> Array:
@@ -28,6 +29,6 @@ def count_listed(log_expected_false: Array, fdr: float) -> int:
 
 def significance_columns(log_expected_false: Array) -> dict[str, Array]:
     """Significance is the chance of any find so strong in the whole run, in one-sided standard deviations."""
-    chance = np.log(-np.expm1(-np.exp(np.maximum(log_expected_false, -30))))
-    log_chance = np.where(log_expected_false < -30, log_expected_false, chance)
+    exactly = np.log(-np.expm1(-np.exp(np.maximum(log_expected_false, _LOG_TINY))))
+    log_chance = np.where(log_expected_false < _LOG_TINY, log_expected_false, exactly)
     return {"significance": np.maximum(-ndtri_exp(log_chance), 0), "expected_false": np.exp(log_expected_false)}

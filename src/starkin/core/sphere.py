@@ -28,7 +28,8 @@ def _along_last(parts: list[Any]) -> Array:
 
 def direction(ra: Angle, dec: Angle) -> Array:
     """Unit vectors (..., 3)."""
-    ra, dec = np.radians(ra), np.radians(dec)
+    ra = np.radians(ra)
+    dec = np.radians(dec)
     across = np.cos(dec)
     return _along_last([across * np.cos(ra), across * np.sin(ra), np.sin(dec)])
 
@@ -40,8 +41,12 @@ def ra_dec(vectors: Array) -> tuple[Array, Array]:
 
 def axes(ra: Angle, dec: Angle) -> Array:
     """(..., 3, 3), whose rows point east, north and outwards."""
-    ra, dec = np.radians(ra), np.radians(dec)
-    cos_ra, sin_ra, cos_dec, sin_dec = np.cos(ra), np.sin(ra), np.cos(dec), np.sin(dec)
+    ra = np.radians(ra)
+    dec = np.radians(dec)
+    cos_ra = np.cos(ra)
+    sin_ra = np.sin(ra)
+    cos_dec = np.cos(dec)
+    sin_dec = np.sin(dec)
     rows = [-sin_ra, cos_ra, 0 * ra, -sin_dec * cos_ra, -sin_dec * sin_ra, cos_dec]
     return _along_last([*rows, cos_dec * cos_ra, cos_dec * sin_ra, sin_dec]).reshape(*np.shape(ra), 3, 3)
 
@@ -75,7 +80,8 @@ def to_map(frame: Array, vectors: Array) -> tuple[Array, Array]:
 
 def map_axes(frame: Array, x: Angle, y: Angle) -> Array:
     """(..., 3, 3), whose rows point along the map's x, along its y, and outwards, at a place on the map."""
-    u, v = np.radians(x) / 2, np.radians(y) / 2
+    u = np.radians(x) / 2
+    v = np.radians(y) / 2
     rows = [
         1 - u * u + v * v,
         -2 * u * v,

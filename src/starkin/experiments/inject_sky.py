@@ -17,6 +17,7 @@ from starkin.astrometry.sky.chunks import CHUNK_STARS
 from starkin.astrometry.sky.index import Sky, directions, identities, sort_stars
 from starkin.core.arrays import Array
 from starkin.core.discovery import BEYOND_DOUBT
+from starkin.core.distance import angle_deg
 from starkin.core.errors import require
 from starkin.io.ledger import Ledger
 from starkin.io.read import Source
@@ -125,7 +126,7 @@ def plant(sky: Sky, what: Plant, rng: np.random.Generator, members: Array = _NOB
     pixel = rng.integers(len(sky.pixels))
     at = rng.integers(*sky.starts[pixel : pixel + 2])
     centre = directions(sky.stars[at : at + 1])[0]
-    radius_deg = np.degrees(what.radius_pc / 1000 / what.kpc)
+    radius_deg = float(angle_deg(what.radius_pc, 1 / what.kpc))
     reach_deg = _STREAM_DEG / 2 if what.shape == "stream" else _REACH_RADII * radius_deg
     field = sky.stars[:] if len(sky) < _SMALL_STARS else sky.surroundings(centre, reach_deg, CHUNK_STARS)
     others = field[~np.isin(identities(field), members)] if len(members) else field

@@ -22,6 +22,10 @@ _ERRORS = (1e-6, 9.0)  # dex
 _MOST_TYPICAL_DEX = 2.5  # no sample's median [X/H] is higher, while log ε is for every light element but lithium
 _BANDS = ("k", "v", "y")  # a bare one of these may be a magnitude
 _MOST_SNR = 1e6
+_TEFFS = (1000, 1e5)  # K, beyond which lie fill values
+_LOGGS = (-2, 10)
+_MISSING_KEY = 99  # stands for NaN in sorting, since that has many patterns of bits
+_SAMPLE = 1000  # values, for a median
 
 _STAR_FLAGS = list(dict.fromkeys(flag for survey in SURVEYS for flag in survey.star_flags))
 _REPEAT_FLAGS = list(dict.fromkeys(survey.repeat_flag for survey in SURVEYS if survey.repeat_flag))
@@ -64,7 +68,7 @@ def _values(columns: Columns, element: str, own: ElementColumns) -> Array | None
     """An element's values over its own base, without the flagged ones. None if the column is a magnitude."""
     values = columns.numbers(own.values) - (SUN[element] if own.base == LOG_EPSILON else 0)
     values[values < _DEX[0]] = np.nan
-    sample = values[np.isfinite(values)][:: len(values) // 1000 + 1]
+    sample = values[np.isfinite(values)][:: len(values) // _SAMPLE + 1]
     if element != "li" and len(sample) and np.median(sample) > _MOST_TYPICAL_DEX:
         if own.base == BARE and element in _BANDS:
             return None
@@ -140,13 +144,19 @@ def read_photospheres(columns: Columns, ledger: Ledger, *, where: str | None = N
     return _select(columns, (), np.empty((len(columns), 0)), np.empty((len(columns), 0)), where, ledger)
 
 
+def _order_by_content(rows: Array) -> Array:
+    """An order that depends on the values alone. Sorting each row as one string of bytes is quickest."""
+    keys = np.ascontiguousarray(np.nan_to_num(rows, nan=_MISSING_KEY))
+    return np.argsort(keys.view(f"S{keys.itemsize * keys.shape[1]}")[:, 0], kind="stable")
+
+
 def _select(
     columns: Columns, elements: tuple[str, ...], values: Array, errors: Array, where: str | None, ledger: Ledger
 ) -> Abundances:
-    teff, logg = columns.numbers("teff", valid=(1000, 1e5)), columns.numbers("logg", valid=(-2, 10))
-    stars = Abundances(
-        elements, np.arange(len(columns)), values, errors, teff, logg, columns.numbers("snr", valid=(0, _MOST_SNR))
-    )
+    teff = columns.numbers("teff", valid=_TEFFS)
+    logg = columns.numbers("logg", valid=_LOGGS)
+    snr = columns.numbers("snr", valid=(0, _MOST_SNR))
+    stars = Abundances(elements, np.arange(len(columns)), values, errors, teff, logg, snr)
     ledger.rows_read += len(stars)
     kept = ledger.keep(np.ones(len(stars), bool), passes(columns, where), "outside --where")
     kept = ledger.keep(kept, ~np.any([flag.is_bad(columns) for flag in _STAR_FLAGS], axis=0), "flagged by the survey")
@@ -155,8 +165,7 @@ def _select(
     else:
         kept = ledger.keep(kept, np.isfinite(teff + logg), "without Teff or log g")
     rows = np.flatnonzero(kept)
-    keys = np.nan_to_num(np.c_[values, teff, logg][rows], nan=99)
-    stars = stars.take(rows[np.argsort(np.ascontiguousarray(keys).view(f"S{8 * keys.shape[1]}")[:, 0], kind="stable")])
+    stars = stars.take(rows[_order_by_content(np.c_[values, teff, logg][rows])])
     # A survey may mark all but its own choice among a star's rows, but a table may hold only a marked one.
     are_marked = np.any([flag.is_bad(columns) for flag in _REPEAT_FLAGS], axis=0)
     merit = np.nan_to_num(stars.snr) - _MOST_SNR * are_marked[stars.row]

@@ -23,6 +23,8 @@ _SMOOTHING = 5  # pixels
 _TOP = 0.8  # the quantile of the smoothed spectrum that is taken for its continuum
 _EDGES = np.cumsum([0, *(part.stop - part.start for part in DETECTORS)])
 _BASES = [np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, size), 4) for size in np.diff(_EDGES)]
+_BAD_ERROR = 1e9  # the pipeline gives a bad pixel an error of 1e10,
+_BAD_FLUX = 1e30  # or an infinite flux
 
 
 def spectrum_files(folder: Path) -> dict[str, Path]:
@@ -40,9 +42,11 @@ def on_detectors(flux: Array, error: Array) -> tuple[Array, Array]:
     The continuum is a quartic through each detector, raised to the top of the smoothed spectrum. Clipping from one
     side only would make it depend on the noise.
     """
-    flux, error = flux[_PIXELS].astype(float), error[_PIXELS].astype(float)
+    flux = flux[_PIXELS].astype(float)
+    error = error[_PIXELS].astype(float)
     for first, last, basis in zip(_EDGES, _EDGES[1:], _BASES):
-        part, errors = flux[first:last], error[first:last]
+        part = flux[first:last]
+        errors = error[first:last]
         used = good = np.isfinite(errors)
         if good.mean() < _LEAST_GOOD:
             errors[:] = np.inf
@@ -60,7 +64,7 @@ def on_detectors(flux: Array, error: Array) -> tuple[Array, Array]:
 
 def usable_errors(flux: Array, error: Array) -> Array:
     """Infinite where the pixel holds no measurement, which pipelines write as NaN, as 0, or with a huge error."""
-    return np.where((error > 0) & (error < 1e9) & (flux > 0) & (flux < 1e30), error, np.inf)
+    return np.where((error > 0) & (error < _BAD_ERROR) & (flux > 0) & (flux < _BAD_FLUX), error, np.inf)
 
 
 def read_spectrum(path: Path) -> tuple[Array, Array]:

@@ -52,7 +52,8 @@ def _parts(ask: Ask, columns: str, source: str, count: int, limit: int, identifi
             yield table
             return
         # A service cuts a long reply without failing, and so shows its real limit.
-        identifiers, limit = np.unique(table["source_id"])[1:], len(table)
+        identifiers = np.unique(table["source_id"])[1:]
+        limit = len(table)
         if not len(identifiers):
             raise OSError(f"The archive sent {len(table)} of {count:,} stars. Try again later.")
     half = len(identifiers) // 2

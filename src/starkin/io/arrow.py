@@ -10,6 +10,7 @@ from astropy import units
 from astropy.table import Column, MaskedColumn, Table, meta
 
 _HEADER = "table_meta_yaml"  # where Astropy's own Parquet files keep their units
+CHARACTER_BYTES = np.dtype("U1").itemsize
 
 
 def declared_columns(yaml_lines: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -44,7 +45,8 @@ def from_arrow(arrow: pa.Table, declared: dict[str, dict[str, Any]] | None = Non
         declared = declared_columns(header.decode().splitlines()) if header else {}
     table = Table()
     for field, values in zip(arrow.schema, arrow.columns):
-        column, about = _column(values), declared.get(field.name, {})
+        column = _column(values)
+        about = declared.get(field.name, {})
         if unit := about.get("unit") or (field.metadata or {}).get(b"unit", b"").decode():
             column.unit = units.Unit(unit, parse_strict="silent")
         column.description = about.get("description")
@@ -65,5 +67,9 @@ def to_arrow(table: Table) -> pa.Table:
         else:
             arrays.append(pa.array(data, mask=np.ma.getmaskarray(column) if np.ma.is_masked(column) else None))
     header = "\n".join(meta.get_yaml_from_table(table[:0]))
-    widths = {f"table::len::{c.name}": str(max(c.itemsize // 4, 1)) for c in table.itercols() if c.dtype.kind == "U"}
+    widths = {
+        f"table::len::{c.name}": str(max(c.itemsize // CHARACTER_BYTES, 1))
+        for c in table.itercols()
+        if c.dtype.kind == "U"
+    }
     return pa.table(arrays, names=table.colnames, metadata={_HEADER: header, **widths})

@@ -16,21 +16,25 @@ from isal import igzip
 from starkin.core.errors import require
 from starkin.io.arrow import declared_columns, from_arrow
 from starkin.io.columns import Columns, check_named
+from starkin.io.healpix import BASE_PIXELS
 from starkin.io.read import read_table, reading
 from starkin.io.region import Region
 from starkin.io.spellings import known_columns
 from starkin.io.text import MISSING
 
 SUMS = "_MD5SUM.txt"
-BULK_NAME = re.compile(r"GaiaSource_(\d+)-(\d+)\.csv\.gz")  # a range of HEALPix pixels of order 8
+BULK_NAME = re.compile(r"GaiaSource_(\d+)-(\d+)\.csv\.gz")  # a range of HEALPix pixels,
+_BULK_ORDER = 8  # of this order
 _HATS_NAME = re.compile(r"Norder=(\d+)[/\\].*Npix=(\d+)")
 _PIECE_ROWS = 1_500_000
+_BULK_ROW_BYTES = 400  # about, by which the rows of a file are guessed from its size
+_ROW_BYTES = 100  # the same for any other file
 
 
 def may_hold(path: Path | str, region: Region | None) -> bool:
     """False if the file's name shows that it lies outside the region."""
-    if region and (bulk := BULK_NAME.search(str(path))) and int(bulk[2]) < 12 * 4**8:
-        return region.may_touch(np.arange(int(bulk[1]), int(bulk[2]) + 1), 8)
+    if region and (bulk := BULK_NAME.search(str(path))) and int(bulk[2]) < BASE_PIXELS << 2 * _BULK_ORDER:
+        return region.may_touch(np.arange(int(bulk[1]), int(bulk[2]) + 1), _BULK_ORDER)
     if region and (hats := _HATS_NAME.search(str(path))):
         return region.may_touch(np.array([int(hats[2])]), int(hats[1]))
     return True
@@ -54,7 +58,11 @@ class Piece:
 def pieces_of(path: Path, file: int, md5: str) -> list[Piece]:
     stamp = path.stat().st_size, path.stat().st_mtime_ns
     if path.suffix.lower() not in (".parquet", ".pq"):
-        return [Piece(path, file, stamp, stamp[0] // (400 if BULK_NAME.search(path.name) else 100), md5=md5)]
+        return [
+            Piece(
+                path, file, stamp, stamp[0] // (_BULK_ROW_BYTES if BULK_NAME.search(path.name) else _ROW_BYTES), md5=md5
+            )
+        ]
     with reading(path):
         about = pyarrow.parquet.read_metadata(path)
     sizes = np.array([about.row_group(group).num_rows for group in range(about.num_row_groups)], int)
@@ -85,7 +93,8 @@ def _read_archive_csv(data: bytes, named: list[str]) -> pa.Table:
 
 def read_piece(piece: Piece, renamed: Mapping[str, str], also: list[str]) -> tuple[Columns, str]:
     """The piece's table, and the file's MD5 if it was read whole. `also` are further columns to read."""
-    named, digest = [*renamed.values(), *also], ""
+    named = [*renamed.values(), *also]
+    digest = ""
     with reading(piece.path):
         if piece.groups:
             file = pyarrow.parquet.ParquetFile(piece.path)

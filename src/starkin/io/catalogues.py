@@ -9,6 +9,7 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from starkin.core import sphere
+from starkin.core.distance import parallax_at
 from starkin.io.columns import Columns
 from starkin.io.read import Source, files_in, is_folder
 
@@ -37,7 +38,8 @@ def entries_of(columns: Columns) -> Table:
     """A row for each of a table's rows, with the columns that `read_catalogues` gives."""
     columns.need_position()
     ra, dec = columns.position()
-    parallax, from_modulus = columns.numbers("parallax"), 10 ** (2 - columns.numbers("distance_modulus") / 5)
+    parallax = columns.numbers("parallax")
+    from_modulus = parallax_at(columns.numbers("distance_modulus"))
     aliases = [columns.text(name) for name in ("allnames", "name_s", "oname", "key")]
     table = Table(
         {

@@ -26,7 +26,13 @@ from starkin.io.text import MISSING
 LONGEST_TEXT = 1000  # characters of a cell; NumPy would widen every cell of a column to the longest
 _FEWEST_ROUNDED = 3  # one Gaia identifier in 125 ends in 000 by chance
 _SPREADSHEET_DIGITS = 15
+_ROUNDED_TO = 1000  # a spreadsheet leaves multiples of this;
+_ROUND_SHARE = 0.25  # a column with a smaller share of them was surely not rounded
 _SAMPLE = 1000  # rows
+_ANY_NUMBER = (-1e15, 1e15)  # beyond which lie fill values
+_LONGITUDES = (-360, 720)  # likewise
+_LISTED_NAMES = 25  # of columns, in a message
+_QUOTED_LETTERS = 40  # of each name or cell
 _SAME_PLACE_DEG = 10 / 3600  # wider than any cross-match
 _ANY_SURVEY = Survey("", marks="")
 _UNIT_WORDS = {"degrees": "deg", "radians": "rad", "hours": "hourangle", "h": "hourangle"}
@@ -148,7 +154,8 @@ class Columns:
 
     def lacking(self, ours: str, theirs: str) -> InputError:
         names = self.table.colnames
-        listed = ", ".join(name[:30] for name in names[:25]) + (", ..." if len(names) > 25 else "")
+        listed = ", ".join(name[:_QUOTED_LETTERS] for name in names[:_LISTED_NAMES])
+        listed += ", ..." if len(names) > _LISTED_NAMES else ""
         return InputError(
             f"{self.label} has no column {theirs}. Its columns are: {listed}. "
             f"Name the right one with --column {self._as_option(ours)}=NAME."
@@ -162,7 +169,7 @@ class Columns:
         name = self.find(ours)
         return str(self.table[name].unit or split_unit(name)[1]) if name else ""
 
-    def numbers(self, *ours: str, valid: tuple[float, float] = (-1e15, 1e15)) -> Array:
+    def numbers(self, *ours: str, valid: tuple[float, float] = _ANY_NUMBER) -> Array:
         """A column as float64 in our unit. NaN where it is missing, a code for missing, or outside `valid`."""
         name = self.find(*ours)
         if name is None:
@@ -187,7 +194,8 @@ class Columns:
         if name is None or is_measurement(ours) or self.table[name].ndim > 1 or self.table[name].dtype.kind == "f":
             return None
         column = self.table[name]
-        values, are_missing = np.asarray(column), np.ma.getmaskarray(column)
+        values = np.asarray(column)
+        are_missing = np.ma.getmaskarray(column)
         if column.dtype.kind not in "biu":
             text = self._strings(name)
             are_missing = pc.is_in(text, pa.array(MISSING)).to_numpy(False)
@@ -220,7 +228,7 @@ class Columns:
         if name and self.table[name].dtype.kind == "i":
             values = np.ma.filled(self.table[name], -1)
             sample = values[:: len(values) // _SAMPLE + 1]
-            if np.count_nonzero(sample % 1000 == 0) < len(sample) / 4:  # so none was rounded, and text is not needed
+            if np.count_nonzero(sample % _ROUNDED_TO == 0) < _ROUND_SHARE * len(sample):  # then text is not needed
                 return np.asarray(values)
         if name is None:
             return np.full(len(self), -1)
@@ -231,7 +239,7 @@ class Columns:
     def position(self) -> tuple[Array, Array]:
         """Right ascension in [0, 360) and declination, from Galactic coordinates if the table has only those."""
         galactic = not (self.find("ra") and self.find("dec")) and self.find("l") and self.find("b")
-        longitude = self.numbers("l" if galactic else "ra", valid=(-360, 720))
+        longitude = self.numbers("l" if galactic else "ra", valid=_LONGITUDES)
         latitude = self.numbers("b" if galactic else "dec", valid=(-90, 90))
         if galactic:
             with np.errstate(invalid="ignore"):
@@ -255,7 +263,7 @@ class Columns:
         bad = pc.indices_nonzero(pc.invert(pc.or_(are_good, pc.is_in(text, pa.array(MISSING)))))
         if len(bad):
             raise self.refusal(
-                f"{text[bad[0].as_py()].as_py()[:40]!r} in column {name}, row {bad[0]}, is not {what}. "
+                f"{text[bad[0].as_py()].as_py()[:_QUOTED_LETTERS]!r} in column {name}, row {bad[0]}, is not {what}. "
                 "Correct it, or leave the cell empty."
             )
 

@@ -35,7 +35,8 @@ class Spoiled(Exception):
 
 def patiently[Result](attempt: Callable[[], Result], what: str, progress: Callable[[], int] = lambda: 0) -> Result:
     """Try again after longer and longer pauses. They start afresh whenever `progress` reaches a new height."""
-    failures, furthest = 0, progress()
+    failures = 0
+    furthest = progress()
     while True:
         try:
             return attempt()
@@ -43,10 +44,11 @@ def patiently[Result](attempt: Callable[[], Result], what: str, progress: Callab
             response = getattr(error, "response", None)
             status = 0 if response is None else response.status_code
             cause = f"{what} could not be fetched: {str(error)[:300]}"
-            if 400 <= status < 500 and status not in _TRY_AGAIN:
+            if HTTPStatus.BAD_REQUEST <= status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TRY_AGAIN:
                 raise Refused(cause, response) from error
             if progress() > furthest:
-                failures, furthest = 0, progress()
+                failures = 0
+                furthest = progress()
             if failures == len(PAUSES):
                 raise OSError(f"{cause}. Try again later; what came is kept.") from error
             asked = "" if response is None else response.headers.get("Retry-After", "")

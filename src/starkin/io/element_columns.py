@@ -83,7 +83,8 @@ def _companions(columns: Columns, own: dict[str, Ratio]) -> Iterator[_Companion]
 
 def _companion_of(abundance: _Abundance, companions: list[_Companion], own: dict[str, Ratio]) -> str | None:
     """The best that is named after the abundance or, as errMg is for MgFe, after its species alone."""
-    ratio, fitting = abundance.ratio, []
+    ratio = abundance.ratio
+    fitting = []
     for other in companions:
         is_species = other.ratio is not None and other.ratio[:2] == ratio[:2]
         has_base = other.ratio is not None and other.ratio.base == ratio.base

@@ -50,7 +50,8 @@ def ratio_in(name: str) -> Ratio | None:
     match = next(filter(None, (form.fullmatch(name) for form in _FORMS)), None)
     if not match:
         return None
-    element, base = match["symbol"].lower(), match["base"].lower()
+    element = match["symbol"].lower()
+    base = match["base"].lower()
     base = base if base in ("h", "fe", "m", BARE) else LOG_EPSILON
     if element == base:
         return None

@@ -20,6 +20,7 @@ from starkin.io.text import decoded, read_text, vizier_sections
 _START_BYTES = 2048
 _MOST_CELLS = 100_000_000  # of a sheet, from its first cell to its last; Excel's own rows end at a million
 _CDS_COLUMNS = "Byte-by-byte Description"
+_EXACT_IN_CELL = 1e15  # a workbook keeps 15 digits
 
 
 class Part(NamedTuple):
@@ -124,7 +125,10 @@ def _workbook(file: IO[bytes], named: Iterable[str]) -> Iterator[Part]:
 
 def _cells(row: Sequence[object]) -> list[object]:
     """A workbook keeps every number as a float, which holds whole ones exactly only to 15 digits."""
-    return [int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell for cell in row]
+    return [
+        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_IN_CELL else cell
+        for cell in row
+    ]
 
 
 def _json(text: str) -> Table:

@@ -14,19 +14,21 @@ _MATCH_DEG = 2 / 3600  # wide enough for most stars' motion between 2MASS and Ga
 def _matches(left: Columns, right: Columns, among: Array | None) -> tuple[Array, bool]:
     """As `find_stars`, and whether the tables have anything to be compared by."""
     among = np.arange(len(right)) if among is None else among
-    found, comparable = np.full(len(left), -1), False
+    found = np.full(len(left), -1)
+    comparable = False
     for kind in "source_id", "star_id":
-        ours, theirs = left.identifiers(kind), right.identifiers(kind)[among]
+        ours = left.identifiers(kind)
+        theirs = right.identifiers(kind)[among]
         if (ours != "").any() and (theirs != "").any():
-            order, comparable = np.argsort(theirs, kind="stable"), True
+            order = np.argsort(theirs, kind="stable")
+            comparable = True
             at = order[np.minimum(np.searchsorted(theirs[order], ours), len(order) - 1)]
             found = np.where((found < 0) & (ours != "") & (theirs[at] == ours), at, found)
     if (found < 0).any() or not comparable:
-        ours, theirs = sphere.direction(*left.position()), sphere.direction(*right.position())[among]
-        wanted, placed = (
-            np.flatnonzero((found < 0) & np.isfinite(ours[:, 0])),
-            np.flatnonzero(np.isfinite(theirs[:, 0])),
-        )
+        ours = sphere.direction(*left.position())
+        theirs = sphere.direction(*right.position())[among]
+        wanted = np.flatnonzero((found < 0) & np.isfinite(ours[:, 0]))
+        placed = np.flatnonzero(np.isfinite(theirs[:, 0]))
         if len(wanted) and len(placed):
             comparable = True
             at = KDTree(theirs[placed], balanced_tree=False).query(

@@ -14,12 +14,14 @@ _FEWEST = 20  # values; fewer show nothing
 _SAMPLE = 5000
 
 # Each limit is on the value that nine in ten lie below, and lies far outside what any sample of Gaia has.
+_MOST_VALUES = 0.9
 _PARALLAXES = (0.005, 400.0)  # mas; only ten stars are nearer than the upper limit
 _MOTIONS = (0.05, 3000.0)  # mas/yr
 _ERRORS = (0.002, 15.0)  # mas or mas/yr
 _SPEEDS = (0.3, 8000.0)  # km/s across the sky
 
 _HOURS = 24.0
+_FOOTPRINT = (0.05, 0.95)  # the quantiles between which it is measured
 _SQUEEZED = (1 / 30, 1 / 8)  # a footprint's width over its height; in hours, a round one has 1/15
 _MOST_OF_THE_SKY = (18.0, 60.0)  # hours and degrees
 
@@ -31,7 +33,7 @@ def _sample(values: Array) -> Array:
 
 def _size(values: Array) -> float:
     values = _sample(values)
-    return float(np.quantile(np.abs(values), 0.9)) if len(values) >= _FEWEST else np.nan
+    return float(np.quantile(np.abs(values), _MOST_VALUES)) if len(values) >= _FEWEST else np.nan
 
 
 def _refusal(columns: Columns, ours: str, cause: str, guess: str) -> InputError:
@@ -67,8 +69,8 @@ def check_right_ascension(tables: Sequence[Columns]) -> None:
     if len(ra) < _FEWEST or ra.min() < 0 or ra.max() > _HOURS:
         return
     dec = np.concatenate([_sample(columns.numbers("dec")) for columns in tables])
-    width = min(np.ptp(np.quantile(own, [0.05, 0.95])) for own in (ra, (ra + _HOURS / 2) % _HOURS))
-    height = np.ptp(np.quantile(dec, [0.05, 0.95])) if len(dec) else 0.0
+    width = min(np.ptp(np.quantile(own, _FOOTPRINT)) for own in (ra, (ra + _HOURS / 2) % _HOURS))
+    height = np.ptp(np.quantile(dec, _FOOTPRINT)) if len(dec) else 0.0
     is_squeezed = _SQUEEZED[0] * height < width * np.cos(np.radians(np.median(np.r_[dec, 0]))) < _SQUEEZED[1] * height
     if is_squeezed or (width > _MOST_OF_THE_SKY[0] and height > _MOST_OF_THE_SKY[1]):
         raise _refusal(tables[0], "ra", "it stays below 24 and the stars lie in a narrow strip", "hours")

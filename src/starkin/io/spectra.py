@@ -29,6 +29,9 @@ _ARRAYS = {
     "mask": ("mask",),
 }
 Block = tuple[Array, Array, Array]  # rows, flux and errors; a masked pixel has a flux of 0 and an infinite error
+_USUAL_ERROR = np.float32(0.01)  # of a pixel that has none quoted: APOGEE's signal-to-noise of 100
+_CONTINUUM = (0.5, 1.5)  # within which the median of normalised spectra lies
+_BUFFER_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,15 @@ def _array_names(names: Iterable[str], renamed: Mapping[str, str]) -> dict[str, 
 
 
 def _checked(source: Source, parts: Iterable[dict[str, Array]]) -> Iterator[Block]:
-    first, parts = 0, iter(parts)
+    first = 0
+    parts = iter(parts)
     while True:
         with reading(source):
             part = next(parts, None)
             if part is None:
                 return
             flux = np.array(np.ma.filled(part["flux"], np.nan), np.float32)
-            error = part["ivar"] ** -0.5 if "ivar" in part else part.get("flux_err", np.float32(0.01))
+            error = part["ivar"] ** -0.5 if "ivar" in part else part.get("flux_err", _USUAL_ERROR)
             error = apogee.usable_errors(flux, np.asarray(error, np.float32))
             if "mask" in part:
                 error[np.asarray(part["mask"]) != 0] = np.inf
@@ -61,7 +65,7 @@ def _checked(source: Source, parts: Iterable[dict[str, Array]]) -> Iterator[Bloc
         flux[np.isinf(error)] = 0
         seen = flux[:20][flux[:20] > 0]
         require(
-            not len(seen) or 0.5 < np.median(seen) < 1.5,
+            not len(seen) or _CONTINUUM[0] < np.median(seen) < _CONTINUUM[1],
             f"{label(source)}: the flux is not normalised. Divide each spectrum by its continuum.",
         )
         yield np.arange(first, first + len(flux)), flux, error
@@ -69,7 +73,7 @@ def _checked(source: Source, parts: Iterable[dict[str, Array]]) -> Iterator[Bloc
 
 
 def _parquet_parts(path: Path, names: dict[str, str]) -> Iterator[dict[str, Array]]:
-    file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 22, pre_buffer=False)
+    file = pyarrow.parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False)
     for batch in file.iter_batches(BLOCK, columns=list(names.values())):
         for name in names.values():
             if batch[name].null_count or len(batch[name].value_lengths().unique()) > 1:
@@ -124,7 +128,8 @@ def _from_folder(folder: Path, catalogue: Source | None, renamed: Mapping[str, s
     require(
         catalogue is not None, f"{folder} needs each star's Teff and log g. Give allStar or the like as --catalogue."
     )
-    columns, paths = Columns.read(catalogue, renamed), list(files.values())
+    columns = Columns.read(catalogue, renamed)
+    paths = list(files.values())
     columns.need("star_id")
     at = join(columns, Columns(Table({"star_id": list(files)}), str(folder)))
     if absent := len(files) - len(np.unique(at[at >= 0])):

@@ -61,6 +61,7 @@ _COLUMNS = {
 _UNIT_SUFFIX = re.compile(r"(.*?\w[*\]]?)\s*[\[(]([^()\[\]]{2,}|K)[\])]\s*")
 # The words after a name that make it another quantity, and are no cross-match's suffix.
 _NO_SUFFIX = re.compile(r"(^|_)(e|err|errors?|unc|sig|sigma|std|corr?|var|ivar|min|max|lower|upper|off|offset)($|_)")
+_REMEMBERED = 10_000  # names of columns
 
 
 def split_unit(name: str) -> tuple[str, str]:
@@ -70,13 +71,13 @@ def split_unit(name: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and is_unit else (name, "")
 
 
-@lru_cache(10_000)
+@lru_cache(_REMEMBERED)
 def abundance_in(name: str) -> Ratio | None:
     """What a column's name, which may end in a unit, says of an abundance."""
     return ratio_in(name) or ratio_in(split_unit(name)[0])
 
 
-@lru_cache(10_000)
+@lru_cache(_REMEMBERED)
 def plain(name: str) -> str:
     """A name without its case, punctuation or unit: '[Mg/Fe]', '__Mg_Fe_' and 'MG_FE' are all 'mg_fe'."""
     if (ratio := ratio_in(name)) and ratio.base == LOG_EPSILON:
@@ -91,7 +92,7 @@ def unit_of(ours: str) -> str:
 _DECLARED = [survey.spellings for survey in SURVEYS] + [release.spellings for release in RELEASES.values()]
 
 
-@lru_cache(10_000)
+@lru_cache(_REMEMBERED)
 def spellings(ours: str) -> tuple[str, ...]:
     """Ours, the common ones, and then every survey's."""
     words = [_COLUMNS.get(ours, ("", ""))[1], *(declared.get(ours, "") for declared in _DECLARED)]

@@ -51,6 +51,15 @@ _USABLE_ERRORS = (1e-6, 90.0)  # mas or mas/yr; beyond them lie fill values
 _TYPICAL_ERROR = 0.1  # DR3 at G = 17.7
 _MAGNITUDES = (-5, 40)  # beyond which lie fill values
 _COLOURS = (-9, 15)
+_KINEMATIC_VALUES = (-2e4, 2e4)  # mas/yr, mas or km/s
+_PERIODS = (1, 98)
+_PER_CENT = (0, 100)
+_LEAST_DETERMINANT = 1e-3  # of a star's correlations
+
+_VARIANCE_MAS2 = np.array([30, 800, 40]) * 1e-6
+_MODELLED_MAGS = (13, 21.5)  # a brighter star is no more precise
+_REFERENCE_MAG = 15
+_MAGNITUDE_RATIO = 10**0.4
 
 # A solution is doubtful beyond any of these, and its errors then grow by the last.
 _LEAST_FIDELITY = 0.5
@@ -64,9 +73,12 @@ _MOST_RUWE_RATIO = 10
 
 
 def errors_at(mag: Array, release: Release = DEFAULT) -> Array:
-    """A release's errors (n, 3) in motion and parallax at magnitude G, from ESA's model of Gaia's performance."""
-    z = 10 ** (0.4 * (np.clip(mag, 13, 21.5) - 15))
-    return np.sqrt(40 + 800 * z + 30 * z * z)[:, None] / 1000 * release.errors
+    """A release's errors (n, 3) in motion and parallax at magnitude G, from ESA's model of Gaia's performance:
+
+    error = factor · √(40 + 800 z + 30 z²) µas,    z = flux at G = 15 over the star's
+    """
+    z = _MAGNITUDE_RATIO ** (np.clip(mag, *_MODELLED_MAGS) - _REFERENCE_MAG)
+    return np.sqrt(np.polyval(_VARIANCE_MAS2, z))[:, None] * release.errors
 
 
 def _filled(errors: Array, mag: Array, kept: Array, release: Release, ledger: Ledger) -> Array:
@@ -90,14 +102,21 @@ def _distrust(columns: Columns, ledger: Ledger) -> Array:
     """The factor by which a star's errors grow when Gaia's own indicators doubt its solution."""
     doubtful = (
         (columns.numbers("fidelity") < _LEAST_FIDELITY)
-        | (columns.numbers("visibility_periods_used", valid=(1, 98)) < _FEWEST_PERIODS)
-        | (columns.numbers("ipd_frac_multi_peak", valid=(0, 100)) > _MOST_DOUBLE_PEAKS)
+        | (columns.numbers("visibility_periods_used", valid=_PERIODS) < _FEWEST_PERIODS)
+        | (columns.numbers("ipd_frac_multi_peak", valid=_PER_CENT) > _MOST_DOUBLE_PEAKS)
     )
     by_ruwe = np.minimum(columns.numbers("ruwe") / _GOOD_RUWE, _MOST_RUWE_RATIO) ** _RUWE_POWER
     factor = np.fmax(np.where(doubtful, _DOUBTFUL, 1.0), by_ruwe)
     if (factor > 1).any():
         ledger.note("Errors were enlarged where RUWE or another indicator doubts the astrometry.")
     return factor
+
+
+def _correlations(columns: Columns) -> tuple[Array, Array, Array]:
+    """0 where they are missing, or where rounding has made a star's three impossible together."""
+    a, b, c = (np.nan_to_num(columns.numbers(name, valid=(-1, 1))) for name in CORRELATIONS)
+    are_possible = 1 + 2 * a * b * c - a * a - b * b - c * c > _LEAST_DETERMINANT
+    return a * are_possible, b * are_possible, c * are_possible
 
 
 def _correct(stars: Stars, columns: Columns, release: Release, ledger: Ledger) -> None:
@@ -175,11 +194,12 @@ def read_stars(
     columns.need("pmra")
     columns.need("pmdec")
     stars = np.empty(len(columns), STAR)
-    stars["row"], stars["file"] = np.arange(len(stars)), file
+    stars["row"] = np.arange(len(stars))
+    stars["file"] = file
     stars["ra"], stars["dec"] = columns.position()
     stars["source_id"] = columns.source_ids()
     for name in (*KINEMATICS, "radial_velocity", "radial_velocity_error"):
-        stars[name] = columns.numbers(name, valid=(-2e4, 2e4))
+        stars[name] = columns.numbers(name, valid=_KINEMATIC_VALUES)
     _read_photometry(stars, columns, ledger)
     quoted = {name: columns.numbers(name, valid=(1e-9, np.inf)) for name in ERRORS}
     check_kinematics(columns, {name: stars[name] for name in KINEMATICS} | quoted)
@@ -197,9 +217,7 @@ def read_stars(
     errors[(errors < _USABLE_ERRORS[0]) | (errors > _USABLE_ERRORS[1])] = np.nan
     stars["errors_guessed"] = np.isnan(errors[:, 0])
     errors = _filled(errors, stars["mag"], kept, rules, ledger) * _distrust(columns, ledger)[:, None]
-    a, b, c = (np.nan_to_num(columns.numbers(name, valid=(-1, 1))) for name in CORRELATIONS)
-    possible = 1 + 2 * a * b * c - a * a - b * b - c * c > 1e-3  # rounding can make a set of correlations impossible
-    for name, values in zip(ERRORS + CORRELATIONS, (*errors.T, a * possible, b * possible, c * possible)):
+    for name, values in zip(ERRORS + CORRELATIONS, (*errors.T, *_correlations(columns))):
         stars[name] = values
     _correct(stars, columns, rules, ledger)
     _note_columns(columns, ledger)

@@ -74,7 +74,8 @@ def _state(job: str) -> Any:
 
 def _result_of(job: str) -> str:
     """Run the job, wait for it however long it queues, and give its result's address."""
-    pause, phase = POLLS[0], ""
+    pause = POLLS[0]
+    phase = ""
     while (state := _state(job)).phase != "COMPLETED":
         if state.phase in _FAILED:
             summary = state.errorsummary
@@ -106,7 +107,8 @@ def _delete(job: str, address: Path) -> None:
 
 def ask(service: str, query: str, most_rows: int, folder: Path) -> Table:
     """The query's reply, which is kept in a folder of its own. If the service fails, the next call rejoins the job."""
-    reply, address = folder / "reply.vot", folder / "job"
+    reply = folder / "reply.vot"
+    address = folder / "job"
     if not reply.exists():
         if not address.exists() or _is_gone(address.read_text()):
             job = _submit(service, query, most_rows)

@@ -16,6 +16,7 @@ _FINEST_DEX = 1e-4
 _GAP = 99.0  # stands for a missing value, so that two agree
 _SAME_PHOTOSPHERE = (10.0, 0.1)  # K and dex, for a rounded copy
 _BY_CHANCE = 1e-3  # rows with equal values are one star if fewer than this share of stars would have such a twin
+_JUST_OVER = 1.01  # a step, so that a float's rounding loses no match
 
 
 def _equal_neighbours(keys: Array, rows: Array) -> Array:
@@ -49,7 +50,7 @@ def _with_equal_values(values: Array, photospheres: Array) -> Array:
     for step in np.unique(steps[are_telling & (steps > steps.min())]):
         rounded = np.flatnonzero(are_telling & (steps == step))
         finer = np.flatnonzero(steps < step)
-        apart, nearest = KDTree(values[finer]).query(values[rounded], p=np.inf, distance_upper_bound=1.01 * step)
+        apart, nearest = KDTree(values[finer]).query(values[rounded], p=np.inf, distance_upper_bound=_JUST_OVER * step)
         pairs.append(np.array([rounded[np.isfinite(apart)], finer[nearest[np.isfinite(apart)]]]))
     a, b = found = np.concatenate(pairs, axis=1)
     return found[:, ~(np.abs(photospheres[a] - photospheres[b]) > _SAME_PHOTOSPHERE).any(axis=1)]

@@ -15,7 +15,7 @@ from astropy.units import UnrecognizedUnit
 
 from starkin.core.arrays import Array
 from starkin.core.errors import require
-from starkin.io.arrow import to_arrow
+from starkin.io.arrow import CHARACTER_BYTES, to_arrow
 from starkin.io.columns import LONGEST_TEXT
 from starkin.io.glossary import ucd_of
 
@@ -136,7 +136,7 @@ def _plain(values: Any) -> Column:
     """A column that every format can hold, with its unit, description and UCD."""
     column = values if isinstance(values, Column) else Table([values]).columns[0]
     data = np.asarray(column)
-    if data.dtype.kind in "OS" or data.itemsize > 4 * LONGEST_TEXT:
+    if data.dtype.kind in "OS" or data.itemsize > CHARACTER_BYTES * LONGEST_TEXT:
         data = np.array([_as_text(cell) for cell in data], str)
     data = data.astype(data.dtype.newbyteorder("="))
     ucd = {"ucd": column.meta["ucd"]} if column.meta.get("ucd") else {}

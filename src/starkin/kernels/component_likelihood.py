@@ -20,6 +20,7 @@ _MOVERS = (p.X, p.Y, p.U, p.V, p.RECESSION)  # the parameters that the space vel
 # After the slopes in each parameter, `_densities` leaves these rows.
 _SHARE, _DENSITY, _PRECISIONS = p.COUNT, p.COUNT + 1, p.COUNT + 2
 _ROWS = _PRECISIONS + 3
+_LARGEST_LOG = 40  # a motion may be larger, and its exponential, which is not used, would overflow
 
 
 @inline
@@ -39,7 +40,7 @@ def _prepared(thetas: Array) -> tuple[Array, Array]:
     for j in range(len(thetas)):
         theta = thetas[j].copy()
         for index in range(p.COUNT):
-            exponentials[j, index] = np.exp(min(theta[index], 40))
+            exponentials[j, index] = np.exp(min(theta[index], _LARGEST_LOG))
         here = _space_velocity(theta)
         for axis in range(3):
             velocities[j, 0, axis] = here[axis]
@@ -215,8 +216,11 @@ def log_ratio(data: Array, thetas: Array, negligible: float) -> tuple[float, Arr
     for first in range(0, data.shape[1], _BLOCK):
         count = 0
         for j in range(len(thetas)):
-            theta, exponential, velocity = thetas[j], exponentials[j], velocities[j]
-            own_shares, own_densities = shares[j], densities[j]
+            theta = thetas[j]
+            exponential = exponentials[j]
+            velocity = velocities[j]
+            own_shares = shares[j]
+            own_densities = densities[j]
             in_play[j] = _PROFILE_PARAMETERS
             for lane in range(0, _BLOCK, SINGLES):
                 i = min(first + lane, data.shape[1] - SINGLES)  # past the end, the last stars come again with no weight

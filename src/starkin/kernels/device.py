@@ -10,6 +10,10 @@ from starkin.core.errors import require
 from starkin.kernels.anchor_scan import scan
 from starkin.kernels.lloyd import lloyd
 
+_GPU_BATCH = 64  # chunks
+_CPU_BATCH = 8  # at most,
+_FEWEST_TASKS = 64  # and fewer if the workers would have under about so many tasks to share
+
 
 @dataclass(frozen=True)
 class Device:
@@ -17,7 +21,7 @@ class Device:
 
     def batch(self, chunks: int) -> int:
         """Chunks to a task: enough to fill a GPU, or to hide a scheduler's overhead."""
-        return 64 if self.name == "cuda" else min(chunks // 64 + 1, 8)
+        return _GPU_BATCH if self.name == "cuda" else min(chunks // _FEWEST_TASKS + 1, _CPU_BATCH)
 
     def problem(self) -> str:
         """Why it cannot be used, if it cannot."""

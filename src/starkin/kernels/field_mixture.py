@@ -144,7 +144,7 @@ def field_sums(
             store(densities, (k, i), density)
             for row in range(3):
                 store(slopes, (k, BY_MEAN + row, 0), by_mean[row])
-            for row in range(6):
+            for row in range(len(curvature)):
                 store(slopes, (k, CURVATURE + row, 0), curvature[row])
                 store(slopes, (k, BY_COVARIANCE + row, 0), by_covariance[row])
         kind = classes[i // SINGLES]

@@ -12,6 +12,7 @@ from starkin.kernels.compiled import inline, kernel
 
 _SIX = (0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)  # the places in a symmetric matrix of its six numbers
 _SQUARE = (0, 3, 4), (3, 1, 5), (4, 5, 2)  # and the other way
+_SHEAR = 3 + len(_SIX)  # where it starts in a row of the table
 
 
 @inline
@@ -31,14 +32,14 @@ def _six(matrix: Array) -> m.Six:
 @kernel
 def as_table(means: Array, shears: Array, covariances: Array) -> Array:
     """As `field_mixture.py` takes them."""
-    table = np.empty((len(means), 13), np.float32)
+    table = np.empty((len(means), _SHEAR + shears[0].size), np.float32)
     for k in range(len(means)):
         for j in range(3):
             table[k, j] = means[k, j]
         for j, (row, column) in enumerate(_SIX):
             table[k, 3 + j] = covariances[k, row, column]
-        for j in range(4):
-            table[k, 9 + j] = shears[k, j // 2, j % 2]
+        for j in range(shears[k].size):
+            table[k, _SHEAR + j] = shears[k, j // 2, j % 2]
     return table
 
 

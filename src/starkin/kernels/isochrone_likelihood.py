@@ -99,9 +99,11 @@ def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, 
 @inline
 def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limit: float, depth: float) -> float:
     """Store a blob for each piece in each band, and one for the stragglers. Gives the number of stars that are seen."""
-    metal, age = int(place[0]), int(place[1])
+    metal = int(place[0])
+    age = int(place[1])
     corners = metal, min(metal + 1, grid.shape[0] - 1), age, min(age + 1, grid.shape[1] - 1)
-    richer, older = place[0] - metal, place[1] - age
+    richer = place[0] - metal
+    older = place[1] - age
     weights = (1 - richer) * (1 - older), (1 - richer) * older, richer * (1 - older), richer * older
     count = grid.shape[3]
     zero = filled(grid, 0)
@@ -116,7 +118,8 @@ def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limit: f
 
         along_g = _at(grid, corners, weights, MAGNITUDE_STEP, first) * 0.5
         along_c = _at(grid, corners, weights, COLOUR_STEP, first) * 0.5
-        dust_g, dust_c = dimming * own[PATCHINESS], redness * own[PATCHINESS]
+        dust_g = dimming * own[PATCHINESS]
+        dust_c = redness * own[PATCHINESS]
         noise = exp(min(max(g - ERROR_MAG, -SPAN_MAG), MOST_GROWTH_MAG) * ERROR_GROWTH) * COLOUR_ERROR
         cool = max(intrinsic - COOL_COLOUR, 0) * COOL_BLUR
         blur = _at(grid, corners, weights, BLUR, first)
@@ -145,8 +148,12 @@ def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limit: f
 
 @inline
 def _add_blob(density: Array, stars: Array, blobs: Array, j: int) -> None:
-    height, g, c = blobs[_HEIGHT, j], blobs[_G, j], blobs[_C, j]
-    by_gg, by_gc, by_cc = blobs[_BY_GG, j], blobs[_BY_GC, j], blobs[_BY_CC, j]
+    height = blobs[_HEIGHT, j]
+    g = blobs[_G, j]
+    c = blobs[_C, j]
+    by_gg = blobs[_BY_GG, j]
+    by_gc = blobs[_BY_GC, j]
+    by_cc = blobs[_BY_CC, j]
     for i in range(0, stars.shape[1], SINGLES):
         if stars[0, i] > g + blobs[_REACH, j]:
             break

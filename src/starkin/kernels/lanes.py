@@ -18,11 +18,22 @@ from starkin.kernels.compiled import inline
 
 SINGLES, DOUBLES = 16, 8
 Vector = Any
+_BITS = 512
+_ALIGNMENT = 4  # bytes; a vector may start at any element
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
+_MANTISSA_BITS = 23  # of a float32
+_ROOT_HALF = 0x3F3504F3  # its bits for sqrt(1/2)
+_LOG_2 = math.log(2)
+_LOG_SERIES = (2 / 7, 2 / 5, 2 / 3, 2.0)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in reversed(range(6)))
+_SQUARINGS = 6
 
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(f"Lanes({dtype}, {count})")
 
 
@@ -33,15 +44,15 @@ class _Model(models.PrimitiveModel):
 
 
 def _lanes_of(array: Any) -> Lanes:
-    return Lanes(array.dtype, 512 // array.dtype.bitwidth)
+    return Lanes(array.dtype, _BITS // array.dtype.bitwidth)
 
 
 def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
     if isinstance(given, Lanes):
         return value
     empty = ir.Constant(context.get_value_type(wanted), ir.Undefined)
-    first = builder.insert_element(empty, context.cast(builder, value, given, wanted.dtype), ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), wanted.count), None))
+    first = builder.insert_element(empty, context.cast(builder, value, given, wanted.dtype), _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, wanted.count), None))
 
 
 def _define(function: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
@@ -90,13 +101,13 @@ def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) ->
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The vector that starts at a tuple of indices and runs along the last axis. Bounds are not checked."""
-    return _lanes_of(array)(array, index), lambda c, b, s, v: b.load(_address(c, b, s.args, v), align=4)
+    return _lanes_of(array)(array, index), lambda c, b, s, v: b.load(_address(c, b, s.args, v), align=_ALIGNMENT)
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature.args, values), align=4)
+        builder.store(values[2], _address(context, builder, signature.args, values), align=_ALIGNMENT)
 
     return types.void(array, index, vector), lower
 
@@ -118,7 +129,7 @@ def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
 @intrinsic
 def bits(typing: Any, mask: Any) -> Any:
     """A comparison's answers as an integer, lane 0 in the lowest bit."""
-    return types.int64(mask), lambda c, b, s, v: b.zext(b.bitcast(v[0], ir.IntType(mask.count)), ir.IntType(64))
+    return types.int64(mask), lambda c, b, s, v: b.zext(b.bitcast(v[0], ir.IntType(mask.count)), _INT64)
 
 
 @intrinsic
@@ -145,9 +156,11 @@ def _frexp(typing: Any, vector: Any) -> Any:
     """Positive float32 lanes as (mantissa within a factor sqrt(2) of 1, power of two)."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole, real = ir.VectorType(ir.IntType(32), SINGLES), values[0].type
-        raw, shift = builder.bitcast(values[0], whole), whole([23] * SINGLES)
-        power = builder.ashr(builder.sub(raw, whole([0x3F3504F3] * SINGLES)), shift)
+        whole = ir.VectorType(_INT32, SINGLES)
+        real = values[0].type
+        raw = builder.bitcast(values[0], whole)
+        shift = whole([_MANTISSA_BITS] * SINGLES)
+        power = builder.ashr(builder.sub(raw, whole([_ROOT_HALF] * SINGLES)), shift)
         mantissa = builder.bitcast(builder.sub(raw, builder.shl(power, shift)), real)
         return context.make_tuple(builder, signature.return_type, [mantissa, builder.sitofp(power, real)])
 
@@ -155,19 +168,31 @@ def _frexp(typing: Any, vector: Any) -> Any:
 
 
 @inline
+def _polynomial(coefficients: tuple[float, ...], x: Vector) -> Vector:
+    """The highest power's comes first."""
+    value = x * coefficients[0] + coefficients[1]
+    for coefficient in coefficients[2:]:
+        value = value * x + coefficient
+    return value
+
+
+@inline
 def log(vector: Vector) -> Vector:
-    """The natural logarithm of positive float32 lanes, to their precision."""
+    """The natural logarithm of positive float32 lanes, to their precision:
+
+    log m = 2 (t + t³/3 + t⁵/5 + ...),    t = (m - 1) / (m + 1)
+    """
     mantissa, power = _frexp(vector)
     t = (mantissa - 1) / (mantissa + 1)
     square = t * t
-    return power * 0.6931471805599453 + t * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+    return power * _LOG_2 + t * _polynomial(_LOG_SERIES, square)
 
 
 @inline
 def exp(vector: Vector) -> Vector:
     """e to the power of float32 lanes between -20 and 20, to one part in a thousand: (e ** (x / 64)) ** 64."""
-    t = vector * (1 / 64)
-    power = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120)))))
-    for _ in range(6):
+    t = vector * 0.5**_SQUARINGS
+    power = _polynomial(_EXP_SERIES, t)
+    for _ in range(_SQUARINGS):
         power = power * power
     return power

@@ -44,9 +44,15 @@ def integrate(starts: Array, steps_myr: Array, count: int) -> Array:
         x, y, z, u, v, w = starts[orbit]
         half = steps_myr[orbit] * KPC_PER_KM_S_MYR / 2
         for step in range(count):
-            x, y, z = x + half * u, y + half * v, z + half * w
+            x = x + half * u
+            y = y + half * v
+            z = z + half * w
             pull = _acceleration(x, y, z)
-            u, v, w = u + 2 * half * pull[0], v + 2 * half * pull[1], w + 2 * half * pull[2]
-            x, y, z = x + half * u, y + half * v, z + half * w
+            u = u + 2 * half * pull[0]
+            v = v + 2 * half * pull[1]
+            w = w + 2 * half * pull[2]
+            x = x + half * u
+            y = y + half * v
+            z = z + half * w
             points[orbit, step] = x, y, z, u, v, w
     return points

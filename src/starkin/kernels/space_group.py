@@ -80,7 +80,8 @@ def mismatches(columns: Array, group: Group) -> tuple[Array, Array]:
     """
     centre = _three(group.centre.astype(np.float32), 0)
     at_sun = _three((group.velocity - (group.gradient * group.origin).sum(axis=1)).astype(np.float32), 0)
-    precision, gradient = _rows(group.precision.astype(np.float32)), _rows(group.gradient.astype(np.float32))
+    precision = _rows(group.precision.astype(np.float32))
+    gradient = _rows(group.gradient.astype(np.float32))
     one = np.float32(1)
     chi2 = np.empty(columns.shape[1], np.float32)
     speeds2 = np.empty(columns.shape[1], np.float32)
@@ -120,7 +121,9 @@ def sample_by_profile(chi2: Array, size: int) -> tuple[Array, Array]:
 @kernel
 def profile(positions: Array, group: Group) -> tuple[Array, Array]:
     """s at each position, and the slopes (stars, 13) of its logarithm in log peak, the centre and the precision."""
-    peak, centre, precision = group.peak, group.centre, _rows(group.precision)
+    peak = group.peak
+    centre = group.centre
+    precision = _rows(group.precision)
     values = np.empty(len(positions))
     slopes = np.empty((len(positions), 13))
     for i in range(len(positions)):
@@ -159,7 +162,9 @@ def _against(
     Across the sky, those are the offset times the inverse covariance, and that inverse's rows, as vectors in space.
     Along the line of sight they are the direction whose velocity the motion across does not predict, and `_radial`'s.
     """
-    east, north, out = _three(row, EAST), _three(row, NORTH), _three(row, OUT)
+    east = _three(row, EAST)
+    north = _three(row, NORTH)
+    out = _three(row, OUT)
     in_east = row[VELOCITY] - _dot(east, mean)
     in_north = row[VELOCITY + 1] - _dot(north, mean)
     ee = _dot(east, _times(covariance, east)) + row[C_EE]
@@ -182,8 +187,10 @@ def _against(
 @kernel
 def densities(positions: Array, rows: Array, group: Group) -> Array:
     """f at each star."""
-    origin, velocity = group.origin, group.velocity
-    gradient, covariance = _rows(group.gradient), _rows(group.covariance)
+    origin = group.origin
+    velocity = group.velocity
+    gradient = _rows(group.gradient)
+    covariance = _rows(group.covariance)
     values = np.empty(len(rows))
     for i in range(len(rows)):
         values[i] = _against(rows[i], _mean_velocity(velocity, gradient, _from(positions, i, origin)), covariance)[0]
@@ -193,8 +200,10 @@ def densities(positions: Array, rows: Array, group: Group) -> Array:
 @kernel
 def motion(positions: Array, rows: Array, group: Group) -> tuple[Array, Array]:
     """f at each star, and the slopes (stars, 21) of its logarithm in the velocity, its gradient and the covariance."""
-    origin, velocity = group.origin, group.velocity
-    gradient, covariance = _rows(group.gradient), _rows(group.covariance)
+    origin = group.origin
+    velocity = group.velocity
+    gradient = _rows(group.gradient)
+    covariance = _rows(group.covariance)
     values = np.empty(len(rows))
     slopes = np.empty((len(rows), 21))
     for i in range(len(rows)):

@@ -65,11 +65,18 @@ def times(a: Six, factor: Vector) -> Six:
 @inline
 def mismatch(offset: Three, covariance: Six) -> tuple[Vector, Vector, Three, Six]:
     """Chi squared, 1 / sqrt(determinant), the inverse covariance times the offset, and the inverse."""
-    (u, v, p), (uu, vv, pp, uv, up, vp) = offset, covariance
-    a, d, e = vv * pp - vp * vp, up * vp - uv * pp, uv * vp - up * vv
+    (u, v, p) = offset
+    (uu, vv, pp, uv, up, vp) = covariance
+    a = vv * pp - vp * vp
+    d = up * vp - uv * pp
+    e = uv * vp - up * vv
     scale = 1 / max(uu * a + uv * d + up * e, 1e-24)
-    a, b, c = a * scale, (uu * pp - up * up) * scale, (uu * vv - uv * uv) * scale
-    d, e, f = d * scale, e * scale, (uv * up - uu * vp) * scale
+    a = a * scale
+    b = (uu * pp - up * up) * scale
+    c = (uu * vv - uv * uv) * scale
+    d = d * scale
+    e = e * scale
+    f = (uv * up - uu * vp) * scale
     pull = a * u + d * v + e * p, d * u + b * v + f * p, e * u + f * v + c * p
     chi2 = max(pull[0] * u + pull[1] * v + pull[2] * p, 0)
     return chi2, math.sqrt(scale), pull, (a, b, c, d, e, f)
@@ -157,31 +164,46 @@ def in_window(
     return factor, by_mean, by_covariance
 
 
+@inline
+def _on_map(frame: Array, ra_deg: float, dec_deg: float) -> tuple[float, float, float, float]:
+    """x and y on the stereographic map of `frame` in degrees; and the cosine and sine of the angle from x to east."""
+    cos_ra = np.cos(np.radians(ra_deg))
+    sin_ra = np.sin(np.radians(ra_deg))
+    cos_dec = np.cos(np.radians(dec_deg))
+    sin_dec = np.sin(np.radians(dec_deg))
+    x = (frame[0, 0] * cos_ra + frame[0, 1] * sin_ra) * cos_dec + frame[0, 2] * sin_dec
+    y = (frame[1, 0] * cos_ra + frame[1, 1] * sin_ra) * cos_dec + frame[1, 2] * sin_dec
+    z = (frame[2, 0] * cos_ra + frame[2, 1] * sin_ra) * cos_dec + frame[2, 2] * sin_dec
+    outward = (frame[2, 1] * cos_ra - frame[2, 0] * sin_ra) / (1 + z)
+    cosine = frame[0, 1] * cos_ra - frame[0, 0] * sin_ra - x * outward
+    sine = frame[1, 1] * cos_ra - frame[1, 0] * sin_ra - y * outward
+    return np.degrees(2 * x / (1 + z)), np.degrees(2 * y / (1 + z)), cosine, sine
+
+
 @kernel
-def fill(data: Array, stars: Array, order: Array, frame: Array) -> None:
-    """Put stars[order] on the map of `frame`, turning motions and errors to its axes."""
-    for i in range(len(order)):
-        star = stars[order[i]]
-        ra, dec = np.radians(star.ra), np.radians(star.dec)
-        cos_ra, sin_ra, cos_dec, sin_dec = np.cos(ra), np.sin(ra), np.cos(dec), np.sin(dec)
-        x = (frame[0, 0] * cos_ra + frame[0, 1] * sin_ra) * cos_dec + frame[0, 2] * sin_dec
-        y = (frame[1, 0] * cos_ra + frame[1, 1] * sin_ra) * cos_dec + frame[1, 2] * sin_dec
-        z = (frame[2, 0] * cos_ra + frame[2, 1] * sin_ra) * cos_dec + frame[2, 2] * sin_dec
-        outward = (frame[2, 1] * cos_ra - frame[2, 0] * sin_ra) / (1 + z)
-        c = frame[0, 1] * cos_ra - frame[0, 0] * sin_ra - x * outward  # east along the map's x, and its y
-        s = frame[1, 1] * cos_ra - frame[1, 0] * sin_ra - y * outward
-        has = np.isfinite(star.parallax)
-        aa, dd = star.pmra_error**2, star.pmdec_error**2
-        ad = star.pmra_pmdec_corr * star.pmra_error * star.pmdec_error
-        ap = has * star.parallax_pmra_corr * star.pmra_error * star.parallax_error
-        dp = has * star.parallax_pmdec_corr * star.pmdec_error * star.parallax_error
-        data[X, i], data[Y, i] = np.degrees(2 * x / (1 + z)), np.degrees(2 * y / (1 + z))
-        data[U, i], data[V, i] = c * star.pmra - s * star.pmdec, s * star.pmra + c * star.pmdec
-        data[P, i], data[C_PP, i] = (star.parallax, star.parallax_error**2) if has else (0, NO_PARALLAX)
-        data[C_UU, i] = c * c * aa - 2 * c * s * ad + s * s * dd
-        data[C_VV, i] = s * s * aa + 2 * c * s * ad + c * c * dd
-        data[C_UV, i] = c * s * (aa - dd) + (c * c - s * s) * ad
-        data[C_UP, i], data[C_VP, i], data[HAS_PARALLAX, i] = c * ap - s * dp, s * ap + c * dp, has
+def fill(data: Array, stars: Array, frame: Array) -> None:
+    """Put the stars on the map of `frame`. With R the turn to its axes, a motion μ becomes R μ, and errors R C Rᵀ."""
+    for i in range(len(stars)):
+        star = stars[i]
+        data[X, i], data[Y, i], c, s = _on_map(frame, star.ra, star.dec)
+        data[U, i] = c * star.pmra - s * star.pmdec
+        data[V, i] = s * star.pmra + c * star.pmdec
+
+        east = star.pmra_error**2
+        north = star.pmdec_error**2
+        both = star.pmra_pmdec_corr * star.pmra_error * star.pmdec_error
+        data[C_UU, i] = c * c * east - 2 * c * s * both + s * s * north
+        data[C_VV, i] = s * s * east + 2 * c * s * both + c * c * north
+        data[C_UV, i] = c * s * (east - north) + (c * c - s * s) * both
+
+        has_parallax = np.isfinite(star.parallax)
+        with_east = has_parallax * star.parallax_pmra_corr * star.pmra_error * star.parallax_error
+        with_north = has_parallax * star.parallax_pmdec_corr * star.pmdec_error * star.parallax_error
+        data[HAS_PARALLAX, i] = has_parallax
+        data[P, i] = star.parallax if has_parallax else 0
+        data[C_PP, i] = star.parallax_error**2 if has_parallax else NO_PARALLAX
+        data[C_UP, i] = c * with_east - s * with_north
+        data[C_VP, i] = s * with_east + c * with_north
 
 
 @kernel
@@ -190,7 +212,8 @@ def gather(data: Array, columns: Array) -> Array:
     size = len(columns)
     chosen = np.empty((ROWS, (size + SINGLES - 1) // SINGLES * SINGLES), np.float32)
     for row in range(ROWS):
-        source, target = data[row], chosen[row]
+        source = data[row]
+        target = chosen[row]
         for i in range(size):
             target[i] = source[np.uint64(columns[i])]
         for i in range(size, len(target)):
@@ -215,10 +238,12 @@ def _odds_about(data: Array, means: Array, error_scale2: float) -> Array:
     odds = np.empty(data.shape[1], np.float32)
     for i in range(0, data.shape[1], SINGLES):
         (u, v, p), (uu, vv, pp, uv, up, vp) = kinematics(data, i)
-        has_parallax, dispersion2 = load(data, (HAS_PARALLAX, i)), load(means, (3, i))
+        has_parallax = load(data, (HAS_PARALLAX, i))
+        dispersion2 = load(means, (3, i))
         offset = u - load(means, (0, i)), v - load(means, (1, i)), (p - load(means, (2, i))) * has_parallax
         pp = pp * (1 + has_parallax * (error_scale2 - 1)) + STREAM_DEPTH**2
-        uu, vv = uu * error_scale2 + dispersion2, vv * error_scale2 + dispersion2
+        uu = uu * error_scale2 + dispersion2
+        vv = vv * error_scale2 + dispersion2
         chi2, height, _, _ = mismatch(offset, (uu, vv, pp, uv * error_scale2, up * error_scale2, vp * error_scale2))
         store(odds, (i,), height * student(chi2)[0] / load(data, (DENSITY, i)))
     return odds

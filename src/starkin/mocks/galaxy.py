@@ -9,6 +9,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_PER_KPC, modulus_of
 from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars, errors_at
 
 
@@ -112,13 +113,13 @@ def extinction(direction: Array, distance: Array) -> Array:
 
 def modulus(direction: Array, distance: Array) -> Array:
     """G less the absolute G, at a distance in kpc."""
-    return 5 * np.log10(distance) + 10 + extinction(direction, distance)
+    return modulus_of(distance) + extinction(direction, distance)
 
 
 def star_counts(directions: Array) -> Array:
     """Stars per square degree (directions, populations * distances + 1). The last column is quasars."""
     distance = np.sqrt(_EDGES[1:] * _EDGES[:-1])
-    volume = np.diff(_EDGES**3) / 3 * 1000**3 * np.radians(1) ** 2
+    volume = np.diff(_EDGES**3) / 3 * PC_PER_KPC**3 * np.radians(1) ** 2
     limit = FAINTEST - modulus(directions[:, None], distance)
     seen = np.array([np.interp(limit, _MAGS, row, left=0) for row in _BRIGHTER])[_OLD]
     position = (directions @ sphere.GALACTIC.T)[:, None] * distance[:, None] + sphere.SUN

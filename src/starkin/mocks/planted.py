@@ -4,6 +4,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_PER_KPC
 from starkin.core.errors import require
 from starkin.io.stars import Stars
 from starkin.mocks.galaxy import FAINTEST, draw_photometry, extinction, seen_from_sun
@@ -78,7 +79,7 @@ def cluster(
     `centre` is a direction in ICRS, and `velocity` is in km/s, in Galactic axes about the Galactic centre.
     """
     require(shape in SHAPES, f"There is no shape {shape!r}. Choose one of {', '.join(SHAPES)}.")
-    offsets = _offsets(members, shape, sphere.axes(*sphere.ra_dec(centre)), rng) * radius_pc / 1000
+    offsets = _offsets(members, shape, sphere.axes(*sphere.ra_dec(centre)), rng) * radius_pc / PC_PER_KPC
     position = (centre * kpc + offsets) @ sphere.GALACTIC.T + sphere.SUN
     return seen_from_sun(position, velocity + km_s * rng.standard_normal((members, 3)))
 

@@ -9,6 +9,7 @@ from astropy.table import Table
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_PER_KPC
 from starkin.io.healpix import (
     ORDER,
     children_of,
@@ -141,7 +142,7 @@ class MockSky:
             position = centre @ sphere.GALACTIC.T * kpc + sphere.SUN
             population = galaxy.THIN_DISC if kind is _OPEN else galaxy.HALO
             velocity = galaxy.draw_velocities(position[None], np.array([population]), rng)[0]
-            radius_pc = min(radius_pc, np.radians(self.radius_deg / _RADII_IN_CONE) * kpc * 1000)
+            radius_pc = min(radius_pc, np.radians(self.radius_deg / _RADII_IN_CONE) * kpc * PC_PER_KPC)
             members = int(min(members, max(self.stars / _STARS_FOR_A_MEMBER, _FEWEST_MEMBERS)))
             stars = planted.cluster(centre, kpc, velocity, members, rng, radius_pc=radius_pc, km_s=km_s)
         return self._inside(light_up(stars, kind is not _OPEN, rng))

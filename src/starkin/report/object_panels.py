@@ -9,6 +9,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS, fading_mag
 from starkin.io.isochrones import STAGE_POINTS
 from starkin.report.chart import BEYOND, LEAST_REACH_DEG, PM_LABELS, Chart, places
 from starkin.report.figure import Layer, Panel, Rows, bars, padded
@@ -90,10 +91,10 @@ def _in_depth(parts: Parts, row: Mapping[str, Any]) -> Parts:
 
     def placed(stars: Rows) -> Rows:
         positions = np.column_stack([stars[name] for name in _IN_SPACE])
-        distances_pc = 1000 / np.where(stars["parallax"] > 0, stars["parallax"], np.nan)
+        distances_pc = PC_MAS / np.where(stars["parallax"] > 0, stars["parallax"], np.nan)
         by_parallax = places(stars) @ sphere.GALACTIC.T * distances_pc[:, None]
         positions = np.where(np.isnan(positions), by_parallax.round(1), positions).astype(np.float32)
-        further_mag = 5 * np.log10(np.linalg.norm(positions, axis=1) / row["distance_pc"])
+        further_mag = fading_mag(np.linalg.norm(positions, axis=1) / row["distance_pc"])
         return stars.adding(**dict(zip(_IN_SPACE, positions.T)), _mag=(stars["mag"] - further_mag).round(3))
 
     moved = parts.each(placed)

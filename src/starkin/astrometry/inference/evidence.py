@@ -13,6 +13,7 @@ from starkin.astrometry.inference.scene import Component, Scene, thetas_of
 from starkin.astrometry.model import clumps
 from starkin.astrometry.model.priors import PRICE
 from starkin.core.arrays import Array
+from starkin.core.distance import angle_deg
 from starkin.kernels import parameters as p
 from starkin.kernels import star_matrix as m
 
@@ -42,7 +43,7 @@ def companions(data: Array, theta: Array, members: Array) -> Array:
     apart2 = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2
     profile = (1 + ((x - theta[p.X]) ** 2 + (y - theta[p.Y]) ** 2) / radius2) ** -2
     by_chance = len(likely) * profile * apart2 / radius2
-    widest_deg = np.degrees(_BINARY_PC / 1000 * max(theta[p.PARALLAX], _BINARY_PARALLAX))
+    widest_deg = angle_deg(_BINARY_PC, max(theta[p.PARALLAX], _BINARY_PARALLAX))
     return likely[np.triu((apart2 < widest_deg**2) & (by_chance < _BY_CHANCE), 1).any(axis=0)]
 
 

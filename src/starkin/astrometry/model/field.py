@@ -107,7 +107,8 @@ class Field:
 
     def prior_density(self, place: Array, mean: Array, covariance: Array) -> float:
         """The prior density of an object's kinematics, which are measured to this covariance: it moves as stars do."""
-        means, covariances = self.means, self.covariances
+        means = self.means
+        covariances = self.covariances
         if not self.patch.has_parallax:  # then the field says nothing of it
             means = np.column_stack([means[:, :2], np.full(len(means), mean[2])])
             covariances = covariances * np.outer([1, 1, 0], [1, 1, 0])

@@ -11,6 +11,7 @@ from starkin.astrometry.candidate import LEAST_PARALLAX
 from starkin.astrometry.model.field import least_variances
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS
 from starkin.core.sphere import KM_S
 from starkin.kernels import parameters as p
 from starkin.kernels.compiled import kernel
@@ -83,7 +84,7 @@ class Prior(NamedTuple):
 @register_jitable
 def typical_radius_deg[Values: (Array, float)](parallax: Values) -> Values:
     nearness = (parallax**2 * (parallax > 0) + LEAST_PARALLAX**2) ** 0.5
-    return math.degrees(HALF_NUMBER_RADIUS_PC.median / 1000) * nearness
+    return math.degrees(HALF_NUMBER_RADIUS_PC.median / PC_MAS) * nearness
 
 
 @register_jitable

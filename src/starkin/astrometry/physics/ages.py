@@ -12,6 +12,7 @@ from starkin.astrometry.physics.population import Population, curve, pieces_of, 
 from starkin.astrometry.physics.priors import Prior, priors_for
 from starkin.astrometry.physics.sampling import draw_posterior
 from starkin.core.arrays import Array
+from starkin.core.distance import MAG_PER_E_FOLD, PC_MAS, fading_mag
 from starkin.io.isochrones import TURN_OFF, Isochrones
 from starkin.kernels import isochrone_likelihood as k
 from starkin.kernels.lanes import SINGLES
@@ -65,7 +66,8 @@ class IsochroneFit:
 
 def at_one_distance(found: Candidate) -> tuple[Array, float]:
     """Each star's G if it were at the object's centre, and the members' scatter in distance modulus that is left."""
-    body, stars = found.body, found.stars
+    body = found.body
+    stars = found.stars
     depth = 0.0 if body.space else body.relative_depth
     trust = (
         np.isfinite(stars["parallax"]) * (depth * body.parallax) ** 2 / (body.depth**2 + stars["parallax_error"] ** 2)
@@ -74,9 +76,9 @@ def at_one_distance(found: Candidate) -> tuple[Array, float]:
     # A star of a moving group, or one that is out in the tails, has a distance of its own.
     distances = found.detail("distance_pc")
     has_own = np.isfinite(distances) & ((found.probability < LISTED) | bool(body.space))
-    nearer = np.where(has_own, 1000 / body.parallax / distances, nearer)
+    nearer = np.where(has_own, PC_MAS / body.parallax / distances, nearer)
     left = depth * np.sqrt(1 - np.average(trust, weights=found.probability)) if depth else 0.0
-    return stars["mag"] + 5 * np.log10(nearer), float(5 / np.log(10) * left)
+    return stars["mag"] + fading_mag(nearer), float(MAG_PER_E_FOLD * left)
 
 
 def _weights(magnitude: Array, counts: Array) -> tuple[Array, float]:

@@ -8,6 +8,7 @@ from starkin.astrometry.model.photometry import magnitudes
 from starkin.astrometry.physics.ages import at_one_distance
 from starkin.astrometry.physics.surroundings import Surroundings
 from starkin.core.arrays import Array
+from starkin.core.distance import fading_mag
 
 _CELL = np.array([0.25, 0.03])  # mag, in magnitude and in colour
 _SPAN = np.array([24.0, 5.0])  # mag, at most
@@ -15,6 +16,7 @@ _MEMBER_BLUR = (1.5, 1.5)  # cells
 _FIELD_BLUR = (2.5, 2.5)
 _OFF_SEQUENCE = 0.1  # of the members have colours like the field's
 _FEWEST_FIELD = 30  # stars
+_BORDER = 4  # cells on each side, into which the smoothing spreads
 
 
 class Diagram:
@@ -23,8 +25,8 @@ class Diagram:
     def __init__(self, stars: Array, field: Array, likeness: Array) -> None:
         self._has_colour = np.all(np.isfinite(stars), axis=0)
         usable = stars[:, self._has_colour]
-        self._low = np.maximum(usable.min(axis=1), np.median(usable, axis=1) - _SPAN / 2) - 4 * _CELL
-        self._shape = (np.minimum(usable.max(axis=1) - self._low, _SPAN) / _CELL).astype(int) + 5
+        self._low = np.maximum(usable.min(axis=1), np.median(usable, axis=1) - _SPAN / 2) - _BORDER * _CELL
+        self._shape = (np.minimum(usable.max(axis=1) - self._low, _SPAN) / _CELL).astype(int) + _BORDER + 1
         self._cells = self._cells_of(usable)
         anywhere = 1 / self._shape[1]
         self._field = self._given_magnitude(field, likeness / likeness.max(), _FIELD_BLUR, anywhere)
@@ -73,13 +75,14 @@ def diagram_of(found: Candidate, around: Surroundings) -> tuple[Diagram, Array] 
     stars[0] += np.nan_to_num(at_one_distance(found)[0] - found.stars["mag"])
     if found.body.space:  # which is deep, and so is its field
         parallaxes = around.field["parallax"]
-        field[0] += 5 * np.log10(np.where(parallaxes > 0, parallaxes, np.nan) / found.body.parallax)
+        field[0] += fading_mag(np.where(parallaxes > 0, parallaxes, np.nan) / found.body.parallax)
     return (Diagram(stars, field, around.likeness), stars) if can_judge(stars, field) else None
 
 
 def photometric_probability(found: Candidate, around: Surroundings) -> Array:
     """Each star is judged by the other members, with no isochrone, unless the search has already given its odds."""
-    odds, probability = found.colour_odds, found.listed_probability
+    odds = found.colour_odds
+    probability = found.listed_probability
     if odds is None:
         if not (made := diagram_of(found, around)):
             return probability

@@ -14,6 +14,7 @@ from starkin.astrometry.physics.structure import King
 from starkin.astrometry.physics.surroundings import places_about
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_PER_KPC
 
 GRAVITY = 4.30091e-3  # pc (km/s)² for each solar mass
 CIRCULAR_KM_S = 230.0  # at any radius in the disc
@@ -22,6 +23,8 @@ LEAST_CLUSTER_MSUN = 40.0  # within the Jacobi radius; a lighter group is a mult
 _FEWEST_INSIDE = 10  # members that are seen within it, by the same rule
 
 _NEARNESS = np.array([0.3, 0.15], np.float32)  # mag in G and in colour, within which a star takes a piece's mass
+_COLOUR_FREEDOM = 6  # of the heavy tails in colour
+_RADII = 400  # at which the mass is compared with the Jacobi mass
 _BLOCK = 4096  # stars at a time
 _STAR_ERROR = 0.1  # of a star's mass, from the models and from companions
 _MASS_BY_MAG = 0.2  # the slope of the logarithm of mass in G, on the main sequence
@@ -50,7 +53,8 @@ def star_masses(found: Candidate, fit: IsochroneFit) -> tuple[Array, Array]:
     for block in np.array_split(stars, stars.shape[1] // _BLOCK + 1, axis=1):
         chi2 = np.fmax(((block[:, :, None] - middles[:, None]) / _NEARNESS[:, None, None]) ** 2, 0)
         # A star that is far from the sequence in colour is placed mostly by its G.
-        pieces.append((log_numbers - chi2[0] / 2 - 3 * np.log1p(chi2[1] / 6)).argmax(axis=1))
+        in_colour = _COLOUR_FREEDOM * np.log1p(chi2[1] / _COLOUR_FREEDOM)
+        pieces.append((log_numbers - (chi2[0] + in_colour) / 2).argmax(axis=1))
     piece = np.concatenate(pieces)
     along = np.clip((stars[0] - points[0][piece]) / (np.diff(points[0])[piece] + 1e-9), 0, 1)
     masses = np.where(found.stars["gaia_bands"] > 0, mass[piece] + along * np.diff(mass)[piece], np.nan)
@@ -62,7 +66,7 @@ def jacobi_mass(radius_pc: Array, centre: Array, distance_pc: float) -> Array:
 
     M = 2 Ω² r³ / G
     """
-    from_centre_pc = np.linalg.norm(sphere.GALACTIC @ centre * distance_pc + 1000 * sphere.SUN)
+    from_centre_pc = np.linalg.norm(sphere.GALACTIC @ centre * distance_pc + PC_PER_KPC * sphere.SUN)
     return 2 * (CIRCULAR_KM_S / from_centre_pc) ** 2 * radius_pc**3 / GRAVITY
 
 
@@ -91,13 +95,15 @@ def weigh(found: Candidate, masses: Array, fit: IsochroneFit, king: King, distan
     is_seen = (at_one_distance(found)[0] <= fit.limit) & np.isfinite(masses)
     apart_deg = np.hypot(*places_about(found.body, found.stars[is_seen]))
     order = np.argsort(apart_deg, kind="stable")
-    apart_deg, probability, masses = apart_deg[order], found.probability[is_seen][order], masses[is_seen][order]
+    apart_deg = apart_deg[order]
+    probability = found.probability[is_seen][order]
+    masses = masses[is_seen][order]
     _, unseen = _for_each_seen(fit.curve, fit.limit)
     by_isochrone = _isochrone_error(fit)
     in_data = np.cumsum(probability * ((1 + COMPANIONS) * masses + unseen))
     counts = np.cumsum(probability)
 
-    radii_deg = np.geomspace(king.radii_deg[0], max(king.radii_deg[-1], apart_deg[-1]), 400)
+    radii_deg = np.geomspace(king.radii_deg[0], max(king.radii_deg[-1], apart_deg[-1]), _RADII)
     covered = np.interp(radii_deg, king.radii_deg, king.covered)
     counts, in_data = (np.interp(radii_deg, apart_deg, values, left=0) for values in (counts, in_data))
     enclosed = in_data / np.maximum(covered, _LEAST_COVERED)

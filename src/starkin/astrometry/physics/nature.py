@@ -6,6 +6,7 @@ from starkin.astrometry.candidate import Body
 from starkin.astrometry.physics.ages import IsochroneFit
 from starkin.astrometry.physics.masses import Weight
 from starkin.astrometry.physics.measured import Measured
+from starkin.core.distance import PC_MAS
 
 _SURE = 0.75  # the bound_probability of an open cluster, and 1 less that of a moving group
 _GALAXY_PC = 80.0  # Gaia misses the crowded centres of globulars, so that the widest seem nearly this wide
@@ -18,9 +19,11 @@ _WIDEST_BOUND = 1.5  # half-number radius over Jacobi radius; in a wider group o
 
 def _is_galaxy(radius_deg: float, parallax: Measured, distance: Measured) -> bool:
     if distance.is_known:
-        least_pc, widest_cluster_pc = distance.value - 2 * distance.error, _GALAXY_PC
+        least_pc = distance.value - 2 * distance.error
+        widest_cluster_pc = _GALAXY_PC
     else:
-        least_pc, widest_cluster_pc = 1000 / (max(parallax.value, 0) + 2 * parallax.error), _GALAXY_AT_LEAST_PC
+        least_pc = PC_MAS / (max(parallax.value, 0) + 2 * parallax.error)
+        widest_cluster_pc = _GALAXY_AT_LEAST_PC
     return bool(least_pc > _GALAXY_DISTANCE_PC and np.radians(radius_deg) * least_pc > widest_cluster_pc)
 
 

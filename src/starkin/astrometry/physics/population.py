@@ -153,7 +153,8 @@ def densities(pieces: Array, own: Population, stars: Array, limit: float, depth:
     covariances[:, 1, 1] += k.COLOUR_BLUR**2 + noise**2 + cool**2
     tilted = np.exp(own.tilt * np.clip(means[:, 0] - limit, -k.SPAN_MAG, k.SPAN_MAG))
 
-    by_piece, seen = np.zeros((len(stars), len(means))), 0.0
+    by_piece = np.zeros((len(stars), len(means)))
+    seen = 0.0
     for share, shift, spread, more_dust in k.BANDS:
         number = share * pieces[k.NUMBER] * tilted
         band = covariances + np.diag([spread**2, 0])

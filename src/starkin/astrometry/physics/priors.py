@@ -9,6 +9,7 @@ from scipy.special import expit, ndtri
 from starkin.astrometry.physics.measured import Measured, on_grid
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import modulus_of, parallax_at
 from starkin.io.isochrones import Isochrones
 from starkin.kernels import isochrone_likelihood as k
 
@@ -27,10 +28,12 @@ _FEWEST_GLOBULARS = 0.003  # a smaller share is not tried; at the nearest globul
 
 _DUST_SCALE = 0.4  # mag; A_V has the density 1 / (1 + (A_V sin b / this)²), since the dust lies in a layer
 _BLUEST = -0.4  # BP - RP of the hottest stars; the members' colours thus bound the extinction
+_BLUE_SHARE = 0.25  # of the members lie bluer than the colour that is used for this
 _LEAST_REDDENING = 0.37  # E(BP - RP) / A_V
 _EXTINCTION_BOUNDS = (1.0, 15.0)  # mag, for that bound; the law holds to 20
 _MODULI = np.linspace(1, 22, 421)  # mag, uniform: 16 pc to 250 kpc
 _PARALLAX_FREEDOM = 8  # of Student's t, since the errors of mean parallaxes have tails
+_PARALLAX_REACH = 6  # standard deviations, within which that density is tabulated finely
 _PATCHINESS = (0.03, 0.07)  # the median is so many mag, and this share of A_V
 _PATCHINESS_LOG_WIDTH = 0.6
 _TILT_WIDTH = 0.12  # for each mag; about 0.5 in the mass function's power
@@ -89,14 +92,14 @@ def _true_moduli(parallax: Measured) -> Array:
     """Even draws of the distance modulus, given the parallax."""
     if not parallax.is_known:
         return np.linspace(_MODULI[0], _MODULI[-1], len(_EVEN))
-    close = parallax.value + parallax.error * np.linspace(-6, 6, _POINTS)
-    moduli = np.union1d(_MODULI, (10 - 5 * np.log10(close[close > 0])).clip(max=_MODULI[-1]))
-    offsets = (10 ** (2 - moduli / 5) - parallax.value) / parallax.error
+    close = parallax.value + parallax.error * np.linspace(-_PARALLAX_REACH, _PARALLAX_REACH, _POINTS)
+    moduli = np.union1d(_MODULI, modulus_of(1 / close[close > 0]).clip(max=_MODULI[-1]))
+    offsets = (parallax_at(moduli) - parallax.value) / parallax.error
     return _tabulated(moduli, (1 + offsets**2 / _PARALLAX_FREEDOM) ** (-(_PARALLAX_FREEDOM + 1) / 2))(_EVEN)
 
 
 def _extinctions(sine_of_latitude: float, colours: Array) -> Quantiles:
-    most = np.clip((np.quantile(colours, 0.25) - _BLUEST) / _LEAST_REDDENING, *_EXTINCTION_BOUNDS)
+    most = np.clip((np.quantile(colours, _BLUE_SHARE) - _BLUEST) / _LEAST_REDDENING, *_EXTINCTION_BOUNDS)
     values = np.linspace(0, most, _POINTS)
     return _tabulated(values, 1 / (1 + (values * sine_of_latitude / _DUST_SCALE) ** 2))
 
@@ -115,7 +118,7 @@ def priors_for(grid: Isochrones, centre: Array, parallax: Measured, colours: Arr
     direction = sphere.GALACTIC @ centre
     true_moduli = _true_moduli(parallax)
     moduli = _broken_line(_EVEN, np.sort(true_moduli + MAGNITUDE_FLOOR * _SHUFFLED_NORMAL))
-    kpc = 10 ** (np.median(true_moduli) / 5 - 2)
+    kpc = 1 / parallax_at(np.median(true_moduli))
     log_odds = _GLOBULAR_LOG_ODDS + kpc / _GLOBULAR_DISTANCE_KPC + kpc * abs(direction[2]) / _GLOBULAR_HEIGHT_KPC
     share = min(float(expit(log_odds)), _MOST_GLOBULARS)
     common = _extinctions(direction[2], colours), moduli, true_moduli, -fading

@@ -13,6 +13,7 @@ from starkin.core.arrays import Array
 from starkin.kernels.thinning import drawn_evenly
 
 _FIRST_DRAWS = 512
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)  # one for each dimension
 _WALKERS = 96
 _KEPT_SHARE = 0.5  # of the walkers that each rise in β leaves effective
 _RISES = np.geomspace(1e-4, 1, 30)  # among which each is chosen, as shares of what is left
@@ -32,7 +33,7 @@ class Posterior(NamedTuple):
 @cache
 def _even_draws(dimensions: int) -> Array:
     """A lattice that fills the cube more evenly than chance does: multiples of the roots of the first primes."""
-    strides = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19][:dimensions])
+    strides = np.sqrt(_PRIMES[:dimensions])
     return (0.5 + np.arange(_FIRST_DRAWS)[:, None] * strides) % 1
 
 
@@ -60,7 +61,8 @@ def draw_posterior(
         beta = 1.0 if rise == 1 - beta else beta + rise
         log_evidence += rise * values.max() + np.log(weights.mean())
         chosen = drawn_evenly(weights, _WALKERS)
-        points, values = points[chosen], values[chosen]
+        points = points[chosen]
+        values = values[chosen]
         for _ in range(_MOVES if beta < 1 else _LAST_MOVES):
             one, other = points[rng.integers(_WALKERS, size=(2, _WALKERS))]
             # Each face of the cube leads back in at the opposite one, so that every move can be undone.

@@ -72,7 +72,8 @@ def fit_king(around: Surroundings, radius_deg: float) -> King | None:
     if not counts.any():
         return None
 
-    cores, tides = radius_deg * _CORES, radius_deg * _TIDES
+    cores = radius_deg * _CORES
+    tides = radius_deg * _TIDES
     king = king_density(middles, cores[:, None, None], tides[:, None]) * areas
     even = areas / areas.sum() + 1e-12
     contrast = king / king.sum(axis=-1, keepdims=True) / even
@@ -83,7 +84,8 @@ def fit_king(around: Surroundings, radius_deg: float) -> King | None:
     is_allowed = tides > _LEAST_CONCENTRATION * cores[:, None]
     posterior = softmax(np.where(is_allowed, np.log(rings) @ counts, -np.inf))
 
-    by_core, by_tide = posterior.sum(axis=1), posterior.sum(axis=0)
+    by_core = posterior.sum(axis=1)
+    by_tide = posterior.sum(axis=0)
     core, tide = (_with_cell(values, weights) for values, weights in ((cores, by_core), (tides, by_tide)))
     radii = np.geomspace(_INNERMOST * radius_deg, tides[-1], 2 * _RINGS)
     members = king_density(radii, np.array(core.value), np.array(max(tide.value, 2 * core.value))) * radii**2
@@ -120,7 +122,8 @@ def fit_ellipse(found: Candidate, around: Surroundings) -> tuple[Measured, Measu
         shape = places * (weights / apart2) @ places.T
         shape = shape / np.trace(shape) + 1e-9 * np.eye(2)
     (short, long), directions = np.linalg.eigh(shape)
-    stretch, error = np.log(long / short) / 2, np.sqrt(2 / weights.sum())  # of log(a / b)
+    stretch = np.log(long / short) / 2  # log(a / b)
+    error = np.sqrt(2 / weights.sum())
     if stretch < _ELONGATED * error:
         return Measured(limit=float(1 - np.exp(-stretch - _ELONGATED * error))), UNKNOWN
     stretch = np.sqrt(stretch**2 - error**2)  # since noise alone stretches

@@ -18,6 +18,7 @@ from starkin.astrometry.pipeline import Executor, map_in_batches
 from starkin.astrometry.sky.index import Sky, identities
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import MAG_PER_E_FOLD, PC_MAS, parallax_at
 from starkin.io.isochrones import Isochrones, built_in
 from starkin.io.surveys.declaration import Floors
 
@@ -58,7 +59,7 @@ def by_astrometry(found: Candidate, floors: Floors) -> Physics:
     # A moving group's centre may be at the Sun, and is then known as well as anywhere.
     if not (is_usable or found.body.space):
         return Physics()
-    distance = Measured(1000 / parallax.value, 1000 * parallax.error / parallax.value**2)
+    distance = Measured(PC_MAS / parallax.value, PC_MAS * parallax.error / parallax.value**2)
     return Physics(distance, "moving group") if found.body.space else Physics(distance)
 
 
@@ -110,11 +111,11 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
     if found.body.parallax_cut:  # the cut would set the distance, and through it all the rest
         return physics
     if fit := fit_isochrone(found, parallax, grid):
-        pc = 10 ** (1 + fit.modulus.value / 5)
+        pc = float(PC_MAS / parallax_at(fit.modulus.value))
         masses, errors = star_masses(found, fit)
         physics = replace(
             physics,
-            distance=Measured(pc, pc * np.log(10) / 5 * fit.modulus.error),
+            distance=Measured(pc, pc * fit.modulus.error / MAG_PER_E_FOLD),
             fit=fit,
             isochrone=_points_of(fit),
             weight=weigh(found, masses, fit, physics.king, pc) if physics.king else Weight(),

@@ -11,11 +11,13 @@ from starkin.astrometry.cones import tier_for
 from starkin.astrometry.sky.index import WIDEST_DEG, Sky, identities
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import angle_deg
 from starkin.io.stars import Stars
 
 _RADII = 7.0  # of the object, that the surroundings reach,
 _REACH_PC = 20.0  # or this far, which is beyond most clusters' tides
 _COMOVING_CHI2 = 11.3  # which holds 99% in three dimensions
+_LIKE_PARALLAX_CHI2 = 4.0  # beyond which a field star is hardly like the members, as it lies on another sequence
 _PRECISE_SHARE = 0.9  # of the members; a star with larger errors than theirs would add only background
 _MOST_STARS = 3000  # that outline the footprint or stand for the field
 _ANGLES = (np.arange(48) + 0.5) * 2 * np.pi / 48
@@ -36,7 +38,7 @@ class Surroundings:
 
 
 def reach_deg(body: Body) -> float:
-    return float(min(np.fmax(_RADII * body.radius_deg, np.degrees(_REACH_PC / 1000 * body.parallax)), WIDEST_DEG))
+    return float(min(np.fmax(_RADII * body.radius_deg, angle_deg(_REACH_PC, body.parallax)), WIDEST_DEG))
 
 
 def places_about(body: Body, stars: Stars) -> Array:
@@ -66,7 +68,8 @@ def _mismatch(body: Body, stars: Stars, error_scale: float) -> tuple[Array, Arra
 
 def surroundings_of(skies: Sequence[Sky], found: Candidate, strangers: Array) -> Surroundings:
     """`strangers` are the identities of other objects' members, which are left out."""
-    body, reach = found.body, reach_deg(found.body)
+    body = found.body
+    reach = reach_deg(found.body)
     stars = skies[tier_for(skies, body)].cone(body.centre, reach)
     if len(stars) < len(found.stars) / 2:  # as for a wide sheet that is centred in a hole of the data
         stars = found.stars
@@ -84,5 +87,5 @@ def surroundings_of(skies: Sequence[Sky], found: Candidate, strangers: Array) ->
 
     members = identities(found.stars[found.probability >= MEMBER])
     field = np.flatnonzero(~np.isin(identities(stars[::step]), members)) * step
-    likeness = (1 + in_parallax[field] / 4) ** -3 * (1 + in_motion[field] / _COMOVING_CHI2) ** -0.5
+    likeness = (1 + in_parallax[field] / _LIKE_PARALLAX_CHI2) ** -3 * (1 + in_motion[field] / _COMOVING_CHI2) ** -0.5
     return Surroundings(reach, np.hypot(*places[:, is_comoving]), edges, stars[field], likeness)

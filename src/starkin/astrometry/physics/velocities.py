@@ -22,6 +22,7 @@ _SPREADS = np.geomspace(0.05, 3, 28)  # the grid, in units of the members' scatt
 # is uniform over these factors. The same goes for the systematic scatter, in units of the release's floor.
 _ERROR_SCALES = np.array([1.0, 1.1, 1.2, 1.35, 1.5])
 _SYSTEMATICS = np.linspace(0.6, 2.0, 8)
+_POINTS = 300  # at which the posterior is tabulated
 _LEAST_DETECTION = 3.5  # a dispersion's ratio to its error; a smaller one is only a limit
 
 FEWEST_VELOCITIES = 3  # that agree; one or two may be binaries or interlopers
@@ -56,7 +57,7 @@ def dispersion(found: Candidate, floor: float) -> Measured:
     log_likelihood = -(np.log(scales2) / 2 + (_FREEDOM + 1) / 2 * np.log1p(offsets2 / (_FREEDOM * scales2))).sum(axis=2)
     likelihood = softmax(log_likelihood).sum(axis=0)
 
-    values = np.linspace(0, spreads[-1], 300)
+    values = np.linspace(0, spreads[-1], _POINTS)
     with_systematics = np.hypot(values, floor * _SYSTEMATICS[:, None])
     posterior = np.interp(with_systematics, spreads, likelihood, right=0).sum(axis=0) + 1e-30
     measured = on_grid(values, posterior)
@@ -111,7 +112,7 @@ def radial_velocity(found: Candidate) -> RadialVelocity:
 def in_space(centre: Array, distance: Measured, motion: list[Measured], recession: Measured) -> list[Measured]:
     """x, y and z in pc, and u, v and w in km/s: from the Sun, along the Galactic axes."""
     east, north, outwards = sphere.axes(*sphere.ra_dec(centre)) @ sphere.GALACTIC.T
-    by_pc = sphere.KM_S / 1000 * np.array([east, north])
+    by_pc = sphere.KM_S_PC * np.array([east, north])
     across = np.array([one.value for one in motion]) @ by_pc
     velocity = distance.value * across + recession.value * outwards
     shifts = [distance.error * across, recession.error * outwards]

@@ -60,7 +60,7 @@ class Anchors:
         columns = np.flatnonzero(scanned)
         data = m.gather(self.patch.data, columns)
         data[m.DENSITY, : len(columns)] = self._background[columns]
-        area = np.pi / np.sqrt(forms[..., 0] * forms[..., 1] - forms[..., 2] ** 2 / 4)
+        area = np.pi / np.sqrt(forms[..., 0] * forms[..., 1] - (forms[..., 2] / 2) ** 2)
         field_stars = area * self.patch.density(*self.patch.data[:2, anchors])[:, None] * scanned.mean()
         peaks = np.minimum(members / field_stars, _MOST_PEAK)
         trials = (np.ascontiguousarray(values, np.float32) for values in (forms, peaks, spreads))

@@ -32,6 +32,16 @@ _RING_SAMPLE = 2000  # stars that set the rings' edges
 _EXTREME = 0.1  # the share of stars that are the most crowded in motion, and the share that are the least
 _ALIKE_CHI2 = 9.0  # within which a star moves like a seed
 _CLAIMED = 0.95  # the probability of such a star; the field keeps the rest
+_FULL_CHUNK = CHUNK_STARS / 2**0.5  # stars; halving leaves none smaller in a sky that is filled
+_MOST_REDUCTION = 6  # the factor by which a smaller chunk may have fewer cells,
+_CELL_STARS = 4  # unless it lacks so many stars for each
+_CHANCE_STARS = 5  # that a cell's crowding does not count, since a few may lie close by chance
+
+
+def _cells_for(stars: int, usual: int) -> int:
+    """A small chunk gets fewer cells of the same size."""
+    in_proportion = round(usual * min(stars / _FULL_CHUNK, 1))
+    return min(max(in_proportion, usual // _MOST_REDUCTION), max(stars // _CELL_STARS, 1))
 
 
 @dataclass(frozen=True)
@@ -44,15 +54,13 @@ class Cells:
 
     @classmethod
     def of(cls, chunks: list[Array], rngs: list[np.random.Generator], device: Device = CPU) -> list[list[Cells]]:
-        """Both passes over each chunk from `on_map`. A small chunk gets fewer cells of the same size, down to a sixth
-        of them.
-        """
-        motions, problems = [chunk[m.U : m.P] for chunk in chunks], []
+        """Both passes over each chunk from `on_map`."""
+        motions = [chunk[m.U : m.P] for chunk in chunks]
+        problems = []
         for at, (points, rng) in enumerate(zip(motions, rngs)):
-            size = points.shape[1]
             for k in CENTRES:
-                k = min(max(round(k * min(size * 2**0.5 / CHUNK_STARS, 1)), k // 6), max(size // 4, 1))
-                problems.append((at, np.ascontiguousarray(random_start(points.T, k, rng), float)))
+                start = random_start(points.T, _cells_for(points.shape[1], k), rng)
+                problems.append((at, np.ascontiguousarray(start, float)))
         results = zip(problems, device.lloyd(motions, problems, ITERATIONS))
         cells = [cls(centres, labels, counts) for (_, centres), (labels, counts) in results]
         return [cells[first : first + len(CENTRES)] for first in range(0, len(cells), len(CENTRES))]
@@ -72,7 +80,7 @@ class Cells:
         """For each star, the share of stars in cells that are more crowded in motion than its own."""
         offsets = chunk[m.U : m.P].T - self.centres.take(self.labels, axis=0)
         scatter = np.bincount(self.labels, np.vecdot(offsets, offsets), len(self.counts))
-        order = np.argsort(-(np.maximum(self.counts - 5, 0) ** 2) / (scatter + 1e-9), kind="stable")
+        order = np.argsort(-(np.maximum(self.counts - _CHANCE_STARS, 0) ** 2) / (scatter + 1e-9), kind="stable")
         before = np.cumsum(self.counts[order]) - self.counts[order]
         return (before / len(offsets))[np.argsort(order)][self.labels]
 
@@ -80,7 +88,7 @@ class Cells:
 def on_map(stars: Stars, centre: Array) -> Array:
     """Places and motions on one flat map. Near a pole, pmra and pmdec would smear a cluster into a ring."""
     data = np.empty((m.ROWS, len(stars)), np.float32)
-    m.fill(data, stars, np.arange(len(stars)), sphere.axes(*sphere.ra_dec(centre)))
+    m.fill(data, stars, sphere.axes(*sphere.ra_dec(centre)))
     return data[: m.P].copy()
 
 
@@ -121,7 +129,8 @@ def find_seeds(chunk: Array, passes: list[Cells], halo: bool) -> list[tuple[str,
 
 def _like(scene: Scene, marks: Array) -> Array:
     """Nearly 1 for the stars whose motion is within their errors of the marked stars'."""
-    motion, variance = scene.patch.data[m.U : m.P], scene.patch.data[m.C_UU : m.C_PP]
+    motion = scene.patch.data[m.U : m.P]
+    variance = scene.patch.data[m.C_UU : m.C_PP]
     offsets = motion - np.median(motion[:, marks], axis=1, keepdims=True)
     chi2 = (offsets**2 / (variance + 2 * (offsets[:, marks] ** 2).mean())).sum(axis=0)
     return (chi2 < _ALIKE_CHI2) * scene.patch.real * _CLAIMED

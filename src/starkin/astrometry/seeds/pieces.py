@@ -11,11 +11,11 @@ from starkin.astrometry.streams.backdrop import Backdrop, Known, diagram_of
 from starkin.astrometry.streams.corridor import SEGMENT_DEG, Corridor
 from starkin.astrometry.streams.curves import Curves, knots_for
 from starkin.astrometry.streams.grow import reach_for, slack_of
-from starkin.astrometry.streams.population import parallax_at
 from starkin.astrometry.streams.ribbon import Ribbon
 from starkin.astrometry.streams.start import Start, on_orbit
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import parallax_at
 from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
 from starkin.kernels.device import Device
@@ -66,14 +66,16 @@ def _forms(patch: Patch, anchors: Array, half_length: float, moduli: Array) -> A
     sun = axes[:, :2] @ (sphere.SUN_VELOCITY @ sphere.GALACTIC) / sphere.KM_S
     motions = patch.data[m.U : m.P, anchors].T[:, None] + sun[:, None] * parallax_at(moduli)[:, None]
     x, y = np.moveaxis(motions / (np.linalg.norm(motions, axis=2, keepdims=True) + 1e-9), -1, 0)
-    along, across = half_length**-2, _WIDTH_DEG**-2
+    along = half_length**-2
+    across = _WIDTH_DEG**-2
     return np.stack([along * x**2 + across * y**2, along * y**2 + across * x**2, 2 * (along - across) * x * y], axis=-1)
 
 
 def _fit(backdrop: Backdrop, start: Start, half_length: float) -> Ribbon | None:
     half = int(half_length / SEGMENT_DEG + 0.5)
     curves = Curves.of(start, knots_for(-half, half))
-    reach, slack = reach_for(start.width), slack_of(curves, slice(None), start.dispersion)
+    reach = reach_for(start.width)
+    slack = slack_of(curves, slice(None), start.dispersion)
     corridor = Corridor.of(backdrop, start.frame, curves.knots, curves.means, reach, slack)
     if not len(corridor):
         return None

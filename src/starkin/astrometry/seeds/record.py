@@ -8,6 +8,8 @@ from starkin.astrometry.candidate import Candidate, Seed
 from starkin.astrometry.sky.index import identities
 from starkin.core.arrays import Array
 
+_HELD = 0.1  # the least share of a seed's stars that its object holds
+
 
 def distinct_seeds(seeds: Sequence[Seed]) -> list[Seed]:
     """The seeds of all passes, with each star left only in the first seed that has it."""
@@ -20,7 +22,7 @@ def distinct_seeds(seeds: Sequence[Seed]) -> list[Seed]:
 
 
 def seed_owners(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Array:
-    """For each seed, the object that holds most of its stars, or -1 if none holds a tenth."""
+    """For each seed, the object that holds most of its stars, or -1 if none holds enough."""
     owners = np.full(len(seeds), -1)
     names = np.concatenate([[-1], *(identities(found.stars) for found in objects)])
     probability = np.concatenate([[0], *(found.probability for found in objects)])
@@ -31,5 +33,5 @@ def seed_owners(seeds: Sequence[Seed], objects: Sequence[Candidate]) -> Array:
         wanted = identities(seed.stars)
         at = np.minimum(np.searchsorted(names, wanted), len(names) - 1)
         votes = np.bincount(which[order[at]], probability[order[at]] * (names[at] == wanted))
-        owners[index] = votes.argmax() - 1 if votes.max() >= 0.1 * len(wanted) else -1
+        owners[index] = votes.argmax() - 1 if votes.max() >= _HELD * len(wanted) else -1
     return owners

@@ -116,11 +116,13 @@ def plan_chunks(sky: Sky, tier: int = 0, island: Island | None = None) -> list[C
             split(pixels[middle:], sizes[middle:], 2 * cell + 1, depth + 1)
 
     own = island.holds(sky.pixels) if island else slice(None)
-    all_pixels, all_sizes = sky.pixels[own], np.diff(sky.starts)[own]
+    all_pixels = sky.pixels[own]
+    all_sizes = np.diff(sky.starts)[own]
     if len(all_pixels) and not add(all_pixels, all_sizes, 0, -1):
         edges = np.searchsorted(all_pixels, np.arange(BASE_PIXELS + 1) << 2 * ORDER)
         for base, (first, last) in enumerate(pairwise(edges)):
-            pixels, sizes = all_pixels[first:last], all_sizes[first:last]
+            pixels = all_pixels[first:last]
+            sizes = all_sizes[first:last]
             halo = _in_halo(pixel_directions(pixels))
             for region in ~halo, halo:
                 split(pixels[region], sizes[region], base, 0)

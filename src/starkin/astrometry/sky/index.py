@@ -17,7 +17,9 @@ from starkin.io.stars import CORRELATIONS, ERRORS, KINEMATICS, STAR, Stars, as_g
 WIDEST_DEG = 30.0  # the radius beyond which one flat map will not do
 _PIXEL_DEG = pixel_size_deg(ORDER)
 _MOST_STARS = 500_000  # in one cone; a fit takes 600 bytes for each
-_RAGGED = 1.2  # how much wider than a cone the pixels that cover it are
+_ROW_BITS = 40  # of a star's identity
+_PIXELS_IN_RADIUS = 6  # at least, of those that cover a cone,
+_RAGGED = 1.2  # which are then this much wider than it
 _WIDENING = (1.1, 3.0)  # the least and greatest factor in one step
 
 _FINEST_STEP = 0.05  # mas/yr or mas; a finer lattice is lost in Gaia's errors and in any object's dispersion
@@ -99,7 +101,7 @@ class Sky:
         return joined(kept)
 
     def spans_near(self, centre: Array, radius_deg: float) -> Array:
-        order = order_for(radius_deg / 6)
+        order = order_for(radius_deg / _PIXELS_IN_RADIUS)
         return self.spans(pixels_near(centre, radius_deg, order), order)
 
     def _narrowed(self, centre: Array, radius_deg: float) -> tuple[float, Array]:
@@ -158,4 +160,4 @@ def velocities_of(stars: Stars) -> Array:
 
 def identities(stars: Stars) -> Array:
     """One integer per star, from its file and row."""
-    return stars["file"].astype(np.int64) << 40 | stars["row"]
+    return stars["file"].astype(np.int64) << _ROW_BITS | stars["row"]

@@ -45,7 +45,8 @@ def _islands_in(sky: Sky, pixels: Array, order: int) -> list[Island]:
         order += 1
         pixels = children_of(pixels).ravel()
         counts = sky.counts(pixels, order)
-        pixels, counts = pixels[counts > 0], counts[counts > 0]
+        pixels = pixels[counts > 0]
+        counts = counts[counts > 0]
         if len(pixels) > 1 and np.ptp(labels := _parts(pixels, counts, order)):
             return [one for label in np.unique(labels) for one in _islands_in(sky, pixels[labels == label], order)]
     return [Island(pixels, order, int(counts.sum()))]

@@ -18,7 +18,7 @@ from starkin.astrometry.sky.tiers import FAR_TIER, tiers
 from starkin.core.arrays import Array
 from starkin.core.errors import InputError, require
 from starkin.io.bulk import SUMS, Piece, pieces_of, read_piece, read_sums
-from starkin.io.healpix import pixels_at
+from starkin.io.healpix import BASE_PIXELS, pixels_at
 from starkin.io.ledger import Ledger
 from starkin.io.region import Region
 from starkin.io.stars import STAR, read_stars
@@ -88,7 +88,8 @@ def discard_damaged(folder: Path) -> None:
 
 def _read(selection: Selection, job: tuple[Piece, Path]) -> Any:
     """Write one piece's stars in coarse order. Returns its coarse pixels, their counts, its ledger and its checksum."""
-    (piece, path), ledger = job, Ledger()
+    (piece, path) = job
+    ledger = Ledger()
     try:
         columns, digest = read_piece(piece, selection.renamed, re.findall(r"[A-Za-z_]\w*", selection.where or ""))
         stars = read_stars(columns, ledger, where=selection.where, region=selection.region, release=selection.release)
@@ -126,7 +127,8 @@ def list_pieces(paths: Sequence[Path], ledger: Ledger) -> tuple[list[Piece], lis
                 f"{len(absent):,} of the {len(listed):,} files in {SUMS} are absent, "
                 f"such as {absent[0]}: their sky was not searched."
             )
-    pieces, errors = [], []
+    pieces = []
+    errors = []
     for file, path in enumerate(paths):
         try:
             pieces += pieces_of(path, file, sums.get(path.parent, {}).get(path.name, ""))
@@ -170,7 +172,7 @@ def read_all(
 
 def _slices(stored: list[_Stored]) -> list[list[_Slice]]:
     """For each partition, which is a run of coarse pixels, the rows that each piece gives to it."""
-    totals = np.zeros(12 * 4**_COARSE, int)
+    totals = np.zeros(BASE_PIXELS << 2 * _COARSE, int)
     for piece in stored:
         totals[piece.pixels] += piece.counts
     partition_of_pixel = (np.cumsum(totals) - totals) // _PARTITION_STARS

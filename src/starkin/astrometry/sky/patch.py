@@ -71,7 +71,7 @@ class Patch:
         windows = [window_of(own) for own in np.split(as_given(stars, "parallax")[order], ends[:-1])]
 
         data = np.ones((m.ROWS, len(source)), np.float32)
-        m.fill(data, stars, source, frame)
+        m.fill(data, stars.take(source), frame)
         data[m.FAINTNESS] = np.repeat((2 * ends - sizes) / len(stars) - 1, widths)
         edges = data[m.WINDOW_LOW : m.WINDOW_HIGH + 3].reshape(2, 3, -1)
         edges[:, :2] = np.array(OPEN)[:, None, None]

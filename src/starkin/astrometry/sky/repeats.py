@@ -17,6 +17,8 @@ _SAME_MAG = 0.15  # between releases
 _SAME_MOTION = 5.0  # standard deviations, likewise
 _FINEST_POSITION_DEG = 1e-5  # a copy that is rounded more finely is the star's next neighbour
 _FINEST_MOTION = 1e-3  # mas/yr
+_UNROUNDED_MOTION = 1e-4  # mas/yr; the step that stands for none
+_MAS = _ARCSEC / 1000
 _FINEST_MAG = 0.01
 _REACH = 0.75  # steps, for a value and its rounded copy
 _NEAREST = 4  # rows that are compared with each rounded one
@@ -44,7 +46,7 @@ def _with_one_identifier(stars: Stars, steps: Array) -> Array:
     order = np.argsort(stars["source_id"], kind="stable")
     at = np.flatnonzero((names[1:] == names[:-1]) & (names[1:] > 0))
     pairs = np.array([order[at], order[at + 1]])
-    drift = np.hypot(stars["pmra"], stars["pmdec"])[pairs[0]] * _EPOCHS_APART_YR * _ARCSEC / 1000
+    drift = np.hypot(stars["pmra"], stars["pmdec"])[pairs[0]] * _EPOCHS_APART_YR * _MAS
     return pairs[:, _apart_deg(stars, pairs) < _SAME_NAME_DEG + drift + steps[pairs].max(axis=0)]
 
 
@@ -52,7 +54,8 @@ def _in_one_place(stars: Stars, steps: Array) -> Array:
     at = np.flatnonzero(np.abs(np.diff(stars["dec"])) < _UNRESOLVED_DEG)
     pairs = np.array([at, at + 1])
     pairs = pairs[:, (_apart_deg(stars, pairs) < _UNRESOLVED_DEG) & (steps[pairs].max(axis=0) < _UNRESOLVED_DEG)]
-    a, b = stars[pairs[0]], stars[pairs[1]]
+    a = stars[pairs[0]]
+    b = stars[pairs[1]]
     offset = np.hypot(a["pmra"] - b["pmra"], a["pmdec"] - b["pmdec"])
     move_alike = offset < _SAME_MOTION * np.hypot(a["pmra_error"], b["pmra_error"])
     return pairs[:, move_alike & _could_be_one(a, b, _SAME_MAG)]
@@ -61,7 +64,7 @@ def _in_one_place(stars: Stars, steps: Array) -> Array:
 def _rounded_copies(stars: Stars, rounded: Array, step: float) -> Array:
     """Rows that agree with these to within their rounding, unless the rounding is so coarse that strangers do too."""
     own = stars[rounded]
-    motion_step = max(np.median(rounding_steps(own["pmra"], _FINEST_MOTION)), _FINEST_MOTION / 10)
+    motion_step = max(np.median(rounding_steps(own["pmra"], _FINEST_MOTION)), _UNROUNDED_MOTION)
     mag_step = max(np.median(rounding_steps(own["mag"], _FINEST_MAG)), _FINEST_MAG)
 
     def in_steps(some: Stars) -> Array:

@@ -16,6 +16,7 @@ _REFIT_ITERATIONS = 8
 _START_KM_S = (90.0, 35.0, 12.0)  # the dispersions at the start: of the halo, the thick disc, and every other term
 _UNIT_PC = 100.0  # of positions, so that all coefficients are of like size
 _SHEAR_STARS = 30.0  # a term's shear is held towards 0 as if by so many stars
+_MEAN_STARS = 1e-6  # the same for its mean, only so that an empty term has one
 _DAMPING = 0.7  # of the step in the shares, which would overshoot
 _LEAST_DENSITY = 1e-14
 _LEAST_LOG = -40.0  # of a share or a term, since numbers that underflow are slow
@@ -74,7 +75,8 @@ class VelocityField:
 
         ∫ exp(-(z + t n)ᵀ Q (z + t n) / 2) dt = √(2π / nᵀQn) exp(-(zᵀQz - (nᵀQz)² / nᵀQn) / 2)
         """
-        forms, z = self.forms(), _points(positions, velocities)
+        forms = self.forms()
+        z = _points(positions, velocities)
         terms = len(forms)
         chi2 = forms.reshape(terms, -1) @ _products(z, z).T
         if unknown is not None:
@@ -98,7 +100,7 @@ class VelocityField:
 
 def _start(features: Array, velocities: Array) -> VelocityField:
     terms = int(np.clip(len(velocities) // _TERM_STARS, len(_START_KM_S), _MOST_TERMS))
-    means = np.zeros((terms, 3, 4))
+    means = np.zeros((terms, 3, _POSITION.stop))
     means[:, :, 0] = velocities[np.linspace(0, len(velocities) - 1, terms).astype(int)]
     dispersions = np.pad(_START_KM_S, (0, terms - len(_START_KM_S)), "edge")
     coefficients = np.zeros((terms, features.shape[1]), np.float32)
@@ -123,10 +125,10 @@ def fit_velocity_field(phases: Phases, weights: Array, field: VelocityField | No
     for _ in range(iterations):
         logs = field.coefficients @ features.T
         responsibilities = _softmax(logs - field.forms().reshape(terms, -1) @ products.T / 2) * weights
-        moments = (responsibilities @ products).reshape(terms, 7, 7).astype(float)
+        moments = (responsibilities @ products).reshape(terms, z.shape[1], -1).astype(float)
         counts = moments[:, :1, :1] + 1
 
-        normal = moments[:, _POSITION, _POSITION] + np.diag([1e-6, *[_SHEAR_STARS] * 3])
+        normal = moments[:, _POSITION, _POSITION] + np.diag([_MEAN_STARS, *[_SHEAR_STARS] * 3])
         means = np.linalg.solve(normal, moments[:, _POSITION, _VELOCITY]).mT
         maps = _residual_maps(means)
         variances, axes = np.linalg.eigh(maps @ moments @ maps.mT / counts)

@@ -56,7 +56,8 @@ def _velocity_offsets(phases: Phases, group: Group) -> Array:
 
 def _cuts(scene: SpaceScene, component: Component) -> Iterator[Array]:
     """Which stars are on one side of the middle: of its warmest direction if it is warm, and of its longest."""
-    phases, group = scene.phases.take(component.alike), component.group
+    phases = scene.phases.take(component.alike)
+    group = component.group
     variances, axes = np.linalg.eigh(group.covariance)
     if variances[-1] > _WARM_KM_S**2:
         yield _velocity_offsets(phases, group) @ axes[:, -1] > 0
@@ -66,7 +67,8 @@ def _cuts(scene: SpaceScene, component: Component) -> Iterator[Array]:
 
 def _halves(scene: SpaceScene, component: Component, is_ahead: Array) -> list[tuple[Array, Array]]:
     """θ and the origin for the members on each side of a cut."""
-    phases, membership = scene.phases.take(component.alike), scene.membership(component)
+    phases = scene.phases.take(component.alike)
+    membership = scene.membership(component)
     positions = phases.positions
     offsets = _velocity_offsets(phases, component.group)
     halves = []

@@ -24,9 +24,11 @@ GRADIENT = slice(13, 22)  # km/s for each pc
 DISPERSION = slice(22, 28)  # km/s
 COUNT = 28
 # The kernels give 34 slopes. Those in the peak, the centre, the velocity and its gradient are slopes in θ as they are.
-_PLAIN_SLOPES = np.zeros((34, COUNT))
-_PLAIN_SLOPES[:4, : EXTENT.start] = np.eye(4)
-_PLAIN_SLOPES[13:25, VELOCITY.start : GRADIENT.stop] = np.eye(12)
+_BY_PRECISION = slice(4, 13)  # the others are in each element of the profile's precision,
+_BY_COVARIANCE = slice(25, 34)  # and of the velocities' covariance
+_PLAIN_SLOPES = np.zeros((_BY_COVARIANCE.stop, COUNT))
+np.fill_diagonal(_PLAIN_SLOPES[:, : EXTENT.start], 1)
+np.fill_diagonal(_PLAIN_SLOPES[_BY_PRECISION.stop :, VELOCITY.start : GRADIENT.stop], 1)
 
 # The priors are Gaussian in θ. The medians are those of the young associations of Gagné et al. (2018).
 EXTENT_PC = (16.0, 16.0, 10.0)
@@ -64,8 +66,8 @@ def group_of(theta: Array, origin: Array) -> tuple[Group, Array]:
     precision = exponential(theta[EXTENT], -2 * BASIS)
     covariance = exponential(theta[DISPERSION], 2 * BASIS)
     chain = _PLAIN_SLOPES.copy()
-    chain[4:13, EXTENT] = precision[1:].reshape(6, 9).T
-    chain[25:, DISPERSION] = covariance[1:].reshape(6, 9).T
+    chain[_BY_PRECISION, EXTENT] = precision[1:].reshape(len(BASIS), -1).T
+    chain[_BY_COVARIANCE, DISPERSION] = covariance[1:].reshape(len(BASIS), -1).T
     gradient = theta[GRADIENT].reshape(3, 3)
     peak = np.exp(theta[LOG_PEAK])
     return Group(peak, theta[CENTRE], precision[0], origin, theta[VELOCITY], gradient, covariance[0]), chain

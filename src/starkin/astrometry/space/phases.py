@@ -7,6 +7,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS
 from starkin.io.stars import UNQUOTED_KM_S, Stars
 from starkin.kernels import space_group as k
 
@@ -35,13 +36,13 @@ class Phases:
     @classmethod
     def of(cls, stars: Stars) -> Phases:
         """The error of a distance is small beside a group, and counts only through the velocity that it scales."""
-        distances = 1000 / stars["parallax"].astype(float)
+        distances = PC_MAS / stars["parallax"].astype(float)
         axes = sphere.galactic_axes(stars["ra"], stars["dec"])
         across = sphere.KM_S_PC * distances[:, None] * np.column_stack([stars["pmra"], stars["pmdec"]])
         by_distance = across * (stars["parallax_error"] / stars["parallax"])[:, None]
         covariances = across_covariances(stars, distances) + by_distance[:, :, None] * by_distance[:, None]
         errors = covariances[:, 0, 0], covariances[:, 1, 1], covariances[:, 0, 1], radial_variances(stars)
-        rows = np.column_stack([axes.reshape(-1, 9), across, stars["radial_velocity"], *errors])
+        rows = np.column_stack([axes.reshape(-1, k.VELOCITY), across, stars["radial_velocity"], *errors])
         return cls(axes[:, 2] * distances[:, None], rows)
 
     def __len__(self) -> int:

@@ -102,7 +102,8 @@ class SpaceScene:
     def _stars_for_fit(self, group: k.Group) -> tuple[Array, Array, Array]:
         """Those that could become members; and a sample of all, with how many stars each stands for."""
         chi2, near, alike = self._within_reach(group)
-        stars, warmer = self.phases.take(alike), group._replace(covariance=group.covariance * _WIDENING**2)
+        stars = self.phases.take(alike)
+        warmer = group._replace(covariance=group.covariance * _WIDENING**2)
         densities = k.shares(chi2[alike] / _WIDENING**2, group.peak) * k.densities(stars.positions, stars.rows, warmer)
         sample, counts = k.sample_by_profile(chi2[near] / _WIDENING**2, _SAMPLE)
         return alike[densities > _LEAST_ODDS * self.density[alike]], near[sample], counts
@@ -115,8 +116,11 @@ class SpaceScene:
         log ratio = Σ log(1 + s f / density) - Σ log(1 + s / total)
         """
         alike, near, counts = self._stars_for_fit(p.group_of(theta, origin)[0])
-        stars, backgrounds, weights = self.phases.take(alike), self.density[alike], self.weights[alike]
-        sample, totals = self.phases.positions[near], self.total[near]
+        stars = self.phases.take(alike)
+        backgrounds = self.density[alike]
+        weights = self.weights[alike]
+        sample = self.phases.positions[near]
+        totals = self.total[near]
         means = p.prior_means(theta, origin)
 
         def evaluate(theta: Array) -> _Point:
@@ -134,7 +138,8 @@ class SpaceScene:
             information = chain.T @ (scores.T @ scores) @ chain + _PRIOR_INFORMATION
             return _Point(theta, log_ratio, log_ratio - pulls @ pulls / 2, slopes, information, membership)
 
-        best, trust = evaluate(theta), 1.0
+        best = evaluate(theta)
+        trust = 1.0
         for _ in range(_STEPS):
             step = solve(cholesky(best.information, _ALL_FREE, _PRECISIONS), best.slopes)
             if step @ best.slopes / 2 < _SETTLED:
@@ -172,7 +177,8 @@ class SpaceScene:
         for component in components:
             added[0, component.alike] += component.densities
             added[1, component.near] += component.shares
-        alike, near = np.flatnonzero(added[0] > 0), np.flatnonzero(added[1] > 0)
+        alike = np.flatnonzero(added[0] > 0)
+        near = np.flatnonzero(added[1] > 0)
         gained = self.weights[alike] @ np.log1p(added[0, alike] / self.density[alike])
         return float(gained - np.log1p(added[1, near] / self.total[near]).sum())
 
@@ -183,7 +189,8 @@ class SpaceScene:
             if best.membership.sum() < FEWEST_MEMBERS / 2 or best.log_ratio < _HOPELESS:
                 return None
             middle = best.membership @ self.phases.positions.take(alike, axis=0) / best.membership.sum()
-            theta, origin = p.moved(best.theta, middle - origin), middle
+            theta = p.moved(best.theta, middle - origin)
+            origin = middle
             if has_settled:
                 break
         if best.membership.sum() < FEWEST_MEMBERS:

@@ -19,6 +19,7 @@ from starkin.astrometry.tails.cluster import Debris
 from starkin.astrometry.tails.shells import positions_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS
 from starkin.core.robust import weighted_median
 from starkin.io.stars import STAR, Stars, as_given
 from starkin.kernels import space_group as k
@@ -56,7 +57,8 @@ def _can_be_searched(stars: Stars) -> bool:
 
 
 def _in_space(component: Component, positions: Array, membership: Array) -> InSpace:
-    group, covariance = component.group, component.covariance
+    group = component.group
+    covariance = component.covariance
     assert covariance is not None
     offsets = positions - group.origin
     return InSpace(
@@ -85,10 +87,10 @@ def _body(space: InSpace, stars: Stars, membership: Array) -> Body:
     return Body(
         centre=centre,
         velocity=motion - (motion @ centre) * centre,
-        parallax=1000 / distance,
+        parallax=PC_MAS / distance,
         radius_deg=weighted_median(sphere.separation(directions(stars), centre), membership),
         dispersion=space.dispersion * mas_per_km_s,
-        depth=1000 * np.sqrt(axes[2] @ space.extent @ axes[2]) / distance**2,
+        depth=PC_MAS * np.sqrt(axes[2] @ space.extent @ axes[2]) / distance**2,
         errors=np.r_[on_sky, motion_errors, 1000 * out_pc / distance**2, space.log_dispersion_error],
         members=float(membership.sum()),
         motion_blur=weighted_median(stars["pmra_error"], membership),
@@ -101,8 +103,10 @@ def _body(space: InSpace, stars: Stars, membership: Array) -> Body:
 def _candidate(scene: SpaceScene, stars: Stars, component: Component) -> Candidate:
     membership = scene.membership(component)
     is_listed = membership >= LISTED
-    listed, membership = component.alike[is_listed], membership[is_listed]
-    phases, group = scene.phases.take(listed), component.group
+    listed = component.alike[is_listed]
+    membership = membership[is_listed]
+    phases = scene.phases.take(listed)
+    group = component.group
     outwards = phases.axes[:, 2]
     details = no_details(len(listed))
     details["distance_pc"] = np.linalg.norm(phases.positions, axis=1)

@@ -39,7 +39,8 @@ def _stars_per_pc3(positions: Array) -> Array:
 def find_anchors(scene: SpaceScene) -> list[Anchor]:
     """The best first. With n neighbours where m are expected, the score is Poisson's: n log(n / m) - n + m."""
     stars = np.flatnonzero(scene.phases.has_radial_velocity & (scene.weights > 0.5))
-    positions, velocities = scene.phases.positions[stars], scene.phases.space_velocities[stars]
+    positions = scene.phases.positions[stars]
+    velocities = scene.phases.space_velocities[stars]
     points = np.column_stack([positions, velocities])
     field = _stars_per_pc3(positions) * scene.field_density[stars]
     scores = []

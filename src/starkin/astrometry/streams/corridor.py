@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from starkin.astrometry.streams.backdrop import Backdrop
-from starkin.astrometry.streams.population import Diagram, parallax_at
+from starkin.astrometry.streams.population import Diagram
 from starkin.astrometry.streams.start import ACROSS, ALONG, MODULUS, OFFSET, frame_axes, in_frame
 from starkin.core.arrays import Array
+from starkin.core.distance import parallax_at
 from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
 
@@ -47,17 +48,20 @@ class Corridor:
         cells[1] = reach_deg * cells[1] + np.interp(cells[0], knots, curves[OFFSET])
 
         # The patch's axes are turned to the frame's at each star.
-        along, across = along[inside], across[inside]
+        along = along[inside]
+        across = across[inside]
         pole = frame[1] @ _map_axes_of(backdrop, inside).mT
         cos, sin = (pole[:, ::-1] / np.linalg.norm(pole, axis=1, keepdims=True)).T
-        u, v = patch.data[m.U, inside], patch.data[m.V, inside]
+        u = patch.data[m.U, inside]
+        v = patch.data[m.V, inside]
         chi2 = (cos * u - sin * v - np.interp(along, knots, curves[ALONG])) ** 2
         chi2 += (sin * u + cos * v - np.interp(along, knots, curves[ACROSS])) ** 2
         variances = (patch.data[m.C_UU, inside] + patch.data[m.C_VV, inside]) / 2 + slack**2
         kept = np.flatnonzero(chi2 < _ALIKE_CHI2 * variances)
         columns = inside[kept]
         data = _turned(patch.data[:, columns], cos[kept], sin[kept])
-        data[m.X], data[m.Y] = along[kept], across[kept]
+        data[m.X] = along[kept]
+        data[m.Y] = across[kept]
 
         middle = len(knots) // 2
         velocity = curves[[ALONG, ACROSS], middle] @ frame_axes(frame, knots[middle], curves[OFFSET, middle])[:2]
@@ -82,7 +86,8 @@ class Corridor:
 
 def _map_axes_of(backdrop: Backdrop, columns: Array) -> Array:
     """(columns, 2, 3): the directions of the map's x and y at each."""
-    frame, outwards = backdrop.patch.frame, backdrop.directions[columns]
+    frame = backdrop.patch.frame
+    outwards = backdrop.directions[columns]
     lean = (outwards + frame[2]) / (1 + outwards @ frame[2])[:, None]
     return frame[:2] - (outwards @ frame[:2].T)[:, :, None] * lean[:, None]
 

@@ -18,6 +18,7 @@ _LEVELS = np.array([0.2, 0.25, 0.25, 1.0])  # the first guess's errors
 _SLOPES = np.array([0.0, 0.03, 0.03, 0.015])  # and those of its slopes, for each degree
 _WIGGLES = np.array([0.1, 0.05, 0.05, 0.02])
 _SLOPE_BY_MOTION = 0.012  # more for each mas/yr, as a radial velocity or a change in distance gives
+_JUST_INSIDE = 1e-4  # of a step between knots, so that every place has a knot beyond it
 
 
 def knots_for(first: int, last: int) -> Array:
@@ -33,7 +34,7 @@ class Places(NamedTuple):
 
     @classmethod
     def of(cls, along: Array, knots: Array) -> Places:
-        place = np.clip((along - knots[0]) / KNOT_DEG, 0, len(knots) - 1.0001)
+        place = np.clip((along - knots[0]) / KNOT_DEG, 0, len(knots) - 1 - _JUST_INSIDE)
         return cls(place.astype(int), place % 1)
 
     def values(self, at_knots: Array) -> Array:

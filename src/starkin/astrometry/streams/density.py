@@ -20,6 +20,7 @@ _FARTHEST_CLUMP_DEG = 1.7
 _CLUMP_SIGMAS = 1.5  # standard errors that are taken off each clump, so that one without support vanishes
 _CLUMP_STARS = 5.0  # in each, at the start
 _CLUMP_ITERATIONS = 30
+_CLUMP_SPACING = 1.5  # of their widths
 
 
 class Sample(NamedTuple):
@@ -84,7 +85,8 @@ def find_gaps(stars: Sample, cells: Sample, share: float, count: int) -> Array:
 
     gaps = []
     while sigmas[best := sigmas.argmax()] >= _GAP_SIGMAS:
-        middle, length = CELL_DEG * (firsts[best] + lasts[best]) / 2, CELL_DEG * (lasts[best] - firsts[best])
+        middle = CELL_DEG * (firsts[best] + lasts[best]) / 2
+        length = CELL_DEG * (lasts[best] - firsts[best])
         gaps.append((middle, length, depths[best], sigmas[best]))
         sigmas[(firsts <= lasts[best]) & (lasts >= firsts[best])] = 0
     return np.array(sorted(gaps), GAP)
@@ -95,8 +97,8 @@ def off_track_odds(stars: Sample, cells: Sample, on_track: Array, width: float) 
 
     A passing mass throws stars off a stream, as in the spur of GD-1. The clumps are Gaussians on a grid.
     """
-    sides = np.arange(2 * width + _CLUMP_DEG[1], _FARTHEST_CLUMP_DEG, 1.5 * _CLUMP_DEG[1])
-    middles = np.arange(0, cells.along.max() + 1, 1.5 * _CLUMP_DEG[0])
+    sides = np.arange(2 * width + _CLUMP_DEG[1], _FARTHEST_CLUMP_DEG, _CLUMP_SPACING * _CLUMP_DEG[1])
+    middles = np.arange(0, cells.along.max() + 1, _CLUMP_SPACING * _CLUMP_DEG[0])
 
     def profiles(sample: Sample) -> tuple[Array, Array]:
         along = np.exp(-(((sample.along - middles[:, None]) / _CLUMP_DEG[0]) ** 2) / 2)

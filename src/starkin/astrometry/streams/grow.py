@@ -40,7 +40,8 @@ def _read(sky: Sky, known: Known, curves: Curves, first: int, last: int, guess: 
     """These segments of the corridor, with a field of their own that is fitted beside the track."""
     frame = curves.start.frame
     own = np.isin(curves.knots, knots_for(first, last))
-    knots, means = curves.knots[own], curves.means[:, own]
+    knots = curves.knots[own]
+    means = curves.means[:, own]
     middle = len(knots) // 2
     centre = frame_axes(frame, knots[middle], means[OFFSET, middle])[2]
     stars = far_stars(sky, known, centre, np.hypot(np.ptp(knots) / 2, reach + np.ptp(means[OFFSET]) / 2))
@@ -66,10 +67,12 @@ def _first_fit(sky: Sky, known: Known, start: Start, reach: float) -> Ribbon | N
 
 
 def _extended(sky: Sky, known: Known, best: Ribbon, is_forwards: bool) -> Ribbon:
-    ribbon, failures = best, 0
+    ribbon = best
+    failures = 0
     while failures <= np.searchsorted(_PATIENCE, best.evidence):
         new = (ribbon.last + 1, ribbon.last + _STRIDE) if is_forwards else (ribbon.first - _STRIDE, ribbon.first - 1)
-        first, last = min(ribbon.first, new[0]), max(ribbon.last, new[1])
+        first = min(ribbon.first, new[0])
+        last = max(ribbon.last, new[1])
         if max(-first, last) > _LONGEST:
             break
         curves = ribbon.curves.extended(knots_for(first, last))
@@ -79,7 +82,8 @@ def _extended(sky: Sky, known: Known, best: Ribbon, is_forwards: bool) -> Ribbon
         ribbon = ribbon.extended(part, first, last).fitted(_ITERATIONS)
         is_in_stream = ribbon.run.stop > len(ribbon.gains) - _STRIDE if is_forwards else ribbon.run.start < _STRIDE
         if is_in_stream and ribbon.evidence > best.evidence:
-            best, failures = ribbon, 0
+            best = ribbon
+            failures = 0
         else:
             failures += 1
     return best

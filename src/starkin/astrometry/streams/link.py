@@ -105,8 +105,10 @@ def _lies_on(body: Body, stream: Body) -> bool:
 def _within(stream: Candidate, found: Candidate) -> float:
     """The members that the stream, at its mean density, has over the area of an object on it."""
     assert stream.body.track is not None
-    across = min(2 * found.body.radius_deg / stream.body.radius_deg, 1)
-    return float(stream.probability.sum() / stream.body.track["along_deg"][-1] * 4 * found.body.radius_deg * across)
+    reach_deg = 2 * found.body.radius_deg
+    across = min(reach_deg / stream.body.radius_deg, 1)
+    members_per_deg = stream.probability.sum() / stream.body.track["along_deg"][-1]
+    return float(members_per_deg * 2 * reach_deg * across)
 
 
 def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Candidate]:
@@ -114,7 +116,8 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
 
     A wide track that lacks most of the stars of its parts is only the ridge of something broad.
     """
-    kept, results = list(objects), list[Candidate]()
+    kept = list(objects)
+    results = list[Candidate]()
     for stream in distinct(streams):
         on = [
             found

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from starkin.astrometry.physics.population import mass_function_below
 from starkin.core.arrays import Array
+from starkin.core.distance import modulus_of
 from starkin.io.isochrones import STAGE_POINTS, built_in
 from starkin.io.stars import Stars
 
@@ -18,12 +19,14 @@ USUAL_REDDENING = 0.02  # mag in BP - RP from the isochrone, by dust or by anoth
 REDDENING_WIDTH = 0.08  # of its prior
 _LOG_AGE = 10.08
 _METALLICITIES = (-2.0, -1.5, -1.1, -0.8)
+_REFINEMENT = 10  # points for each of the isochrone's own
 _STEP_MAG = 0.05
 _ABSOLUTE = np.arange(-4, 12, _STEP_MAG)
 _DEPTH_MAG = 0.2  # the members' scatter in magnitude about the isochrone, by distance, age and companions
 _WIDTH_MAG = 0.03  # and in colour
-_ERROR_AT_20 = 0.06  # of BP - RP at G = 20 (Riello et al. 2021),
-_ERROR_SLOPE = 0.33  # whose decimal logarithm grows by this for each magnitude
+_FAINT_MAG = 20.0  # at this G,
+_FAINT_ERROR = 0.06  # BP - RP has this error (Riello et al. 2021),
+_ERROR_SLOPE = 0.33 * np.log(10)  # whose logarithm grows by this for each magnitude
 _COMPLETE_SHARE = 0.97  # of the stars are brighter than the limit
 _TRIAL_MODULI = np.arange(13, 18.6, 0.5)
 _TRIAL_REDDENINGS = np.array([-0.06, 0.04, 0.14, 0.26])
@@ -47,7 +50,7 @@ def _isochrone(metallicity: float) -> Array:
     grid = built_in()
     nearest = np.abs(grid.metallicities - metallicity).argmin(), np.abs(grid.log_ages - _LOG_AGE).argmin()
     points = grid.points[nearest][:, : sum(STAGE_POINTS[:2])].astype(float)
-    finer = np.linspace(0, points.shape[1] - 1, 10 * points.shape[1])
+    finer = np.linspace(0, points.shape[1] - 1, _REFINEMENT * points.shape[1])
     mass, magnitude, colour = (np.interp(finer, np.arange(len(values)), values) for values in points)
     return np.array([np.gradient(mass_function_below(mass)), magnitude, colour])
 
@@ -92,7 +95,8 @@ class Diagram(NamedTuple):
 
     @classmethod
     def of(cls, stars: Stars) -> Diagram:
-        magnitudes, colours = stars["mag"].astype(float), stars["color"].astype(float)
+        magnitudes = stars["mag"].astype(float)
+        colours = stars["color"].astype(float)
         field = diagram_density(magnitudes, colours, np.ones(len(stars)), FIELD_BLUR)
         known = magnitudes[np.isfinite(field)]
         limit = np.quantile(known[:: len(known) // 3000 + 1], _COMPLETE_SHARE) if len(known) else np.nan
@@ -113,7 +117,7 @@ class Diagram(NamedTuple):
         sequence = _sequence()
         absolute = self.magnitudes - modulus
         variances = np.interp(absolute, _ABSOLUTE, sequence.widths) ** 2
-        variances += _ERROR_AT_20**2 * np.exp(2 * np.log(10) * _ERROR_SLOPE * (self.magnitudes - 20))
+        variances += _FAINT_ERROR**2 * np.exp(2 * _ERROR_SLOPE * (self.magnitudes - _FAINT_MAG))
         offsets = self.colours - reddening - np.interp(absolute, _ABSOLUTE, sequence.colours)
         in_colour = np.exp(-(offsets**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
         in_magnitude = np.interp(absolute, _ABSOLUTE, sequence.numbers) * (self.magnitudes <= self.limits)
@@ -133,9 +137,5 @@ class Diagram(NamedTuple):
         return float(_TRIAL_MODULI[at_modulus]), float(_TRIAL_REDDENINGS[at_reddening])
 
 
-def parallax_at(modulus: Array | float) -> Array:
-    return np.power(10.0, 2 - modulus / 5)
-
-
 def modulus_at(parallax: float) -> float:
-    return float(np.clip(10 - 5 * np.log10(np.fmax(parallax, 1e-3)), *MODULI))
+    return float(np.clip(modulus_of(1 / np.fmax(parallax, 1e-9)), *MODULI))

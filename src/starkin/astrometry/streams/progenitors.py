@@ -27,6 +27,8 @@ _HEADING_ERROR = 0.25  # radians; debris strays from the orbit, most of all near
 _MEMBERS = np.array([15, 50, 150, 500])  # trial numbers of them in the cone
 _LEAST_GAIN = 6.0
 _MOST_FOR_POPULATION = 300  # of the cluster's members
+_MEMBER_ODDS = 1e3  # that those are taken to have
+_LEAST_COLOUR_ODDS = 0.3  # of a star that is used in the trials
 
 
 def may_have_stream(found: Candidate) -> bool:
@@ -38,7 +40,10 @@ def _population(found: Candidate, field: Stars) -> tuple[float, float]:
     members = found.stars[found.probability >= MEMBER]
     members = members[:: len(members) // _MOST_FOR_POPULATION + 1]
     diagram = Diagram.of(np.concatenate([members, field])).take(np.arange(len(members)))
-    return diagram.best_population(np.full(len(members), 1e3)) or (modulus_at(found.body.parallax), USUAL_REDDENING)
+    return diagram.best_population(np.full(len(members), _MEMBER_ODDS)) or (
+        modulus_at(found.body.parallax),
+        USUAL_REDDENING,
+    )
 
 
 def _best_trial(corridor: Corridor, start: Start, half: int) -> tuple[float, Start]:
@@ -70,7 +75,7 @@ def start_at_cluster(sky: Sky, known: Known, found: Candidate) -> Start | None:
     for further in _FURTHER_MAG:
         straight = on_orbit(body.centre, body.velocity, modulus + further)
         corridor = Corridor.of(backdrop, straight.frame, knots, straight.curves(knots), _RADIUS_DEG, _SLACK)
-        corridor = corridor.take(np.flatnonzero(corridor.diagram.odds(modulus, reddening) > 0.3))
+        corridor = corridor.take(np.flatnonzero(corridor.diagram.odds(modulus, reddening) > _LEAST_COLOUR_ODDS))
         for rising in _RISING_KM_S:
             start = on_orbit(body.centre, body.velocity, modulus + further, rising)
             levels = np.r_[start.levels[:-1], modulus]

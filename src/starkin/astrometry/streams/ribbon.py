@@ -18,9 +18,10 @@ from scipy.ndimage import gaussian_filter1d
 
 from starkin.astrometry.streams.corridor import SEGMENT_DEG, Corridor, segment_of
 from starkin.astrometry.streams.curves import Curves, Places, knots_for
-from starkin.astrometry.streams.population import MODULI, REDDENING_WIDTH, USUAL_REDDENING, parallax_at
+from starkin.astrometry.streams.population import MODULI, REDDENING_WIDTH, USUAL_REDDENING
 from starkin.astrometry.streams.start import ACROSS, ALONG, CURVES, MODULUS, OFFSET, Start, frame_axes
 from starkin.core.arrays import Array
+from starkin.core.distance import MAG_PER_E_FOLD, parallax_at
 from starkin.kernels import star_matrix as m
 
 WIDTHS_DEG = (0.04, 2.5)
@@ -39,6 +40,7 @@ _MOST_FOR_POPULATION = 800  # stars
 _DAMPING = np.array([1.0, 0.5, 0.7, 1.0])  # of the steps in the shape, whose dispersion would swing to and fro
 _LONGEST_STEP = 0.5  # in the logarithm of a parameter
 _BLURRED_ITERATIONS = 3  # in which the curves' own errors fade from the stream's width and dispersion
+_BESIDE_DEG = 0.1  # added to BESIDE_WIDTHS, for the error of a narrow stream's track
 
 
 class Shape(NamedTuple):
@@ -146,7 +148,8 @@ class Ribbon:
 
     def restart(self) -> Start:
         """A better first guess: in the middle of the stream, and headed along it."""
-        knots, means = self.curves.knots, self.curves.means
+        knots = self.curves.knots
+        means = self.curves.means
         middle = np.clip(np.mean(self.ends), knots[1], knots[-2])
         along = middle + SEGMENT_DEG * np.array([-1, 0, 1])
         along = np.clip(along, knots[0], knots[-1])
@@ -208,8 +211,10 @@ class Ribbon:
     def _weigh_segments(self, corridor: Corridor, terms: Terms, blur: float) -> tuple[Array, Array]:
         """Each segment's evidence, summed over the FACTORS; and its posterior mean factor."""
         count = len(self.gains)
-        at_stars, at_cells = self.segments(corridor.data[m.X]), self.segments(corridor.cells[0])
-        ratios, profiles = terms.ratios.astype(np.float32), self.cell_profiles(blur).astype(np.float32)
+        at_stars = self.segments(corridor.data[m.X])
+        at_cells = self.segments(corridor.cells[0])
+        ratios = terms.ratios.astype(np.float32)
+        profiles = self.cell_profiles(blur).astype(np.float32)
         logs = np.zeros((len(FACTORS), count))
         for log, share in zip(logs[1:], (self.share * FACTORS[1:]).tolist()):
             log += np.bincount(at_stars, np.log1p(share * ratios), count)
@@ -220,7 +225,8 @@ class Ribbon:
 
     def _slopes(self, corridor: Corridor, terms: Terms, membership: Array) -> tuple[Array, Array, Array]:
         """Of each star's log density as a member: slopes and curvatures in the curves, and slopes in the shape."""
-        data, diagram = corridor.data, corridor.diagram
+        data = corridor.data
+        diagram = corridor.diagram
         offsets = (data[m.Y] - terms.means[OFFSET]) / self.width
 
         errors = np.exp(2 * self.shape.log_error_scale) * data[m.C_UU : m.C_PP + 1]
@@ -232,10 +238,11 @@ class Ribbon:
         by_means = robustness * residuals / variances
         by_variances = (robustness * chi2 - 1)[:2] / variances[:2]
 
-        modulus, reddening = terms.means[MODULUS], self.shape.reddening
+        modulus = terms.means[MODULUS]
+        reddening = self.shape.reddening
         if_further = np.log(diagram.odds(modulus + _NUDGE_MAG, reddening) / terms.by_colour) / _NUDGE_MAG
         if_redder = np.log(diagram.odds(modulus, reddening + _NUDGE_MAG) / terms.by_colour) / _NUDGE_MAG
-        parallax_by_modulus = -np.log(10) / 5 * parallaxes
+        parallax_by_modulus = -parallaxes / MAG_PER_E_FOLD
 
         slopes = np.empty((CURVES, len(corridor)))
         curvatures = np.empty_like(slopes)
@@ -257,7 +264,8 @@ class Ribbon:
         These pull alike, and so their pull is taken off. `expected` are the members in each cell.
         """
         along, across, counts = corridor.cells
-        at_cells, count = self.segments(along), len(self.gains)
+        at_cells = self.segments(along)
+        count = len(self.gains)
         beside = np.bincount(at_cells, counts * (np.abs(self.offsets(along, across)) > beside_deg(self.width)), count)
         on_track = np.bincount(at_cells, counts * self.cell_profiles(), count)
         per_star = np.bincount(at_cells, expected, count) / (np.maximum(beside, on_track) + 1)
@@ -331,4 +339,4 @@ class Ribbon:
 
 
 def beside_deg(width: float) -> float:
-    return BESIDE_WIDTHS * width + 0.1
+    return BESIDE_WIDTHS * width + _BESIDE_DEG

@@ -18,7 +18,8 @@ _IN_LINE = np.cos(np.radians(20))  # a continuation heads the same way
 
 def touching(stream: Candidate, other: Candidate) -> Array:
     """(the stream's points, the other's): which pairs of points of their tracks lie together and move alike."""
-    ours, theirs = stream.body.track, other.body.track
+    ours = stream.body.track
+    theirs = other.body.track
     assert ours is not None and theirs is not None
     apart = sphere.separation(directions(ours)[:, None], directions(theirs))
     changes = np.linalg.norm(velocities_of(ours)[:, None] - velocities_of(theirs), axis=2)
@@ -75,7 +76,8 @@ def _joined(stream: Candidate, piece: Candidate, sign: float, shift_deg: float) 
 
 def spliced(stream: Candidate, piece: Candidate) -> Candidate | None:
     """The stream with the piece, if that goes on from one of its ends. It keeps the stream's evidence."""
-    ours, theirs = stream.body.track, piece.body.track
+    ours = stream.body.track
+    theirs = piece.body.track
     assert ours is not None and theirs is not None
     are_touching = touching(stream, piece)
     for end in 0, -1:

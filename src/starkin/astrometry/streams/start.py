@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starkin.astrometry.streams.population import USUAL_REDDENING, parallax_at
+from starkin.astrometry.streams.population import USUAL_REDDENING
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import modulus_of, parallax_at
 from starkin.kernels.orbits import KPC_PER_KM_S_MYR, integrate
 
 # A stream is four curves along it.
@@ -53,7 +54,7 @@ class Start:
         """Further away, its motion would carry it out of the Galaxy, whichever way the Sun's is added."""
         sun = np.linalg.norm(self.frame[:2] @ (sphere.SUN_VELOCITY @ sphere.GALACTIC))
         kpc = (_FASTEST_KM_S + sun) / (sphere.KM_S * np.linalg.norm(self.velocity) + 1e-9)
-        return float(10 + 5 * np.log10(kpc))
+        return float(modulus_of(kpc))
 
     def may_reach(self, directions: Array, velocities: Array, reach_deg: float = _REACH_DEG) -> Array:
         """Could each of these be on the same stream, given how much a stream bends and changes its motion?"""
@@ -91,20 +92,18 @@ def on_orbit(direction: Array, velocity: Array, modulus: float, rising_km_s: flo
     speed = np.linalg.norm(across_sky) + 1e-9
     frame = np.array([across_sky / speed, np.cross(direction, across_sky / speed), direction])
 
-    now = np.r_[
-        sphere.GALACTIC @ direction * kpc + sphere.SUN, sphere.GALACTIC @ (across_sky + rising_km_s * direction)
-    ]
+    position = sphere.GALACTIC @ direction * kpc + sphere.SUN
+    now = np.r_[position, sphere.GALACTIC @ (across_sky + rising_km_s * direction)]
     myr = min(np.radians(_ARC_DEG) * kpc / (speed * KPC_PER_KM_S_MYR), _LONGEST_MYR)
     ends = integrate(np.array([now, now]), np.array([-myr, myr]) / _STEPS, _STEPS)[:, -1]
     places = (ends[:, :3] - sphere.SUN) @ sphere.GALACTIC
     distances = np.linalg.norm(places, axis=1, keepdims=True)
     along, offsets = in_frame(frame, places / distances)
-    motions = np.matvec(frame_axes(frame, along, offsets), ends[:, 3:] @ sphere.GALACTIC - sun) / (
-        sphere.KM_S * distances
-    )
-    values = np.column_stack([offsets, motions[:, :2], 5 * np.log10(distances)])
+    seen_from_sun = ends[:, 3:] @ sphere.GALACTIC - sun
+    motions = np.matvec(frame_axes(frame, along, offsets), seen_from_sun) / (sphere.KM_S * distances)
+    values = np.column_stack([offsets, motions[:, :2], modulus_of(distances)])
     span = along[1] - along[0] + 1e-9
     slopes = np.clip((values[1] - values[0]) / span, -_STEEPEST, _STEEPEST)
     slopes[OFFSET] = 0
-    curvature = np.clip(4 * offsets.sum() / span**2, -_MOST_CURVATURE, _MOST_CURVATURE)
+    curvature = np.clip(offsets.sum() / (span / 2) ** 2, -_MOST_CURVATURE, _MOST_CURVATURE)
     return Start(frame, np.r_[0, frame[:2] @ velocity, modulus], slopes, float(curvature))

@@ -8,15 +8,17 @@ from scipy.ndimage import gaussian_filter1d
 from starkin.astrometry.candidate import LISTED, TRACK, Body, Candidate, no_details
 from starkin.astrometry.streams.corridor import CELL_DEG, Corridor
 from starkin.astrometry.streams.density import Density, Sample, find_gaps, off_track_odds, smooth_density
-from starkin.astrometry.streams.population import OFF_SEQUENCE, diagram_density, parallax_at
+from starkin.astrometry.streams.population import OFF_SEQUENCE, diagram_density
 from starkin.astrometry.streams.ribbon import WARM, Ribbon, Terms, best_run
 from starkin.astrometry.streams.start import ACROSS, ALONG, MODULUS, OFFSET
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import MAG_PER_E_FOLD, PC_MAS, parallax_at
 from starkin.kernels import star_matrix as m
 
 SHORTEST_DEG = 5.0
 _SHORTEST_WIDTHS = 7.0  # a round clump is about five of its widths long
+_FAINTEST_SHARE = 0.25  # of its usual density, with which a stream still goes on
 _LEAST_ODDS = 0.05  # of a star that could be listed
 _ITERATIONS = 8
 _LEARNING = 4  # the iteration in which the members' own diagram is learned; a second time would learn its own noise
@@ -56,7 +58,7 @@ def _samples(ribbon: Ribbon, corridor: Corridor, terms: Terms) -> tuple[Sample, 
     odds = terms.by_motion * terms.by_colour
     odds = odds / (1 + ribbon.sheets.min(axis=0)[ribbon.segments(along)] * odds)
     stars = Sample(
-        np.clip(along - origin, 0, np.ptp(ribbon.curves.knots) - 1e-6),
+        np.clip(along - origin, 0, np.ptp(ribbon.curves.knots) - 1e-9),
         ribbon.offsets(along, across),
         terms.profile,
         odds,
@@ -80,8 +82,8 @@ def _settle(ribbon: Ribbon, corridor: Corridor) -> tuple[Terms, Density]:
 
 
 def _extent(stars: Sample, cells: Sample, density: Density) -> slice:
-    """The run of cells over which a quarter of the stream's usual share gains most."""
-    share = np.average(density.shares, weights=density.members + 1e-30) / 4
+    """The run of cells over which a faint stream gains most."""
+    share = np.average(density.shares, weights=density.members + 1e-30) * _FAINTEST_SHARE
     count = len(density.shares)
     gains = np.bincount(stars.cells, np.log1p(share * stars.profile * stars.values), count)
     return best_run(gains - np.bincount(cells.cells, cells.values * np.log1p(share * cells.profile), count))
@@ -98,16 +100,17 @@ def _distances(ribbon: Ribbon, along: Array) -> tuple[Array, Array]:
     """In pc, with their errors."""
     knots = ribbon.curves.knots
     modulus = np.interp(along, knots, ribbon.curves.means[MODULUS])
-    by_parallax = 5 / np.log(10) * _PARALLAX_ERROR / parallax_at(modulus)
+    by_parallax = MAG_PER_E_FOLD * _PARALLAX_ERROR / parallax_at(modulus)
     systematic = _ISOCHRONE_ERROR if ribbon.corridor.diagram.in_gaia_bands.mean() > 0.5 else by_parallax
     error = np.sqrt(np.interp(along, knots, ribbon.curves.variances[MODULUS]) + systematic**2)
-    distances = np.where(error < _LOOSEST_MODULUS, 1000 / parallax_at(modulus), np.nan)
-    return distances, distances * error * np.log(10) / 5
+    distances = np.where(error < _LOOSEST_MODULUS, PC_MAS / parallax_at(modulus), np.nan)
+    return distances, distances * error / MAG_PER_E_FOLD
 
 
 def _track(ribbon: Ribbon, corridor: Corridor, stars: Sample, membership: Array, density: Density) -> Array:
     """A point in the middle of each cell."""
-    count, knots = len(density.shares), ribbon.curves.knots
+    count = len(density.shares)
+    knots = ribbon.curves.knots
     along = knots[0] + (np.arange(count) + 0.5) * CELL_DEG
     axes, velocities = ribbon.axes_at(along)
     track = np.zeros(count, TRACK)
@@ -124,7 +127,8 @@ def _track(ribbon: Ribbon, corridor: Corridor, stars: Sample, membership: Array,
     weights = membership * corridor.data[m.HAS_PARALLAX] / (corridor.data[m.C_PP] + m.STREAM_DEPTH**2)
     summed, weight = _local_means(stars, corridor.data[m.P], weights, count)
     weight = np.where(weight > 0, weight, np.nan)
-    track["parallax"], track["parallax_error"] = summed / weight, weight**-0.5
+    track["parallax"] = summed / weight
+    track["parallax_error"] = weight**-0.5
     summed, members = _local_means(stars, stars.offsets**2, membership**2, count)
     overall = np.average(stars.offsets**2, weights=membership**2 + 1e-30)
     track["width_deg"] = ribbon.width * np.sqrt((summed / overall + _WIDTH_STARS) / (members + _WIDTH_STARS))

@@ -12,6 +12,7 @@ from starkin.astrometry.space.phases import across_covariances
 from starkin.astrometry.tails.debris import debris_covariances
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS, PC_PER_KPC
 from starkin.io.stars import Stars
 
 REACH_PC = 250.0  # from the cluster, to which its debris is followed
@@ -21,7 +22,7 @@ _MOST_MEMBERS = 300  # from whose perspective the radial velocity is found
 
 
 def _disc_radial_velocity(position_pc: Array) -> float:
-    x, y, _ = position_pc / 1000 + sphere.SUN
+    x, y, _ = position_pc / PC_PER_KPC + sphere.SUN
     circular = CIRCULAR_KM_S * np.array([y, -x, 0]) / np.hypot(x, y)
     return float((circular - sphere.SUN_VELOCITY) @ position_pc / np.linalg.norm(position_pc))
 
@@ -38,7 +39,7 @@ def _recession(found: Candidate, position_pc: Array, across: Array, outwards: Ar
     stars = found.stars[found.probability >= MEMBER]
     stars = stars[np.argsort(stars["pmra_error"], kind="stable")[:_MOST_MEMBERS]]
     trust = body.depth**2 / (body.depth**2 + stars["parallax_error"] ** 2)
-    distances = 1000 / (body.parallax + trust * np.nan_to_num(stars["parallax"] - body.parallax))
+    distances = PC_MAS / (body.parallax + trust * np.nan_to_num(stars["parallax"] - body.parallax))
     axes = sphere.galactic_axes(stars["ra"], stars["dec"])[:, :2]
     offsets = sphere.KM_S_PC * distances[:, None] * np.column_stack([stars["pmra"], stars["pmdec"]]) - axes @ across
     variances = np.diagonal(across_covariances(stars, distances), axis1=1, axis2=2)
@@ -87,7 +88,8 @@ class Debris:
     @classmethod
     def of(cls, found: Candidate) -> Debris:
         """Its first Gaussian is the mean of all generations, and the rest are the generations."""
-        body, distance = found.body, 1000 / found.body.parallax
+        body = found.body
+        distance = PC_MAS / found.body.parallax
         outwards = sphere.GALACTIC @ body.centre
         across = sphere.KM_S_PC * distance * sphere.GALACTIC @ body.velocity
         recession, variance = _recession(found, distance * outwards, across, outwards)
@@ -110,8 +112,8 @@ class Debris:
 
     def sightlines(self, stars: Stars) -> Sightlines:
         """A star is as many of its errors from the cluster in distance as it is in parallax."""
-        distances = 1000 / stars["parallax"].astype(float)
-        errors = stars["parallax_error"] * distances * np.linalg.norm(self.position) / 1000
+        distances = PC_MAS / stars["parallax"].astype(float)
+        errors = stars["parallax_error"] * distances * np.linalg.norm(self.position) / PC_MAS
         motions = sphere.KM_S_PC * np.column_stack([stars["pmra"], stars["pmdec"]])
         return Sightlines(sphere.galactic_axes(stars["ra"], stars["dec"]), distances, errors**2, motions)
 
@@ -122,7 +124,8 @@ class Debris:
         """
         outwards = seen.axes[:, 2]
         pulls = self.precisions @ self.position
-        curvatures = self.precisions.reshape(-1, 9) @ (outwards[:, :, None] * outwards[:, None]).reshape(-1, 9).T
+        products = outwards[:, :, None] * outwards[:, None]
+        curvatures = np.tensordot(self.precisions, products, ((1, 2), (1, 2)))
         nearest = pulls @ outwards.T / curvatures
         widening = 1 + curvatures * seen.variances
         chi2 = (pulls @ self.position)[:, None] + curvatures * ((seen.distances - nearest) ** 2 / widening - nearest**2)

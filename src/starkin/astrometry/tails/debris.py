@@ -7,6 +7,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_PER_KPC
 from starkin.kernels.orbits import integrate
 
 
@@ -29,7 +30,7 @@ GENERATIONS = (
 )
 _STEP_MYR = 2.0  # a fortieth of a period across the plane
 _NUDGE = 1e-4  # kpc and km/s, for slopes by differences
-_PC_AND_KM_S = np.repeat([1000.0, 1.0], 3)
+_PC_AND_KM_S = np.repeat([PC_PER_KPC, 1.0], 3)
 _BLUR_KM_S = 0.25  # for what the model lacks: the cluster's own gravity, clouds and spiral arms
 
 
@@ -39,8 +40,8 @@ def debris_covariances(position_pc: Array, velocity: Array) -> Array:
     Near an orbit, an offset z₀ at a time τ ago has become Φ(τ) z₀. A generation's covariance is the mean of
     Φ(τ) Σ₀ Φ(τ)ᵀ over its times. So the tails lie along the orbit, with the gradient in velocity that it gives them.
     """
-    now = np.concatenate([position_pc / 1000 + sphere.SUN, velocity + sphere.SUN_VELOCITY])
-    starts = now + _NUDGE * np.eye(7, 6, -1)
+    now = np.concatenate([position_pc / PC_PER_KPC + sphere.SUN, velocity + sphere.SUN_VELOCITY])
+    starts = np.vstack([now, now + _NUDGE * np.eye(len(now))])
     count = int(_TIMES_MYR[-1] / _STEP_MYR)
     past = integrate(starts, np.full(len(starts), -_STEP_MYR), count)
     backwards = (past[1:] - past[0]).transpose(1, 2, 0) / _NUDGE * np.divide.outer(_PC_AND_KM_S, _PC_AND_KM_S)

@@ -23,6 +23,7 @@ from starkin.astrometry.space.phases import across_covariances, radial_variances
 from starkin.astrometry.tails.cluster import REACH_PC, Debris, Prediction, Sightlines
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS
 from starkin.core.robust import robust_spread
 from starkin.io.stars import STAR, Stars
 
@@ -61,7 +62,7 @@ def _spans_within_reach(skies: list[Sky], centre: Array, distance_pc: float) -> 
     """The thinnest set of stars that holds the debris, its spans there, and the reach in pc."""
     reach_pc = REACH_PC
     while True:
-        tier = int(np.searchsorted(NEARBY_PARALLAXES, 1000 / (distance_pc + reach_pc)))
+        tier = int(np.searchsorted(NEARBY_PARALLAXES, PC_MAS / (distance_pc + reach_pc)))
         sky = skies[min(tier, len(skies) - 1)]
         spans = sky.spans_near(centre, reach_deg(distance_pc, reach_pc))
         if count(spans) <= _MOST_READ:
@@ -71,16 +72,17 @@ def _spans_within_reach(skies: list[Sky], centre: Array, distance_pc: float) -> 
 
 def _in_region(stars: Stars, debris: Debris, reach_pc: float) -> Stars:
     """The precise stars where the mean profile is not negligible. This meets many stars, and is in single precision."""
-    parallaxes, errors = np.ascontiguousarray(stars["parallax"]), np.ascontiguousarray(stars["parallax_error"])
+    parallaxes = np.ascontiguousarray(stars["parallax"])
+    errors = np.ascontiguousarray(stars["parallax_error"])
     distance = np.float32(np.linalg.norm(debris.position))
     is_used = (parallaxes > _SURE_PARALLAX * errors) & (sphere.KM_S_PC * distance * stars["pmra_error"] < _PRECISE_KM_S)
-    is_used &= np.abs(1000 - distance * parallaxes) < reach_pc * parallaxes + 2 * distance * errors
+    is_used &= np.abs(PC_MAS - distance * parallaxes) < reach_pc * parallaxes + 2 * distance * errors
     used = np.flatnonzero(is_used)
     outwards = sphere.direction(stars["ra"][used].astype(np.float32), stars["dec"][used].astype(np.float32))
     outwards = outwards @ sphere.GALACTIC.T.astype(np.float32)
     # Each star is moved towards the cluster's distance by up to twice its error.
-    parallaxes = np.clip(1000 / distance, parallaxes[used] - 2 * errors[used], parallaxes[used] + 2 * errors[used])
-    offsets = (outwards.T * (1000 / parallaxes) - debris.position[:, None]).astype(np.float32)
+    parallaxes = np.clip(PC_MAS / distance, parallaxes[used] - 2 * errors[used], parallaxes[used] + 2 * errors[used])
+    offsets = (outwards.T * (PC_MAS / parallaxes) - debris.position[:, None]).astype(np.float32)
     chi2 = (offsets * (debris.precisions[0].astype(np.float32) @ offsets)).sum(axis=0)
     return stars.take(used[(chi2 < _REGION_CHI2) & ((offsets**2).sum(axis=0) < reach_pc**2)])
 
@@ -88,7 +90,9 @@ def _in_region(stars: Stars, debris: Debris, reach_pc: float) -> Stars:
 def _debris_densities(stars: Stars, predicted: Prediction) -> tuple[Array, Array, Array]:
     """f (generations, stars); and the radial velocity that the motion across the sky implies, with its variance."""
     covariances = predicted.covariances[..., :2, :2] + across_covariances(stars, predicted.distances[0])
-    ee, nn, en = covariances[..., 0, 0], covariances[..., 1, 1], covariances[..., 0, 1]
+    ee = covariances[..., 0, 0]
+    nn = covariances[..., 1, 1]
+    en = covariances[..., 0, 1]
     east, north = np.moveaxis(predicted.offsets, -1, 0)
     # One axis after the other, each given those before it.
     with_east, with_north, radial = np.moveaxis(predicted.covariances[..., 2, :], -1, 0)
@@ -105,9 +109,11 @@ def _field_densities(stars: Stars, mean: Prediction) -> tuple[Array, Array]:
     """f within the window: of the flat field, and of a ridge that happens to lie at the debris's velocity."""
     radial = stars["radial_velocity"] - mean.radial_velocities[0]
     known = radial[np.isfinite(radial)]
-    middle, spread = 0.0, _FIELD_KM_S
+    middle = 0.0
+    spread = _FIELD_KM_S
     if len(known) >= _FEWEST_FOR_SPREAD:
-        middle, spread = np.median(known), max(float(robust_spread(known)), _FIELD_KM_S / 2)
+        middle = np.median(known)
+        spread = max(float(robust_spread(known)), _FIELD_KM_S / 2)
     flat = radial_density(radial - middle, spread**2) / (np.pi * WINDOW_KM_S**2)
     in_window = -np.expm1(-(WINDOW_KM_S**2) / (2 * COLDEST_KM_S**2))
     ridge = gaussian(mean.offsets[0], COLDEST_KM_S**2).prod(axis=1) / in_window
@@ -137,8 +143,9 @@ def _amplitudes(rates: Array, exposures: Array, weights: Array) -> tuple[Array, 
 
 
 def fit_tails(skies: list[Sky], found: Candidate, claims: Claims) -> Tails:
-    body, debris = found.body, Debris.of(found)
-    sky, spans, reach_pc = _spans_within_reach(skies, body.centre, 1000 / body.parallax)
+    body = found.body
+    debris = Debris.of(found)
+    sky, spans, reach_pc = _spans_within_reach(skies, body.centre, PC_MAS / body.parallax)
     region = _in_region(sky.read(spans), debris, reach_pc)
     seen = debris.sightlines(region)
     is_outside = seen.axes[:, 2] @ sphere.GALACTIC @ body.centre < np.cos(np.radians(_CORE_RADII * body.radius_deg))

@@ -14,6 +14,7 @@ from starkin.astrometry.tails.cluster import REACH_PC
 from starkin.astrometry.tails.fit import Tails, fit_tails, reach_deg
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS
 
 LISTED_IN_TAILS = 0.3  # the least probability of a star that is listed for being in the tails
 _LEAST_ODDS = 0.02  # of the stars that a worker hands back
@@ -23,7 +24,7 @@ _FARTHEST_PC = 4000.0  # beyond it, hardly a star has a parallax that places it
 def _can_have_tails(found: Candidate) -> bool:
     body = found.body
     is_cluster = body.kind == "compact" and body.space is None and found.has_field and not found.is_unsupported
-    return is_cluster and not body.parallax_cut and body.parallax > 1000 / _FARTHEST_PC
+    return is_cluster and not body.parallax_cut and body.parallax > PC_MAS / _FARTHEST_PC
 
 
 def _tails_of(skies: list[Sky], job: tuple[Candidate, Claims]) -> Tails:
@@ -63,9 +64,9 @@ def with_tails(executor: Executor, objects: Sequence[Candidate]) -> list[Candida
     are_groups = np.array([found.body.space is not None for found in objects], bool)
 
     def claims_near(found: Candidate) -> Claims:
-        distance = 1000 / found.body.parallax
+        distance = PC_MAS / found.body.parallax
         are_near = sphere.separation(centres, found.body.centre) <= reach_deg(distance)
-        are_near &= np.abs(1000 - distance * parallaxes) < 2 * REACH_PC * parallaxes
+        are_near &= np.abs(PC_MAS - distance * parallaxes) < 2 * REACH_PC * parallaxes
         return Claims.of([objects[at] for at in np.flatnonzero(are_near | are_groups).tolist()])
 
     clusters = [at for at, found in enumerate(objects) if _can_have_tails(found)]

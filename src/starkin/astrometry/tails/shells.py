@@ -6,6 +6,7 @@ from starkin.astrometry.candidate import LISTED, Candidate
 from starkin.astrometry.sky.index import directions
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import PC_MAS
 
 SHELL = np.dtype([("inner_pc", "f8"), ("outer_pc", "f8"), ("n_stars", "i8"), ("expected_interlopers", "f8")])
 _EDGES_PC = np.array([0, 10, 20, 40, 70, 100, 150, 200, np.inf])
@@ -21,7 +22,7 @@ def shells_of(found: Candidate) -> Array:
     in_tails = (found.probability < LISTED) & (found.detail("tail_probability") > 0)
     if not in_tails.any():
         return np.empty(0, SHELL)
-    centre = sphere.GALACTIC @ found.body.centre * 1000 / found.body.parallax
+    centre = sphere.GALACTIC @ found.body.centre * PC_MAS / found.body.parallax
     apart = np.linalg.norm(positions_of(found)[in_tails] - centre, axis=1)
     shell = np.searchsorted(_EDGES_PC, apart, side="right") - 1
     shells = np.zeros(shell.max() + 1, SHELL)

@@ -36,10 +36,12 @@ SUPPORTED = 0.00135  # the most chance, which is 3 standard deviations
 _NEAR_DEG = 0.2  # the data must have stars this far beyond three radii of the target,
 _AROUND_DEG = 2.0  # and enough for a field this far beyond its cone
 _MOST_NAMED = 10  # in a note
+_SAME_PLACE_DEG = 1e-4
 
 
 def _is_covered(sky: Sky, target: Target) -> bool:
-    centre, radius = sphere.direction(target.ra, target.dec), radius_of(target)
+    centre = sphere.direction(target.ra, target.dec)
+    radius = radius_of(target)
     has_field = count(sky.spans_near(centre, CONE_RADII * radius + _AROUND_DEG)) >= min(FEWEST_STARS, len(sky) / 2)
     return bool(has_field and count(sky.spans_near(centre, 3 * radius + _NEAR_DEG)))
 
@@ -57,7 +59,8 @@ def _log_chance(found: Candidate, target: Target) -> float:
 
 def _fit_target(islands: list[Island], skies: list[Sky], target: Target) -> Placed:
     """Search its surroundings blind, so that its neighbours are modelled; if that misses it, weigh it where it is."""
-    sky, centre = skies[0], sphere.direction(target.ra, target.dec)
+    sky = skies[0]
+    centre = sphere.direction(target.ra, target.dec)
     stars = sky.surroundings(centre, CONE_RADII * radius_of(target), CHUNK_STARS // 2)
     pixels = pixels_at(stars["ra"], stars["dec"])
     nearest = np.argmax(directions(stars) @ centre)
@@ -72,7 +75,7 @@ def _fit_target(islands: list[Island], skies: list[Sky], target: Target) -> Plac
         return Placed(found, 0, log_chance, target.name, log_expected_false(found, island.stars))
     if found:  # it must not be part of the background against which it is weighed
         place = sphere.to_map(scene.patch.frame, found.body.centre)
-        scene.exchange([one for one in scene.components if np.allclose(one.theta[:2], place, atol=1e-4)], [])
+        scene.exchange([one for one in scene.components if np.allclose(one.theta[:2], place, atol=_SAME_PLACE_DEG)], [])
     found = weigh_target(scene, target)
     log_chance = log_chance_at_named_place(found)
     return Placed(replace(found, is_unsupported=bool(log_chance > np.log(SUPPORTED))), 0, log_chance, target.name)

@@ -10,6 +10,7 @@ from starkin.astrometry.model import priors
 from starkin.astrometry.targets import satellites
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import angle_deg
 from starkin.io.targets import Target
 
 DRAWS = 600  # of each kind of object
@@ -83,7 +84,7 @@ def _satellites(scene: Scene, target: Target, guesses: list[Mixture], rng: np.ra
     summed = np.cumsum(by_distance + 1e-300, axis=1)
     distance = (summed < rng.random((len(points), 1)) * summed[:, -1:]).sum(axis=1)
     log_prior = np.log(SATELLITE_SHARE * summed[:, -1] / len(parallaxes))
-    log_radius = np.log(np.degrees(satellites.RADIUS_PC.median / 1000 * parallaxes[distance]))
+    log_radius = np.log(angle_deg(satellites.RADIUS_PC.median, parallaxes[distance]))
     log_width = np.full(len(points), satellites.RADIUS_PC.log_width)
     kinematics = np.column_stack([points, parallaxes[distance]])
     return Hypotheses(kinematics, log_prior - log_proposal, log_radius, log_width, distance)

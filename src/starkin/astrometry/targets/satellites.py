@@ -7,6 +7,7 @@ from starkin.astrometry.physics.colours import Diagram, can_judge
 from starkin.astrometry.physics.population import Population, colour_error, curve, mass_function_below
 from starkin.core import sphere
 from starkin.core.arrays import Array
+from starkin.core.distance import modulus_of
 from starkin.io.isochrones import built_in
 from starkin.io.stars import Stars, errors_at
 
@@ -18,6 +19,7 @@ _POPULATION = Population(log_age=10.08, metallicity=-2.0, extinction=0.15, modul
 _COLOUR_DOUBT = 0.07  # mag, from a metallicity and an extinction that are not known
 _TEMPLATE_STARS = 3000
 _MAGNITUDES = np.linspace(13, 21.5, 50)  # for which the errors tell G
+_LIKE_CHI2 = 4.0  # over which a field star's likeness to the members falls by a factor e
 
 
 def mean_motions(frame: Array) -> Array:
@@ -35,7 +37,7 @@ def _diagram(stars: Stars) -> Array:
 
 def _template(kpc: float, faintest: float, rng: np.random.Generator) -> Array:
     """G and BP - RP of made-up members."""
-    mass, magnitude, colour = curve(built_in(), _POPULATION._replace(modulus=10 + 5 * np.log10(kpc)))
+    mass, magnitude, colour = curve(built_in(), _POPULATION._replace(modulus=float(modulus_of(kpc))))
     numbers = np.diff(mass_function_below(mass)) * (magnitude[1:] < faintest) + 1e-30
     places = rng.choice(len(numbers), _TEMPLATE_STARS, p=numbers / numbers.sum()) + rng.random(_TEMPLATE_STARS)
     magnitude, colour = (np.interp(places, np.arange(len(mass)), values) for values in (magnitude, colour))
@@ -44,11 +46,12 @@ def _template(kpc: float, faintest: float, rng: np.random.Generator) -> Array:
 
 def colour_odds(stars: Stars, others: Stars, rng: np.random.Generator) -> Array:
     """(distances, stars): a member's chance of each star's colour, over that among the others that could be as far."""
-    ours, field = _diagram(stars), _diagram(others)
+    ours = _diagram(stars)
+    field = _diagram(others)
     if not can_judge(ours, field):
         return np.ones((len(DISTANCES_KPC), len(stars)))
     in_motion = (others["pmra"] ** 2 + others["pmdec"] ** 2) / (others["pmra_error"] ** 2 + MOTION_SPREADS[0] ** 2)
     in_parallax = np.nan_to_num(others["parallax"] / others["parallax_error"]) ** 2
-    diagram = Diagram(ours, field, np.exp(-(in_parallax + in_motion) / 4) + 1e-9)
+    diagram = Diagram(ours, field, np.exp(-(in_parallax + in_motion) / _LIKE_CHI2) + 1e-9)
     templates = (_template(kpc, np.nanmax(ours[0]) + 0.5, rng) for kpc in DISTANCES_KPC)
     return np.array([diagram.odds(template, np.ones(_TEMPLATE_STARS)) for template in templates])

@@ -33,6 +33,7 @@ _MEMBERS = np.array([4.0, 10, 25, 60])  # the grid; a richer object is found bli
 _REACH = 4.0  # in the same units, for the stars that are used;
 _MOST_STARS = 1200  # the nearest, if there are more
 _NARROWER = 3.0  # the second draws lie about the first's best, with the errors of the most precise stars over this
+_PRECISE_SHARE = 0.25  # of the stars; their errors set the width of the first trials about the best motion
 
 
 class _Posterior(NamedTuple):
@@ -116,7 +117,7 @@ def weigh_target(scene: Scene, target: Target) -> Candidate:
     stars = trial.about_its_stars()
     first = trial.posterior(draw_hypotheses(scene, target, [stars, stars], rng))
     best = first.hypotheses.kinematics[rng.choice(len(first.by_draw), TERMS, p=first.by_draw)]
-    near_best = Mixture(best, np.tile(np.quantile(stars.widths, 0.25, axis=0), (TERMS, 1)))
+    near_best = Mixture(best, np.tile(np.quantile(stars.widths, _PRECISE_SHARE, axis=0), (TERMS, 1)))
     nearer = Mixture(best, near_best.widths / _NARROWER)
     posterior = trial.posterior(draw_hypotheses(scene, target, [stars, near_best, nearer], rng))
 
