@@ -4,6 +4,7 @@ from multiprocessing import get_context
 
 import numba
 import numpy as np
+from astropy.table import vstack
 from common import BLANK, DUSTY, run_sections, verdict
 from peer import peer
 from threadpoolctl import threadpool_limits
@@ -21,9 +22,12 @@ from starkin.core import sphere
 from starkin.experiments.inject_sky import PLANTED, Plant, is_planted, plant, recover
 from starkin.io.read import read_table
 from starkin.kernels import star_matrix as m
-from starkin.mocks.planted import SHAPES
+from starkin.mocks.galaxy import velocity_for
+from starkin.mocks.planted import SHAPES, cluster
+from starkin.mocks.sky import as_table, light_up
 
 SEED = 41
+DISTANT_MEMBERS = (10, 16, 25, 40, 80)
 SKIES = [starkin.search(path)._sky for path in BLANK]
 
 
@@ -97,6 +101,34 @@ def seeding():
     verdict("Clusters that clear the threshold only from the truth", figure)
 
 
+def distant_trial(index):
+    """Ten old objects in a simulated halo. For each: its members, and whether it is listed. Then the other objects."""
+    rng = np.random.default_rng([SEED, index])
+    centre = sphere.direction(rng.uniform(0, 360), rng.uniform(30, 80)) @ sphere.GALACTIC
+    sky = starkin.simulate("sky", stars=100_000, centre=sphere.ra_dec(centre), clusters=0, seed=SEED + index)
+    sizes = np.resize(DISTANT_MEMBERS, 10)
+    tables = [sky]
+    for group, (members, place) in enumerate(zip(sizes, rng.choice(np.asarray(directions(sky)), len(sizes)))):
+        kpc = np.exp(rng.uniform(np.log(15), np.log(150)))
+        velocity = velocity_for(place, kpc, *rng.normal([0, -150], 150) / sphere.KM_S / kpc, 0)
+        radius_pc = np.exp(rng.uniform(np.log(6), np.log(2 * kpc)))
+        stars = light_up(cluster(place, kpc, velocity, members, rng, radius_pc=radius_pc, km_s=3), True, rng)
+        tables.append(as_table(stars, np.full(members, group), 10**7 * (group + 1)))
+    table = vstack(tables, metadata_conflicts="silent")
+    found = starkin.search(table, physics=False, streams=False, workers=1)
+    finds = starkin.score(found, truth=table, larger_than=0).finds
+    real = finds["cluster"][finds["homogeneity"] > 0.3]
+    return sizes, np.isin(np.arange(len(sizes)).astype(str), real), len(found.objects) - len(real)
+
+
+def distant():
+    """Globulars and dwarf galaxies at 15 to 150 kpc, most of which have no bright star."""
+    with get_context("fork").Pool() as pool:
+        sizes, are_found, others = map(np.array, zip(*pool.map(distant_trial, range(20))))
+    shares = [round(float(are_found[sizes == members].mean()), 2) for members in DISTANT_MEMBERS]
+    verdict(f"Found with {DISTANT_MEMBERS} members", f"{shares}; other objects in 20 skies: {others.sum()}")
+
+
 def chance_in(job):
     kind, index = job
     if kind == "shuffled":
@@ -125,4 +157,4 @@ def false_alarms():
 
 
 if __name__ == "__main__":
-    run_sections(planted=planted, seeding=seeding, false_alarms=false_alarms)
+    run_sections(planted=planted, seeding=seeding, distant=distant, false_alarms=false_alarms)

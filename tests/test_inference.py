@@ -11,6 +11,7 @@ import starkin
 from starkin.astrometry.candidate import Body, Candidate
 from starkin.astrometry.cones import plan_cones
 from starkin.astrometry.inference import absorbed, moves
+from starkin.astrometry.inference.objects import candidates
 from starkin.astrometry.inference.sample import Sample
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.inference.significance import CHANCE
@@ -179,12 +180,13 @@ def test_chance_is_greater_in_the_plane():
     assert plane > pole + np.log(100) and CHANCE.log_rate(16, np.array(0), 1e4) < plane
 
 
-def test_thin_outskirts_are_a_repeat_and_a_dense_knot_is_a_child():
-    def holding(own, count, evidence):
-        stars = np.zeros(count, STAR)
-        stars["row"] = np.arange(count)
-        return Candidate(own, stars, np.ones(count), np.ones(count), evidence)
+def holding(own, count, evidence):
+    stars = np.zeros(count, STAR)
+    stars["row"] = np.arange(count)
+    return Candidate(own, stars, np.ones(count), np.ones(count), evidence)
 
+
+def test_thin_outskirts_are_a_repeat_and_a_dense_knot_is_a_child():
     whole = holding(body(radius_deg=0.6, members=500), 500, 900)
     outskirts = holding(body(ra=100.8, radius_deg=0.3, members=30), 30, 50)
     knot = holding(body(ra=100.8, radius_deg=0.05, members=30), 30, 50)
@@ -199,3 +201,24 @@ def test_a_compact_cluster_is_not_fitted_on_the_thin_tier_of_a_wide_neighbour(mo
     skies = [sky, *map(sky.subset, tiers(sky.stars))]
     wide, compact = body(radius_deg=0.4, parallax=2.0), body(radius_deg=0.15, parallax=2.0, pmra=5.0)
     assert [(cone.tier, len(cone.served)) for cone in plan_cones(skies, [wide, compact])] == [(2, 1), (0, 1)]
+
+
+def test_a_dense_sketch_inside_a_wide_one_is_left_for_its_cone_to_judge():
+    wide = holding(body(radius_deg=1.0, dispersion=0.25, members=150), 150, 160)
+    dense = holding(body(radius_deg=0.07, members=40), 40, 130)
+    assert without_repeats([dense, wide], FOR_SKETCHES) == [wide, dense]
+
+
+def test_a_core_that_cannot_be_listed_stays_with_its_halo(monkeypatch):
+    core = cluster_table(1, 100, -35, 1, 9, -6, 7, radius_pc=0.4, km_s=0.4)
+    halo = cluster_table(0, 100.1, -35, 1, 9, -6, 90, radius_pc=5, km_s=0.4)
+    scene = scene_with([core, halo], [])
+    for place, radius_deg, members in (0, 0.02, 7), (0.08, 0.3, 90):
+        theta = typical_component(scene.patch, np.array([place, 0]), radius_deg, members, np.array([9, -6, 1.0]))
+        scene.exchange([], [scene.component(theta)])
+    monkeypatch.setattr("starkin.astrometry.inference.objects.same_groups", lambda bodies: [[0], [1]])
+    monkeypatch.setattr("starkin.astrometry.inference.objects.log_expected_false", lambda *_: np.log(0.01))
+    assert len(candidates(scene)) == 2
+    monkeypatch.setattr("starkin.astrometry.inference.objects.log_expected_false", lambda *_: np.log(0.5))
+    (whole,) = candidates(scene)
+    assert np.isin(core["source_id"], whole.stars["source_id"][whole.probability > 0.5]).all()

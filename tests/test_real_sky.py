@@ -88,10 +88,15 @@ def test_an_association_has_the_motion_of_the_members_at_its_place(data):
     inside = sphere.separation(places, sphere.direction(130, -45)) < 9.5
     stars, places = stars[inside], places[inside]
     result = starkin.search(stars)
-    row = result.objects[result.objects["n_members"].argmax()]
-    rows = result.members["row"][result.members["object_id"] == row["object_id"]]
-    own = stars[rows[sphere.separation(places[rows], sphere.direction(row["ra"], row["dec"])) < 2]]
-    assert [row["pmra"], row["pmdec"]] == pytest.approx([np.median(own["pmRA"]), np.median(own["pmDE"])], abs=0.2)
+    offsets = []
+    for row in result.objects[result.objects["n_members"] > 300]:
+        rows = result.members["row"][result.members["object_id"] == row["object_id"]]
+        own = stars[rows[sphere.separation(places[rows], sphere.direction(row["ra"], row["dec"])) < 2]]
+        offset = np.abs([row["pmra"] - np.median(own["pmRA"]), row["pmdec"] - np.median(own["pmDE"])]).max()
+        # An association's parts move a little differently, and its own motion is their mean.
+        assert offset < max(0.2, np.std(stars["pmRA"][rows]) / 2)
+        offsets.append(offset)
+    assert len(offsets) >= 3 and np.median(offsets) < 0.2
 
 
 @pytest.mark.parametrize("file", ["leo_1.vot.gz", "fornax.vot.gz"])

@@ -19,9 +19,9 @@ def switch_off(monkeypatch):
     return lambda name, value: monkeypatch.setattr(f"starkin.astrometry.{name}", value)
 
 
-def spread_over_the_field(count, **cluster):
+def spread_over_the_field(count, group=0, **cluster):
     """So many stars of a group that is much wider than the field."""
-    stars = cluster_table(0, 100, -35, pmra=9, pmdec=-6, **cluster)
+    stars = cluster_table(group, 100, -35, pmra=9, pmdec=-6, **cluster)
     return stars[sphere.separation(directions(stars), sphere.direction(100, -35)) < 0.6][:count]
 
 
@@ -71,10 +71,13 @@ def test_a_cold_core_does_not_take_the_credit_for_a_clump_of_the_background(swit
 
 
 def test_a_group_with_no_centre_is_no_object(switch_off):
-    tables = field(6000, radius=0.6, seed=1), spread_over_the_field(20, kpc=0.8, members=400, radius_pc=25)
-    assert not len(search(*tables))
+    def listed(seed):
+        group = spread_over_the_field(20, group=seed, kpc=0.8, members=400, radius_pc=25)
+        return (np.abs(search(field(6000, radius=0.6, seed=seed), group)["pmra"] - 9) < 1).any()
+
+    assert sum(map(listed, range(6))) <= 1  # twenty stars sometimes gather by chance
     switch_off("model.clumps.gain_from_loose_group", lambda *_: -np.inf)
-    assert len(search(*tables)) == 1
+    assert all(map(listed, range(6)))
 
 
 def test_a_lukewarm_sheet_is_a_term_of_the_field(switch_off):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from astropy.table import Table, vstack
 from helpers import assert_same, cluster_table, field
+from scipy.special import ndtr
 
 import starkin
-from starkin.astrometry.model.photometry import sequence_evidence
+from starkin.astrometry.model.photometry import _ranks, sequence_evidence
 from starkin.astrometry.plan import Plan
 from starkin.astrometry.seeds.kmeans import Cells
 from starkin.astrometry.sky.chunks import plan_chunks, shifted_chunks
@@ -198,3 +199,29 @@ def test_inject_takes_large_astrometry_for_no_survey(sky, tmp_path, monkeypatch)
     write_table(sky, tmp_path / "sky.parquet", "parquet")
     monkeypatch.setattr("starkin.api.survey.MOST_STARS", 100)
     assert starkin.inject(tmp_path / "sky.parquet", members=[80], distances=[2], radii=[3], trials=1).trials["found"]
+
+
+def test_a_colours_rank_is_its_weighted_share_of_bluer_field_stars():
+    rng = np.random.default_rng(0)
+    mag, likeness = rng.uniform(12, 20, 3000).round(1), rng.random(3000) ** 4
+    color = (mag / 10 + rng.normal(0, 0.3, 3000)).round(2)
+    members, field = np.arange(40), np.arange(40, 3000)
+    weights = likeness[field] / (1 + ((mag[members, None] - mag[field]) / 0.3) ** 2) ** 2
+    own = np.average(weights, axis=1, weights=weights)
+    bluer = np.vecdot(weights, color[field] < color[members, None])
+    shares = ndtr(_ranks(mag, color, members, field, likeness))
+    assert shares == pytest.approx((bluer + own / 2) / (weights.sum(1) + own))
+
+
+def test_a_distant_object_with_no_precise_star_is_found_in_a_wide_field(monkeypatch):
+    sky = field(60_000, centre=(200, 28))
+    globular = cluster_table(0, 200.5, 28, 20, 1.5, -2.5, 70, radius_pc=20, km_s=2)
+    faint = globular[globular["pmra_error"] > np.quantile(sky["pmra_error"], 0.35)]
+
+    def members():
+        found = starkin.search(vstack([sky, faint]), physics=False, streams=False).members
+        return (found["true_group"][found["probability"] > 0.5] == 0).sum()
+
+    assert members() > 0.75 * len(faint)
+    monkeypatch.setattr("starkin.astrometry.seeds.anchors._DISTANT_LEVERAGE", np.inf)
+    assert members() == 0

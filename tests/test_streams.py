@@ -78,8 +78,9 @@ def test_tails_are_linked_to_their_cluster():
     globular = cluster_table(
         1, 200, 20, 12, np.median(near["pmra"]), np.median(near["pmdec"]), 800, radius_pc=6, km_s=2
     )
-    objects = starkin.search(vstack([halo((200, 20)), tails, globular])).objects
-    assert sorted(objects["kind"]) == ["compact", "stream"]
+    found = starkin.search(vstack([halo((200, 20)), tails, globular]))
+    objects = found.objects
+    assert sorted(objects["kind"]) == ["compact", "stream"] and not len(found.gaps)
     assert objects["parent_id"][objects["kind"] == "stream"][0] == objects["object_id"][objects["kind"] == "compact"][0]
 
 

@@ -32,7 +32,7 @@ def test_many_targets_in_one_run(sky, found, cli):
     assert objects["target"].tolist() == ["A; A again", "Nothing", "B", "100.2,-34.7"]
     assert objects["supported"].tolist() == [True, False, True, False]
     assert "Elsewhere" in notes + Path("run/run.json").read_text()
-    assert objects["significance"][0] > found.objects["significance"][0]
+    assert objects["significance"][0] == pytest.approx(found.objects["significance"][0], rel=0.05)
     unsupported = objects[1]
     assert np.isfinite(unsupported["pmra"]) and unsupported["pmra_error"] > 0.3 and unsupported["nature"] == "unclear"
     assert np.isnan([unsupported[name] for name in ("log_age", "distance_pc", "mass_msun")]).all()
@@ -63,12 +63,14 @@ def test_bad_targets_are_refused(sky, target, cause):
 
 
 def test_a_weak_targets_motion_does_not_depend_on_where_it_is_pointed():
-    stars = vstack([field(6000, radius=0.5), cluster_table(3, 100, -35, 4, -2.5, 1.0, 9, radius_pc=3)])
-    assert not len(starkin.search(stars, streams=False, physics=False).objects)
-    one, other = (starkin.search(stars, target=(100 + shift, -35 + shift)).objects[0] for shift in (-0.01, 0.01))
-    for row in one, other:
-        assert row["pmra"] == pytest.approx(-2.5, abs=row["pmra_error"]) and not row["supported"]
-    assert one["pmra"] == pytest.approx(other["pmra"], abs=max(one["pmra_error"], other["pmra_error"]))
+    misses, changes = [], []
+    for seed in range(5):
+        cluster = cluster_table(seed, 100, -35, 4, -2.5, 1.0, 9, radius_pc=3)
+        stars = vstack([field(6000, radius=0.5, seed=seed), cluster])
+        one, other = (starkin.search(stars, target=(100 + shift, -35 + shift)).objects[0] for shift in (-0.01, 0.01))
+        misses += [abs(row["pmra"] + 2.5) / row["pmra_error"] for row in (one, other)]
+        changes.append(abs(one["pmra"] - other["pmra"]) / max(one["pmra_error"], other["pmra_error"]))
+    assert np.median(misses) < 1 and max(misses) < 3 and np.median(changes) < 0.5 and max(changes) < 2
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,8 @@ def _is_large(sources: list[Source], files: list[Source]) -> bool:
         return False
     size = sum(Path(file).expanduser().stat().st_size for file in files)
     several = len(files) > 1 or any(map(is_folder, sources))
-    return any(BULK_NAME.search(label(file)) for file in files) or size > LARGE_BYTES * (
-        1 if several else _ONE_FILE_FACTOR
-    )
+    most = LARGE_BYTES if several else LARGE_BYTES * _ONE_FILE_FACTOR
+    return size > most or any(BULK_NAME.search(label(file)) for file in files)
 
 
 def require_stars(executor: Executor, sources: list[Source], ledger: Ledger, fewest: int = FEWEST_STARS) -> None:

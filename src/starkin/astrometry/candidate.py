@@ -7,6 +7,7 @@ import numpy as np
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.core.distance import PC_MAS, angle_deg
+from starkin.core.robust import weighted_median
 from starkin.io.stars import Stars
 from starkin.kernels.parameters import PARALLAX_SCATTER
 
@@ -196,6 +197,14 @@ class Candidate:
     @property
     def evidence(self) -> float:
         return min(self.astrometric_evidence + self.photometric_evidence, self.localised_evidence)
+
+    @property
+    def half_number_radius_deg(self) -> float:
+        """Of the members as they are seen. The body's radius is the same only if they are round, and all seen."""
+        if not self.probability.sum():
+            return self.body.radius_deg
+        apart = sphere.separation(sphere.direction(self.stars["ra"], self.stars["dec"]), self.body.centre)
+        return weighted_median(apart, self.probability)
 
     def detail(self, name: str) -> Array:
         """One of the DETAILS, which is NaN where it is not known."""

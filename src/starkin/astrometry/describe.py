@@ -16,7 +16,6 @@ from starkin.astrometry.sky.index import directions, velocities_of
 from starkin.astrometry.tails.shells import SHELL, positions_of, shells_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.core.robust import weighted_median
 from starkin.io.glossary import companion
 from starkin.io.releases import DEFAULT
 from starkin.io.stars import STAR
@@ -31,10 +30,7 @@ _NOTHING = Candidate(_NOWHERE, np.empty(0, STAR), np.empty(0), np.empty(0), 0.0)
 
 
 def _radius_deg(found: Candidate) -> Measured:
-    if not found.probability.sum():
-        return Measured(found.body.radius_deg, found.body.radius_deg)
-    apart = sphere.separation(directions(found.stars), found.body.centre)
-    radius = weighted_median(apart, found.probability)
+    radius = found.half_number_radius_deg
     return Measured(radius, radius * _RADIUS_ERROR / np.sqrt(max(found.probability.sum(), 1)))
 
 

@@ -27,7 +27,7 @@ from starkin.astrometry.sky.islands import Island, islands_of
 from starkin.astrometry.sky.tiers import FAR_TIER, tiers
 from starkin.astrometry.space.search import find_groups, is_cluster, with_groups
 from starkin.astrometry.streams.backdrop import Known
-from starkin.astrometry.streams.link import distinct, link_streams, stream_from, with_streams
+from starkin.astrometry.streams.link import distinct, knots_of, link_streams, stream_from, with_streams
 from starkin.astrometry.streams.progenitors import may_have_stream
 from starkin.astrometry.streams.start import Start
 from starkin.core.discovery import BEYOND_DOUBT
@@ -120,6 +120,9 @@ def _with_streams(
     seeding = partial(pieces_in, plan, Known.of(objects, streams))
     results = executor.map(seeding, [chunk for _, chunk in jobs], "Seeding streams")
     streams += link_streams([piece for pieces in results for piece in pieces], streams, grow_all)
+    if knots := knots_of(objects, streams):  # their streams grow again from them, this time with their stars
+        objects = [found for found in objects if all(found is not knot for knot in knots)]
+        streams += grow_all(knots, [])
     seeds = [Seed(number, "stream", piece.anchor) for (number, _), pieces in zip(jobs, results) for piece in pieces]
     return with_streams(objects, streams), seeds
 

@@ -23,8 +23,8 @@ _SMOOTHING = 5  # pixels
 _TOP = 0.8  # the quantile of the smoothed spectrum that is taken for its continuum
 _EDGES = np.cumsum([0, *(part.stop - part.start for part in DETECTORS)])
 _BASES = [np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, size), 4) for size in np.diff(_EDGES)]
-_BAD_ERROR = 1e9  # the pipeline gives a bad pixel an error of 1e10,
-_BAD_FLUX = 1e30  # or an infinite flux
+_BAD_ERROR = 1e9  # errors above this,
+_BAD_FLUX = 1e30  # and fluxes above this, are fill values
 
 
 def spectrum_files(folder: Path) -> dict[str, Path]:

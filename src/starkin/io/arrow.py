@@ -67,9 +67,6 @@ def to_arrow(table: Table) -> pa.Table:
         else:
             arrays.append(pa.array(data, mask=np.ma.getmaskarray(column) if np.ma.is_masked(column) else None))
     header = "\n".join(meta.get_yaml_from_table(table[:0]))
-    widths = {
-        f"table::len::{c.name}": str(max(c.itemsize // CHARACTER_BYTES, 1))
-        for c in table.itercols()
-        if c.dtype.kind == "U"
-    }
+    texts = [column for column in table.itercols() if column.dtype.kind == "U"]
+    widths = {f"table::len::{one.name}": str(max(one.itemsize // CHARACTER_BYTES, 1)) for one in texts}
     return pa.table(arrays, names=table.colnames, metadata={_HEADER: header, **widths})

@@ -58,11 +58,8 @@ class Piece:
 def pieces_of(path: Path, file: int, md5: str) -> list[Piece]:
     stamp = path.stat().st_size, path.stat().st_mtime_ns
     if path.suffix.lower() not in (".parquet", ".pq"):
-        return [
-            Piece(
-                path, file, stamp, stamp[0] // (_BULK_ROW_BYTES if BULK_NAME.search(path.name) else _ROW_BYTES), md5=md5
-            )
-        ]
+        row_bytes = _BULK_ROW_BYTES if BULK_NAME.search(path.name) else _ROW_BYTES
+        return [Piece(path, file, stamp, stamp[0] // row_bytes, md5=md5)]
     with reading(path):
         about = pyarrow.parquet.read_metadata(path)
     sizes = np.array([about.row_group(group).num_rows for group in range(about.num_row_groups)], int)

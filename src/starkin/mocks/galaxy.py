@@ -84,6 +84,7 @@ _VELOCITY_ERROR_SLOPE = 0.35  # as for the colour
 _BINARIES = 0.01  # the share of stars with a resolved companion,
 _CLOSEST_AU = 500.0  # from this far away,
 _WIDEST_RATIO = 200.0  # to so many times as far
+_RESOLVED = np.radians(0.7 / 3600)  # Gaia lists few closer pairs (Fabricius et al. 2021), so none is made closer
 _AU_PER_KPC = 2.06e8
 _MEAN_LENGTH = 1.6  # of a vector of three standard normal deviates
 _KM_S_AT_1_AU = 20.0  # along each axis
@@ -221,7 +222,9 @@ def field_stars(direction: Array, slot: Array, rng: np.random.Generator) -> Star
     pairs = rng.permutation(np.flatnonzero(~is_quasar))
     first, second = pairs[: 2 * int(_BINARIES * len(pairs))].reshape(2, -1)
     au = _CLOSEST_AU / rng.uniform(_WIDEST_RATIO**-0.5, 1, (len(first), 1)) ** 2
-    position[second] = position[first] + rng.standard_normal((len(first), 3)) * au / _AU_PER_KPC / _MEAN_LENGTH
+    offsets = rng.standard_normal((len(first), 3)) * au / _AU_PER_KPC / _MEAN_LENGTH
+    across_sky = np.linalg.norm(np.cross(offsets, direction[first] @ sphere.GALACTIC.T), axis=1)
+    position[second] = position[first] + offsets * np.maximum(_RESOLVED * distance[first] / across_sky, 1)[:, None]
     velocity[second] = velocity[first] + rng.standard_normal((len(first), 3)) * _KM_S_AT_1_AU / np.sqrt(au)
     for shared in direction, distance, population:
         shared[second] = shared[first]

@@ -106,7 +106,7 @@ def _hosts_of(scene: Scene, piece: list[Component], richer: Sequence[list[Compon
     for shares, least_false in (taken * are_alike, BEYOND_DOUBT), (taken, _UNLISTED):
         by_object = np.bincount(owners, shares)
         if by_object.max() > HOSTED:
-            hosts.append(_Host(richer[by_object.argmax()], least_false))
+            hosts.append(_Host(richer[int(by_object.argmax())], least_false))
     return hosts
 
 

@@ -18,9 +18,7 @@ _SAMPLE_PER_MEMBER = 10  # and so many for each member, so that they add a tenth
 WIDENED = 2.0  # the factor on dispersion and depth by which a fit may grow before its stars are chosen again
 _SURE_ODDS = 0.01  # of membership in the widened component, with which a star is always kept
 _UNLIKE_ODDS = 5e-4  # below which a star bears on the profile alone
-# A fit that leaves its start may take a star which stands for many as a member. It is made again on all the stars if
-_MISLED = 3.0  # the sample gave it so many nats too much,
-_MISLED_SHARE = 0.02  # and this share of its log ratio besides
+_MOST_BORROWED = 1.0  # nats that a fit may gain from the stars which one sampled star stands for
 
 
 def thinned(data: Array, thetas: Array, detail: float = 1.0) -> Array:
@@ -62,12 +60,20 @@ class Sample:
     def is_thinned(self) -> bool:
         return self.fewer is not self.whole
 
+    def _is_leaned_on(self, thetas: Array) -> bool:
+        """Has a star that stands for many become a likely member? It would then pass for many members."""
+        weights = self.fewer[m.WEIGHT]
+        odds = bearing(self.fewer, thetas)[0] / np.maximum(weights, 1)
+        return bool(((weights - 1) * np.log1p(odds)).max() > _MOST_BORROWED)
+
     def fit(self, thetas: Array, needed: float = -np.inf, bounds: Array | None = None) -> Fit:
-        """As `fit_components`. The sample only guides the climb, and the log ratio is that of all the stars."""
+        """As `fit_components`. The sample only guides the climb, and the log ratio is that of all the stars.
+
+        A fit that has strayed too far for the sample is made again on them all.
+        """
         fit = fit_components(self.field, self.fewer, thetas, needed, bounds)
         if not self.is_thinned or fit.log_ratio < needed:
             return fit
-        exact = log_ratio(self.whole, fit.thetas, np.inf)[0]
-        if fit.log_ratio - exact > _MISLED + _MISLED_SHARE * exact:
+        if self._is_leaned_on(fit.thetas):
             return fit_components(self.field, self.whole, thetas, needed, bounds)
-        return replace(fit, log_ratio=exact)
+        return replace(fit, log_ratio=log_ratio(self.whole, fit.thetas, np.inf)[0])

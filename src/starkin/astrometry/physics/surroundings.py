@@ -38,7 +38,7 @@ class Surroundings:
 
 
 def reach_deg(body: Body) -> float:
-    return float(min(np.fmax(_RADII * body.radius_deg, angle_deg(_REACH_PC, body.parallax)), WIDEST_DEG))
+    return min(float(np.fmax(_RADII * body.radius_deg, angle_deg(_REACH_PC, body.parallax))), WIDEST_DEG)
 
 
 def places_about(body: Body, stars: Stars) -> Array:

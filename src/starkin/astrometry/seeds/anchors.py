@@ -19,14 +19,22 @@ _MOST_PEAK = 2.0  # a trial's members for each field star, at its centre
 
 # A star's leverage is the factor by which moving with an object would raise its odds. One with less is not scanned.
 _LEAST_LEVERAGE = 6.0
-# A first pass, over the precise stars alone, picks the anchors for the full one. These are shares of all stars.
-_FIRST_PASS_SHARE = 0.3  # which hold most of any object's evidence
-_ANCHOR_SHARE = 0.15  # a cluster that can be found has a member among them
-_FEWEST_PRECISE = 2000  # stars, in either share
+
+# Two first passes, each over some of the stars, pick the anchors that get a full score. Shares are of all stars.
 _ONE_PASS = 500  # anchors that are too few to need a first pass
-_FINALIST_SHARE = 0.01  # of the stars
-_FEWEST_FINALISTS = 100
 _SURE_SCORE = 12.0  # anchors above this are finalists besides, so that strong objects do not crowd out the rest
+# A cluster of the disc has most of its evidence in precise stars.
+_PRECISE_SHARE = 0.3  # is scanned,
+_ANCHOR_SHARE = 0.15  # and these are anchors
+_FEWEST_PRECISE = 2000  # stars, in either share
+_FINALISTS = (100, 0.01)  # so many, and this share
+# A distant object may have none, so the most precise of the stars that could be distant are tried too.
+_DISTANT_PARALLAX = 0.1  # mas, plus the star's error
+_DISTANT_LEVERAGE = 100.0  # at least
+_DISTANT_PER_DEG2 = 1500.0  # anchors, since such objects are no commoner behind the crowded disc,
+_DISTANT_SHARES = (0.05, 0.2)  # but within these shares
+_DISTANT_SCANNED = 3  # stars for each of those
+_DISTANT_FINALISTS = (30, 0.002)
 
 _LEAST_SCORE = 2.0
 _PATIENCE = 8  # fits in a row that may fail,
@@ -82,14 +90,33 @@ class Anchors:
         is_among_best = rank < max(share, _FEWEST_PRECISE / len(self.patch.stars))
         return (is_among_best | (data[m.C_UU] < self._dispersion**2)) & (self.leverage > _LEAST_LEVERAGE)
 
+    def _best_of(self, anchors: Array, among: Array, count: float) -> Array:
+        if len(anchors) < _ONE_PASS:
+            return anchors
+        scores = self.score(anchors, among)[0]
+        return anchors[np.argsort(-scores, kind="stable")[: int(count) + (scores > _SURE_SCORE).sum()]]
+
+    def _distant(self) -> tuple[Array, Array]:
+        """Of the stars that could be distant, which are anchors and which are scanned."""
+        data = self.patch.data
+        could_be = data[m.P] < _DISTANT_PARALLAX + np.sqrt(data[m.C_PP])
+        able = np.flatnonzero(could_be & (self.leverage > _DISTANT_LEVERAGE))
+        ranks = np.full(len(could_be), np.inf)
+        ranks[able[np.argsort(data[m.C_UU, able], kind="stable")]] = np.arange(len(able))
+        share = np.clip(_DISTANT_PER_DEG2 / self.patch.density_at(0, 0), *_DISTANT_SHARES)
+        count = max(share * len(self.patch.stars), _FEWEST_PRECISE)
+        return ranks < count, ranks < _DISTANT_SCANNED * count
+
     def finalists(self, core: Array) -> Array:
         """The columns, among the `core` ones, that are worth a full score."""
         anchors = np.flatnonzero(core & self._are_precise(_ANCHOR_SHARE))
-        if len(anchors) < _ONE_PASS:
-            return anchors
-        scores = self.score(anchors, self._are_precise(_FIRST_PASS_SHARE))[0]
-        count = (scores > _SURE_SCORE).sum() + _FEWEST_FINALISTS + int(_FINALIST_SHARE * core.sum())
-        return np.sort(anchors[np.argsort(-scores, kind="stable")[:count]])
+        count = _FINALISTS[0] + _FINALISTS[1] * core.sum()
+        precise = self._best_of(anchors, self._are_precise(_PRECISE_SHARE), count)
+        if len(self.patch.stars) <= _FEWEST_PRECISE:  # then all were tried
+            return np.sort(precise)
+        are_anchors, among = self._distant()
+        count = _DISTANT_FINALISTS[0] + _DISTANT_FINALISTS[1] * core.sum()
+        return np.union1d(precise, self._best_of(np.flatnonzero(core & are_anchors), among, count))
 
     def start(self, anchor: int, radius_deg: float) -> Array:
         star = self.patch.data[:, anchor].astype(float)

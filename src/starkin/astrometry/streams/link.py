@@ -10,7 +10,7 @@ from starkin.astrometry.match.sameness import lies_within, shared
 from starkin.astrometry.match.sheets import as_one
 from starkin.astrometry.seeds.pieces import Piece
 from starkin.astrometry.sky.index import Sky, directions, velocities_of
-from starkin.astrometry.streams.backdrop import Known
+from starkin.astrometry.streams.backdrop import Known, makes_hole
 from starkin.astrometry.streams.grow import grow
 from starkin.astrometry.streams.progenitors import start_at_cluster
 from starkin.astrometry.streams.splice import spliced, touching
@@ -103,40 +103,50 @@ def _lies_on(body: Body, stream: Body) -> bool:
 
 
 def _within(stream: Candidate, found: Candidate) -> float:
-    """The members that the stream, at its mean density, has over the area of an object on it."""
+    """The members that the stream has over the area of an object on it, at the density where its typical member is."""
     assert stream.body.track is not None
-    reach_deg = 2 * found.body.radius_deg
+    densities = stream.body.track["members_per_deg"]
+    members_per_deg = np.average(densities, weights=densities + 1e-30)
+    reach_deg = 2 * found.half_number_radius_deg
     across = min(reach_deg / stream.body.radius_deg, 1)
-    members_per_deg = stream.probability.sum() / stream.body.track["along_deg"][-1]
     return float(members_per_deg * 2 * reach_deg * across)
 
 
+def _parts_and_clusters(objects: Sequence[Candidate], stream: Candidate) -> tuple[list[Candidate], list[Candidate]]:
+    """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails."""
+    parts = []
+    clusters = []
+    for found in objects:
+        if not _lies_on(found.body, stream.body) or (found.body.fills_patch and shared(found, stream) <= _PART):
+            continue
+        if found.body.is_dense and found.evidence > _SURE and found.probability.sum() > _KNOT * _within(stream, found):
+            clusters.append(found)
+        else:
+            parts.append(found)
+    return parts, clusters
+
+
+def knots_of(objects: Sequence[Candidate], streams: Sequence[Candidate]) -> list[Candidate]:
+    """The parts of these streams that were taken for clusters, and whose stars the streams therefore lack."""
+    holes = [found for found in objects if makes_hole(found) and found.body.is_far]
+    parts = {id(part) for stream in streams for part in _parts_and_clusters(holes, stream)[0]}
+    return [found for found in holes if id(found) in parts]
+
+
 def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Candidate]:
-    """What lies on a stream and moves with it is a part of it, unless it is dense: then the stream is its tails.
+    """The objects, with the streams in place of their parts.
 
     A wide track that lacks most of the stars of its parts is only the ridge of something broad.
     """
     kept = list(objects)
     results = list[Candidate]()
     for stream in distinct(streams):
-        on = [
-            found
-            for found in kept
-            if _lies_on(found.body, stream.body) and (not found.body.fills_patch or shared(found, stream) > _PART)
-        ]
-        dense = [
-            found
-            for found in on
-            if found.body.is_dense
-            and found.evidence > _SURE
-            and found.probability.sum() > _KNOT * _within(stream, found)
-        ]
-        parts = [found for found in on if all(found is not other for other in dense)]
+        parts, clusters = _parts_and_clusters(kept, stream)
         kept = [found for found in kept if all(found is not part for part in parts)]
         whole = as_one([stream, *parts])
         is_wide = stream.body.radius_deg > _THIN_DEG
         if is_wide and stream.probability.sum() < whole.body.members / 2:
             results.append(whole)
         else:
-            results.append(replace(stream, parent=max(dense, key=lambda found: found.evidence, default=None)))
+            results.append(replace(stream, parent=max(clusters, key=lambda found: found.evidence, default=None)))
     return kept + results

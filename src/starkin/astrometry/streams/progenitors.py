@@ -40,10 +40,8 @@ def _population(found: Candidate, field: Stars) -> tuple[float, float]:
     members = found.stars[found.probability >= MEMBER]
     members = members[:: len(members) // _MOST_FOR_POPULATION + 1]
     diagram = Diagram.of(np.concatenate([members, field])).take(np.arange(len(members)))
-    return diagram.best_population(np.full(len(members), _MEMBER_ODDS)) or (
-        modulus_at(found.body.parallax),
-        USUAL_REDDENING,
-    )
+    by_colours = diagram.best_population(np.full(len(members), _MEMBER_ODDS))
+    return by_colours or (modulus_at(found.body.parallax), USUAL_REDDENING)
 
 
 def _best_trial(corridor: Corridor, start: Start, half: int) -> tuple[float, Start]:
