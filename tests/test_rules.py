@@ -6,8 +6,17 @@ from astropy.table import vstack
 from helpers import cluster_table, field
 
 import starkin
+from starkin.astrometry.inference.evidence import evidence_for_object
+from starkin.astrometry.inference.scene import Scene
+from starkin.astrometry.model.field import FIXED
+from starkin.astrometry.model.field_fit import fit_field
+from starkin.astrometry.model.priors import typical_component
 from starkin.astrometry.sky.index import directions
+from starkin.astrometry.sky.patch import Patch
 from starkin.core import sphere
+from starkin.io.columns import Columns
+from starkin.io.ledger import Ledger
+from starkin.io.stars import read_stars
 
 
 def search(*tables):
@@ -85,3 +94,17 @@ def test_a_lukewarm_sheet_is_a_term_of_the_field(switch_off):
     assert not len(search(*tables))
     switch_off("inference.absorbed.FEWEST_FOR_A_TERM", np.inf)
     assert len(search(*tables)) == 1
+
+
+def test_quasars_that_a_fit_has_taken_from_the_field_are_no_object(switch_off):
+    sky = field(20_000, centre=(190, 30))
+    patch = Patch.of(read_stars(Columns.read(sky), Ledger()), sphere.direction(190, 30))
+    scene = Scene(patch)
+    quasars = scene.field.parts()[-FIXED] / scene.field_density
+    scene.set_field(fit_field(patch, weights=1 - np.minimum(5 * quasars, 1)))
+    start = typical_component(patch, np.zeros(2), patch.radius_deg, quasars.sum(), np.zeros(3))
+    (sheet,) = scene.components_of(scene.fit(start[None])[0])
+    scene.exchange([], [sheet])
+    assert scene.members(sheet) > 200 and evidence_for_object(scene, [sheet]).localised < 8
+    switch_off("model.clumps.AT_REST", 1e-9)
+    assert evidence_for_object(scene, [sheet]).localised > 30

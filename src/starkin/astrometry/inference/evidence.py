@@ -85,5 +85,7 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
         counted = scene.patch.real.copy()
         counted[columns[seconds]] = False
         density, total = (values[counted] for values in scene.without(group))
-        as_loose = log_ratio - clumps.gain_from_loose_group(main.kinematic_density[counted] / density, total)
+        odds = main.kinematic_density[counted] / density
+        faintness = scene.patch.data[m.FAINTNESS, counted]
+        as_loose = log_ratio - clumps.gain_from_loose_group(main.theta, odds, total, faintness)
     return Evidence(float(loss + occam), float(as_loose))

@@ -7,6 +7,7 @@ import numpy as np
 
 from starkin.astrometry.candidate import Candidate
 from starkin.astrometry.match.sameness import WITHIN, Bodies
+from starkin.astrometry.model.priors import PRICE
 from starkin.astrometry.sky.index import directions, identities
 from starkin.core import sphere
 from starkin.core.pairs import linked_groups
@@ -40,7 +41,11 @@ def as_one(parts: Sequence[Candidate]) -> Candidate:
 
 
 def join_sheets(objects: list[Candidate]) -> list[Candidate]:
-    """Sheets that lie within one another become one, along with the loose clumps and streaks within them."""
+    """Sheets that lie within one another become one, along with the loose clumps and streaks within them.
+
+    One that has not earned its price is dropped first, or it would be listed on the evidence of what lies within it.
+    """
+    objects = [found for found in objects if not found.body.is_sheet or found.evidence > PRICE]
     loose = [
         found
         for found in objects

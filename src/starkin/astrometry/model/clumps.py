@@ -16,6 +16,7 @@ from starkin.kernels.curvature import cholesky, solve
 
 PATCHINESS = 0.5  # the share by which dust and the young disc raise the background under an object
 LOOSE_GROUP = 0.15  # a patch of N stars holds loose groups of about this many times sqrt(N): 6 stars among 1,600
+AT_REST = 0.066  # mas/yr; the systematic error of a mean motion in DR2, which has the largest (Lindegren et al. 2018)
 _WIDER = 6.0  # the cold clump's radius, over the object's
 _WARMER = 3.0  # the warm clump's dispersion, over the object's
 _ABOVE_COLDEST = 1.5  # and over the least that the field can have
@@ -110,11 +111,19 @@ def advantage_without(patch: Patch, data: Array, present: Array, absent: Array) 
     return max(gains[0] - gains[1], 0)
 
 
-def gain_from_loose_group(odds: Array, total: Array) -> float:
-    """What a group gains that is spread evenly over a whole patch, in nats.
+def gain_from_loose_group(theta: Array, odds: Array, total: Array, faintness: Array) -> float:
+    """What a group gains that has a component's motion and tilt but is spread evenly over a whole patch, in nats.
 
-    odds   its density in motion and parallax over the background's, at each star
-    total  the background's share at each star
+    odds       its density in motion and parallax over the background's, at each star
+    total      the background's share at each star
+    faintness  of each star
+
+    Quasars are such a group, and may be any share of the N stars. So for a motion μ, the prior's scale in stars is
+
+    LOOSE_GROUP √N + N exp(-|μ|² / 2 AT_REST²)
     """
-    scale = LOOSE_GROUP * np.sqrt(len(total)) / (1 / total).sum()
-    return _best_gain(odds[None], 1 / total[None], np.ones(len(total)), np.array([scale]))
+    at_rest = np.exp(-(theta[p.U] ** 2 + theta[p.V] ** 2) / (2 * AT_REST**2))
+    stars = LOOSE_GROUP * np.sqrt(len(total)) + at_rest * len(total)
+    shares = (1 + theta[p.TILT] * faintness) ** 2
+    scale = stars / (shares / total).sum()
+    return _best_gain((shares * odds)[None], (shares / total)[None], np.ones(len(total)), np.array([scale]))
