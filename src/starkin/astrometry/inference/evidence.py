@@ -64,12 +64,12 @@ def evidence_for_object(scene: Scene, group: Sequence[Component], bounds: Array 
     data[m.WEIGHT, seconds] = 0
     sample = Sample.of(scene.field, data, thetas_of(involved))
 
-    present = sample.fit(thetas_of(involved), bounds=bounds)
+    present = sample.exact(sample.fit(thetas_of(involved), bounds=bounds))
     log_ratio = present.log_ratio
     occam = present.occam - PRICE * (len(group) - 1)
     remaining = thetas_of([])
     if near:
-        absent = sample.fit(merged(scene, main, near))
+        absent = sample.exact(sample.fit(merged(scene, main, near)))
         log_ratio -= absent.log_ratio
         occam -= absent.occam
         remaining = absent.thetas

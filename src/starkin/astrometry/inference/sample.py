@@ -67,13 +67,12 @@ class Sample:
         return bool(((weights - 1) * np.log1p(odds)).max() > _MOST_BORROWED)
 
     def fit(self, thetas: Array, needed: float = -np.inf, bounds: Array | None = None) -> Fit:
-        """As `fit_components`. The sample only guides the climb, and the log ratio is that of all the stars.
-
-        A fit that has strayed too far for the sample is made again on them all.
-        """
+        """As `fit_components`. A fit that has strayed too far for the sample is made again on all the stars."""
         fit = fit_components(self.field, self.fewer, thetas, needed, bounds)
-        if not self.is_thinned or fit.log_ratio < needed:
-            return fit
-        if self._is_leaned_on(fit.thetas):
+        if self.is_thinned and fit.log_ratio >= needed and self._is_leaned_on(fit.thetas):
             return fit_components(self.field, self.whole, thetas, needed, bounds)
-        return replace(fit, log_ratio=log_ratio(self.whole, fit.thetas, np.inf)[0])
+        return fit
+
+    def exact(self, fit: Fit) -> Fit:
+        """With the log ratio of all the stars, which is free of the sample's noise."""
+        return replace(fit, log_ratio=log_ratio(self.whole, fit.thetas, np.inf)[0]) if self.is_thinned else fit

@@ -111,19 +111,24 @@ def advantage_without(patch: Patch, data: Array, present: Array, absent: Array) 
     return max(gains[0] - gains[1], 0)
 
 
+def _gain_if_even(odds: Array, total: Array, shares: Array, stars: float) -> float:
+    """For a group with these relative `shares` at each star, whose prior has the scale of so many `stars`."""
+    scale = stars / (shares / total).sum()
+    return _best_gain((shares * odds)[None], (shares / total)[None], np.ones(len(total)), np.array([scale]))
+
+
 def gain_from_loose_group(theta: Array, odds: Array, total: Array, faintness: Array) -> float:
-    """What a group gains that has a component's motion and tilt but is spread evenly over a whole patch, in nats.
+    """What a group gains that moves like a component but is spread evenly over a whole patch, in nats.
 
     odds       its density in motion and parallax over the background's, at each star
     total      the background's share at each star
     faintness  of each star
 
-    Quasars are such a group, and may be any share of the N stars. So for a motion μ, the prior's scale in stars is
-
-    LOOSE_GROUP √N + N exp(-|μ|² / 2 AT_REST²)
+    Among N stars, a loose group has about LOOSE_GROUP √N. Quasars are spread evenly too. They are faint, and may be any
+    share of the stars, so a group with the motion μ may have the component's tilt and N exp(-|μ|² / 2 AT_REST²) stars.
     """
-    at_rest = np.exp(-(theta[p.U] ** 2 + theta[p.V] ** 2) / (2 * AT_REST**2))
-    stars = LOOSE_GROUP * np.sqrt(len(total)) + at_rest * len(total)
-    shares = (1 + theta[p.TILT] * faintness) ** 2
-    scale = stars / (shares / total).sum()
-    return _best_gain((shares * odds)[None], (shares / total)[None], np.ones(len(total)), np.array([scale]))
+    gain = _gain_if_even(odds, total, np.ones(len(total)), LOOSE_GROUP * np.sqrt(len(total)))
+    quasars = len(total) * np.exp(-(theta[p.U] ** 2 + theta[p.V] ** 2) / (2 * AT_REST**2))
+    if quasars > 1:
+        gain = max(gain, _gain_if_even(odds, total, (1 + theta[p.TILT] * faintness) ** 2, quasars))
+    return gain
