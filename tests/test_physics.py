@@ -124,7 +124,11 @@ def test_every_value_has_an_error_and_a_description(run):
         assert np.isnan(run.objects[name][0]) == (not run.objects[companion(name, "error")][0] > 0), name
 
 
-def test_colours_raise_members_and_lower_interlopers(run):
+def test_colours_raise_members_and_lower_interlopers():
+    sky, own = field(12_000, centre=(RA, DEC), radius=0.5), cluster()[0]
+    for name in "pmra", "pmdec":  # into the thick of the field, where many stars are in doubt
+        own[name] += np.median(sky[name]) - np.median(own[name])
+    run = starkin.search(vstack([sky, own]), streams=False)
     stars = vstack([run.members, run.comoving])
     true = stars["true_group"] == 0
     assert np.mean((stars["photometric_probability"] - true) ** 2) < 0.9 * np.mean((stars["probability"] - true) ** 2)

@@ -7,8 +7,12 @@ from helpers import cluster_table
 
 import starkin
 from starkin.astrometry.candidate import GAP, TRACK, Body, Candidate, no_details
+from starkin.astrometry.inference.bodies import body_of
+from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.match.sheets import as_one, join_sheets
+from starkin.astrometry.model.priors import peak_share, typical_component
 from starkin.astrometry.sky.index import Sky, directions, sort_stars, velocities_of
+from starkin.astrometry.sky.patch import Patch
 from starkin.astrometry.streams import grow
 from starkin.astrometry.streams.backdrop import Known
 from starkin.astrometry.streams.density import Sample, find_gaps
@@ -72,16 +76,29 @@ def test_crossing_streams_survive_a_gap(centre):
             assert (np.abs(from_centre - 5.5) < 1).sum() == 2
 
 
-def test_tails_are_linked_to_their_cluster():
+def test_tails_are_linked_to_their_cluster_and_show_no_gap_there():
     tails = stream_table(0, (200, 20), 2)
-    near = tails[np.argsort(sphere.separation(directions(tails), sphere.direction(200, 20)))[:100]]
-    globular = cluster_table(
-        1, 200, 20, 12, np.median(near["pmra"]), np.median(near["pmdec"]), 800, radius_pc=6, km_s=2
-    )
+    # The mock is truly thin where its stars were released, so the cluster is put further along.
+    along = tails[np.argmin(np.abs(sphere.separation(directions(tails), sphere.direction(200, 20)) - 5))]
+    near = tails[np.argsort(sphere.separation(directions(tails), sphere.direction(along["ra"], along["dec"])))[:100]]
+    ra, dec, pmra, pmdec = (np.median(near[name]) for name in ("ra", "dec", "pmra", "pmdec"))
+    globular = cluster_table(1, ra, dec, 12, pmra, pmdec, 800, radius_pc=12, km_s=2)
     found = starkin.search(vstack([halo((200, 20)), tails, globular]))
+    at_cluster = found.tracks["along_deg"][np.argmax(directions(found.tracks) @ sphere.direction(ra, dec))]
+    assert (np.abs(found.gaps["along_deg"] - at_cluster) > 2).all()
     objects = found.objects
-    assert sorted(objects["kind"]) == ["compact", "stream"] and not len(found.gaps)
+    assert sorted(objects["kind"]) == ["compact", "stream"]
     assert objects["parent_id"][objects["kind"] == "stream"][0] == objects["object_id"][objects["kind"] == "compact"][0]
+
+
+def test_a_small_dense_lump_does_not_make_a_wide_object_dense():
+    stars = vstack([halo((200, 20))[:20_000], cluster_table(0, 200, 20, 12, 3, -4, 200, radius_pc=150)])
+    scene = Scene(Patch.of(read_stars(Columns.read(stars), Ledger()), sphere.direction(200, 20)))
+    for radius_deg, members in (0.7, 200), (0.005, 4):
+        theta = typical_component(scene.patch, np.zeros(2), radius_deg, members, np.array([3, -4, 0.08]))
+        scene.exchange([], [scene.component(theta)])
+    wide, lump = (peak_share(one.theta) for one in scene.components)
+    assert body_of(scene, scene.components).peak == wide < lump / 100
 
 
 def test_clusters_leave_no_streams():

@@ -21,6 +21,7 @@ _DOMINANT = 5.0  # members for each field star
 _RICH = 100  # members
 _EVEN = 0.8  # the profile's radius over the patch's
 _SPREAD_OUT = 0.45  # the members' median distance from their centre, over the patch's radius; 0.7 for an even disc
+_LUMP = 0.1  # a component with a smaller share of the members says nothing of how dense an object is
 _CENTRING_STEPS = 12
 _NARROWEST_CUT = 3.0  # standard deviations of the members; a narrower one takes over half of the information
 _NO_BACKGROUND = 1e-6  # in units of the field
@@ -102,10 +103,11 @@ def body_of(scene: Scene, group: Sequence[Component]) -> Body:
     weights = probability[likely] + 1e-12
     fitted = _as_one_component(scene, group, likely, weights) if group[1:] else (group[0].theta, group[0].covariance)
     body = body_from(patch, *fitted, likely, weights)
-    peak = max(float(peak_share(component.theta)) for component in group)
+    main = [group[0], *(one for one in group[1:] if scene.members(one) > _LUMP * probability.sum())]
+    peak = max(float(peak_share(component.theta)) for component in main)
     body = replace(body, members=float(probability.sum()), peak=peak)
 
-    is_even = min(component.radius_deg for component in group) > _EVEN * patch.radius_deg
+    is_even = min(component.radius_deg for component in main) > _EVEN * patch.radius_deg
     if is_even or group[1:] or (body.peak > _DOMINANT and body.members > _RICH):
         body = at_its_members(patch, body, likely, weights)
     if is_even and body.radius_deg > _SPREAD_OUT * patch.radius_deg:  # its true centre may lie outside the data

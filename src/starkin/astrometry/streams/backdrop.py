@@ -19,10 +19,11 @@ from starkin.core.arrays import Array
 from starkin.io.stars import Stars
 from starkin.kernels import star_matrix as m
 
-# Within a far object's hole every star is left out, so that a stream through it shows no gap there. A near object's
-# hole may be very wide, and takes only the stars that move like it.
-_HOLE = np.dtype([("centre", "f8", 3), ("velocity", "f8", 3), ("radius_deg", "f8"), ("spread", "f8"), ("is_far", "?")])
-_HOLE_RADII = (4.0, 20.0)  # of the object, at least and at most
+# Every star is left out within the core, and those that move like the object within the halo.
+_HOLE = np.dtype([("centre", "f8", 3), ("velocity", "f8", 3), *((name, "f8") for name in ("core", "halo", "spread"))])
+_CORE_RADII = 4.0
+_HALO_RADII = (4.0, 20.0)  # at least and at most
+_LIKE_MOTION = 2.0  # mas/yr; a stream that moves within this of an object loses its own stars in the halo
 _ALIKE_CHI2 = 20.0
 _FIELD_STARS = 3000  # a cone is widened until it has about this many
 _CROWDED = 20_000  # stars for each square degree, among which no stream is sought
@@ -52,27 +53,31 @@ def _holes_of(objects: Sequence[Candidate]) -> Array:
     holes = []
     for found in filter(makes_hole, objects):
         body = found.body
-        radii = np.clip(np.sqrt(found.probability.sum()), *_HOLE_RADII)  # beyond which a Plummer profile has one star
-        holes.append((body.centre, body.velocity, radii * body.radius_deg, body.dispersion, body.is_far))
+        radii = np.clip(np.sqrt(found.probability.sum()), *_HALO_RADII)  # beyond which a Plummer profile has one star
+        core = _CORE_RADII * body.radius_deg if body.is_far else 0.0
+        holes.append((body.centre, body.velocity, core, radii * body.radius_deg, body.dispersion))
     return np.array(holes, _HOLE)
 
 
-def _are_outside(stars: Stars, places: Array, hole: Array) -> Array:
-    within = places @ hole["centre"] > np.cos(np.radians(hole["radius_deg"]))
-    if not hole["is_far"]:
-        close = stars[within]
-        pmra, pmdec = (sphere.axes(close["ra"], close["dec"])[:, :2] @ hole["velocity"]).T
-        variance = close["pmra_error"] * close["pmdec_error"] + hole["spread"] ** 2
-        within[within] = (close["pmra"] - pmra) ** 2 + (close["pmdec"] - pmdec) ** 2 < _ALIKE_CHI2 * variance
-    return ~within
+def _are_outside(stars: Stars, places: Array, hole: Array, velocity: Array) -> Array:
+    """A stream with this `velocity` would show a false gap where its own stars are left out, unless all stars are."""
+    cosines = places @ hole["centre"]
+    within = cosines > np.cos(np.radians(hole["halo"]))
+    if hole["core"] and np.linalg.norm(velocity - hole["velocity"]) < _LIKE_MOTION:
+        return ~within
+    close = stars[within]
+    pmra, pmdec = (sphere.axes(close["ra"], close["dec"])[:, :2] @ hole["velocity"]).T
+    variance = close["pmra_error"] * close["pmdec_error"] + hole["spread"] ** 2
+    within[within] = (close["pmra"] - pmra) ** 2 + (close["pmdec"] - pmdec) ** 2 < _ALIKE_CHI2 * variance
+    return ~within & (cosines <= np.cos(np.radians(hole["core"])))
 
 
 def _is_crowded(sky: Sky, centre: Array, radius_deg: float) -> bool:
     return count(sky.spans_near(centre, radius_deg)) > _CROWDED * np.pi * radius_deg**2
 
 
-def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float) -> Stars | None:
-    """Those of a cone; None if the data end there, or are too crowded."""
+def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float, velocity: Array) -> Stars | None:
+    """Those of a cone, for a stream with this motion; None if the data end there, or are too crowded."""
     spans = sky.spans_near(centre, radius_deg)
     if not count(spans) or _is_crowded(sky, centre, radius_deg) or _is_crowded(sky, centre, _MIDDLE_DEG):
         return None
@@ -83,8 +88,8 @@ def far_stars(sky: Sky, known: Known, centre: Array, radius_deg: float) -> Stars
     places = directions(stars)
     kept = places @ centre > np.cos(np.radians(radius_deg))
     holes = known.holes
-    for hole in holes[sphere.separation(holes["centre"], centre) < radius_deg + holes["radius_deg"]]:
-        kept &= _are_outside(stars, places, hole)
+    for hole in holes[sphere.separation(holes["centre"], centre) < radius_deg + holes["halo"]]:
+        kept &= _are_outside(stars, places, hole, velocity)
     return stars.compress(kept) if kept.sum() >= FEWEST_STARS else None
 
 

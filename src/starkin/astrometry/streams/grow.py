@@ -43,8 +43,10 @@ def _read(sky: Sky, known: Known, curves: Curves, first: int, last: int, guess: 
     knots = curves.knots[own]
     means = curves.means[:, own]
     middle = len(knots) // 2
-    centre = frame_axes(frame, knots[middle], means[OFFSET, middle])[2]
-    stars = far_stars(sky, known, centre, np.hypot(np.ptp(knots) / 2, reach + np.ptp(means[OFFSET]) / 2))
+    axes = frame_axes(frame, knots[middle], means[OFFSET, middle])
+    centre = axes[2]
+    radius_deg = np.hypot(np.ptp(knots) / 2, reach + np.ptp(means[OFFSET]) / 2)
+    stars = far_stars(sky, known, centre, radius_deg, means[[ALONG, ACROSS], middle] @ axes[:2])
     if stars is None:
         return None
     patch = Patch.of(stars, centre)

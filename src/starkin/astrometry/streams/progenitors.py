@@ -61,7 +61,7 @@ def _best_trial(corridor: Corridor, start: Start, half: int) -> tuple[float, Sta
 def start_at_cluster(sky: Sky, known: Known, found: Candidate) -> Start | None:
     """The likeliest of a grid of orbits, if the stars about the cluster favour it at all."""
     body = found.body
-    stars = far_stars(sky, known, body.centre, _RADIUS_DEG)
+    stars = far_stars(sky, known, body.centre, _RADIUS_DEG, body.velocity)
     if stars is None or (patch := Patch.of(stars, body.centre)).radius_deg < _SMALLEST_DEG:
         return None
     modulus, reddening = _population(found, stars)
