@@ -125,9 +125,9 @@ def test_every_value_has_an_error_and_a_description(run):
 
 
 def test_colours_raise_members_and_lower_interlopers():
-    sky, own = field(12_000, centre=(RA, DEC), radius=0.5), cluster()[0]
+    sky, own = field(12_000, centre=(RA, DEC), radius=0.5), cluster()
     for name in "pmra", "pmdec":  # into the thick of the field, where many stars are in doubt
-        own[name] += np.median(sky[name]) - np.median(own[name])
+        own[name] += np.nanmedian(sky[name]) - np.median(own[name])
     run = starkin.search(vstack([sky, own]), streams=False)
     stars = vstack([run.members, run.comoving])
     true = stars["true_group"] == 0
