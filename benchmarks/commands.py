@@ -86,9 +86,8 @@ def others():
             function = partial(starkin.tag, survey, kinematics=True)
             report(f"tag --kinematics {2000 * scale:,}", ["tag", survey, "--kinematics"], function, Path(name, "tag"))
 
-            starkin.search(starkin.simulate("sky", stars=stars, clusters=10 * scale, seed=SEED)).write(
-                Path(name, "run")
-            )
+            sky = starkin.simulate("sky", stars=20_000 * scale, clusters=10 * scale, seed=SEED)
+            starkin.search(sky, streams=False).write(Path(name, "run"))
             seconds, found = timed(partial(starkin.load, Path(name, "run")), 3)
             verdict(f"load {len(found.members) + len(found.comoving):,} rows of stars", f"{seconds:.2f} s")
 
