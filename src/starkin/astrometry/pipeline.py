@@ -121,7 +121,7 @@ def _with_streams(
     results = executor.map(seeding, [chunk for _, chunk in jobs], "Seeding streams")
     streams += link_streams([piece for pieces in results for piece in pieces], streams, grow_all)
     if knots := knots_of(objects, streams):  # their streams grow again from them, this time with their stars
-        objects = [found for found in objects if all(found is not knot for knot in knots)]
+        objects = [found for found in objects if found not in knots]
         streams += grow_all(knots, [])
     seeds = [Seed(number, "stream", piece.anchor) for (number, _), pieces in zip(jobs, results) for piece in pieces]
     return with_streams(objects, streams), seeds

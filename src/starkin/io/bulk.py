@@ -33,7 +33,7 @@ _ROW_BYTES = 100  # the same for any other file
 
 def may_hold(path: Path | str, region: Region | None) -> bool:
     """False if the file's name shows that it lies outside the region."""
-    if region and (bulk := BULK_NAME.search(str(path))) and int(bulk[2]) < BASE_PIXELS << 2 * _BULK_ORDER:
+    if region and (bulk := BULK_NAME.search(str(path))) and int(bulk[2]) < BASE_PIXELS * 4**_BULK_ORDER:
         return region.may_touch(np.arange(int(bulk[1]), int(bulk[2]) + 1), _BULK_ORDER)
     if region and (hats := _HATS_NAME.search(str(path))):
         return region.may_touch(np.array([int(hats[2])]), int(hats[1]))

@@ -133,7 +133,7 @@ def shared(a: Candidate, b: Candidate) -> float:
     return float(np.minimum(a.probability[i], b.probability[j]).sum() / max(a.probability.sum(), 1e-9))
 
 
-def _is_repeat(parent_share: float, weaker: Candidate, stronger: Candidate, is_near: bool, is_thinner: bool) -> bool:
+def _is_repeat(weaker: Candidate, stronger: Candidate, is_near: bool, is_thinner: bool, parent_share: float) -> bool:
     held = shared(weaker, stronger)
     if is_near:
         return held > _SHARED_IF_NEAR
@@ -156,5 +156,6 @@ def without_repeats(candidates: Sequence[Candidate], strictness: Strictness = FO
         are_near = every[close].distances(every[[at]]) < strictness.near
         are_thinner = contrasts[at] < _THINNER * contrasts[close]
         rivals = (ordered[other] for other in close)
-        kept[at] = not any(map(partial(_is_repeat, strictness.parent_share, candidate), rivals, are_near, are_thinner))
+        repeats = partial(_is_repeat, candidate, parent_share=strictness.parent_share)
+        kept[at] = not any(map(repeats, rivals, are_near, are_thinner))
     return [candidate for candidate, keep in zip(ordered, kept) if keep]

@@ -69,7 +69,7 @@ def _mismatch(body: Body, stars: Stars, error_scale: float) -> tuple[Array, Arra
 def surroundings_of(skies: Sequence[Sky], found: Candidate, strangers: Array) -> Surroundings:
     """`strangers` are the identities of other objects' members, which are left out."""
     body = found.body
-    reach = reach_deg(found.body)
+    reach = reach_deg(body)
     stars = skies[tier_for(skies, body)].cone(body.centre, reach)
     if len(stars) < len(found.stars) / 2:  # as for a wide sheet that is centred in a hole of the data
         stars = found.stars

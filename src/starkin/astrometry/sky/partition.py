@@ -88,7 +88,7 @@ def discard_damaged(folder: Path) -> None:
 
 def _read(selection: Selection, job: tuple[Piece, Path]) -> Any:
     """Write one piece's stars in coarse order. Returns its coarse pixels, their counts, its ledger and its checksum."""
-    (piece, path) = job
+    piece, path = job
     ledger = Ledger()
     try:
         columns, digest = read_piece(piece, selection.renamed, re.findall(r"[A-Za-z_]\w*", selection.where or ""))
@@ -172,7 +172,7 @@ def read_all(
 
 def _slices(stored: list[_Stored]) -> list[list[_Slice]]:
     """For each partition, which is a run of coarse pixels, the rows that each piece gives to it."""
-    totals = np.zeros(BASE_PIXELS << 2 * _COARSE, int)
+    totals = np.zeros(BASE_PIXELS * 4**_COARSE, int)
     for piece in stored:
         totals[piece.pixels] += piece.counts
     partition_of_pixel = (np.cumsum(totals) - totals) // _PARTITION_STARS

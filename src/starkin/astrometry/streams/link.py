@@ -129,8 +129,8 @@ def _parts_and_clusters(objects: Sequence[Candidate], stream: Candidate) -> tupl
 def knots_of(objects: Sequence[Candidate], streams: Sequence[Candidate]) -> list[Candidate]:
     """The parts of these streams that were taken for clusters, and whose stars the streams therefore lack."""
     holes = [found for found in objects if makes_hole(found) and found.body.is_far]
-    parts = {id(part) for stream in streams for part in _parts_and_clusters(holes, stream)[0]}
-    return [found for found in holes if id(found) in parts]
+    parts = {part for stream in streams for part in _parts_and_clusters(holes, stream)[0]}
+    return [found for found in holes if found in parts]
 
 
 def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Candidate]:
@@ -142,7 +142,7 @@ def with_streams(objects: list[Candidate], streams: list[Candidate]) -> list[Can
     results = list[Candidate]()
     for stream in distinct(streams):
         parts, clusters = _parts_and_clusters(kept, stream)
-        kept = [found for found in kept if all(found is not part for part in parts)]
+        kept = [found for found in kept if found not in parts]
         whole = as_one([stream, *parts])
         is_wide = stream.body.radius_deg > _THIN_DEG
         if is_wide and stream.probability.sum() < whole.body.members / 2:

@@ -89,7 +89,7 @@ class Debris:
     def of(cls, found: Candidate) -> Debris:
         """Its first Gaussian is the mean of all generations, and the rest are the generations."""
         body = found.body
-        distance = PC_MAS / found.body.parallax
+        distance = PC_MAS / body.parallax
         outwards = sphere.GALACTIC @ body.centre
         across = sphere.KM_S_PC * distance * sphere.GALACTIC @ body.velocity
         recession, variance = _recession(found, distance * outwards, across, outwards)
