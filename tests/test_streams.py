@@ -221,16 +221,22 @@ def test_gd1(data):
         assert (row["kind"], row["known_name"]) == ("stream", "GD-1") and row["length_deg"] >= length
 
 
+def piece_of_sheet(step, evidence=100.0):
+    centre = sphere.direction(5 * step, 0)
+    motion = (1 + 0.2 * step) * sphere.axes(5 * step, 0)[0]
+    body = Body(centre, motion, 0.04, 3.0, 0.1, 0.01, np.full(6, 0.01), 500.0, 0.1, 0.1, fills_patch=True)
+    stars = np.zeros(1, STAR)
+    stars["ra"], stars["row"] = 5 * step, step
+    return Candidate(body, stars, np.ones(1), np.ones(1), evidence)
+
+
 def test_a_sheet_that_was_joined_still_links_by_its_ends():
     """Its motion changes along it, so its far end is unlike its middle."""
-
-    def piece(step):
-        centre = sphere.direction(5 * step, 0)
-        motion = (1 + 0.2 * step) * sphere.axes(5 * step, 0)[0]
-        body = Body(centre, motion, 0.04, 3.0, 0.1, 0.01, np.full(6, 0.01), 500.0, 0.1, 0.1, fills_patch=True)
-        stars = np.zeros(1, STAR)
-        stars["ra"], stars["row"] = 5 * step, step
-        return Candidate(body, stars, np.ones(1), np.ones(1), 100.0)
-
-    pieces = list(map(piece, range(26)))
+    pieces = list(map(piece_of_sheet, range(26)))
     assert len(join_sheets(pieces)) == len(join_sheets([as_one(pieces[:24]), *pieces[24:]])) == 1
+
+
+def test_a_weak_sheet_stays_a_candidate_but_takes_nothing_in():
+    weak = [piece_of_sheet(step, evidence=5.0) for step in (0, 1)]
+    assert join_sheets(weak) == weak
+    assert [found.evidence for found in join_sheets([weak[0], piece_of_sheet(1)])] == [100]

@@ -62,6 +62,13 @@ def test_bad_targets_are_refused(sky, target, cause):
         starkin.search(sky, target=target)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_that_is_too_weak_to_find_is_listed_and_not_supported(seed):
+    stars = vstack([field(6000, radius=0.5, seed=seed), cluster_table(seed, 100, -35, 4, -2.5, 1.0, 5, radius_pc=3)])
+    assert not len(starkin.search(stars, streams=False, physics=False).objects)
+    assert starkin.search(stars, target=(100, -35), physics=False).objects["supported"].tolist() == [False]
+
+
 def test_a_weak_targets_motion_does_not_depend_on_where_it_is_pointed():
     misses, changes = [], []
     for seed in range(5):

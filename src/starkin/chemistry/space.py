@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
 
 from starkin.chemistry.calibration import FREEDOM, OF_RESIDUAL, OVER_QUOTED, SHARED_DEX, SHARED_QUOTED, shipped
+from starkin.chemistry.family_model import log_student_height
 from starkin.chemistry.orbits import Orbits, SpreadPrior
 from starkin.core.arrays import Array
 from starkin.core.robust import robust_spread
@@ -185,7 +185,7 @@ class Space:
         axes[:, dimensions + 1, :dimensions] = spreads
 
         freedom = self.scatter.freedom
-        height = dimensions * (gammaln(freedom / 2 + 0.5) - gammaln(freedom / 2) - np.log(freedom / 2) / 2)
+        height = dimensions * (log_student_height(freedom) + np.log(2 * np.pi) / 2)  # over a Gaussian's
         mask = (np.arange(width) < dimensions).astype(np.float32)
         alone = np.zeros(size, np.float32)
         model = Model(stars, alone, axes, np.log(density.weights), mask, float(freedom), float(height))

@@ -18,7 +18,7 @@ from starkin.core.errors import require
 from starkin.experiments.completeness import Injected
 from starkin.experiments.forecast import Forecast
 from starkin.experiments.reproduce import Reproduction
-from starkin.io.glossary import annotated
+from starkin.io.glossary import BOOLEANS, OPTIONAL_IDS, TEXTS, annotated
 from starkin.io.read import read_table
 from starkin.runs.folder import read_record
 from starkin.runs.record import FORMAT_VERSION, Record
@@ -27,21 +27,17 @@ _RESULTS: dict[str, type[Result]] = {
     "search": Found, "tag": Tagged, "siblings": Siblings, "score": Score, "inject": Injected, "forecast": Forecast,
     "reproduce": Reproduction,
 }  # fmt: skip
-# Text formats do not say which columns are these, least of all when the cells are empty.
-_TEXTS = ("known_name", "shared", "target", "name", "catalogue", "kind", "nature", "published", "cluster")
-_BOOLEANS = ("matched", "supported", "marginal", "given", "velocity_outlier", "found", "detected", "recovered")
-_OPTIONAL_IDS = ("parent_id", "nearest_id", "object_id")
 _WITH_INPUT_COLUMNS = ("members", "comoving", "siblings")  # tables in which those follow ours,
 _LAST_OF_OURS = ("probability", "velocity_outlier", "given")  # of which one of these is the last
 
 
 def _kind_of(column: Column, command: str) -> str:
     """What one of our own columns was written from: "text", "boolean", "optional id", or "" if its type will do."""
-    if column.name in _BOOLEANS and command != "forecast":  # whose `recovered` is a count
+    if column.name in BOOLEANS and command != "forecast":  # whose `recovered` is a count
         return "boolean"
-    if column.name in _TEXTS or (column.dtype.kind in "OS" and not np.ma.getmaskarray(column).all()):
+    if column.name in TEXTS or (column.dtype.kind in "OS" and not np.ma.getmaskarray(column).all()):
         return "text"
-    return "optional id" if column.name in _OPTIONAL_IDS and column.dtype.kind in "iuf" else ""
+    return "optional id" if column.name in OPTIONAL_IDS and column.dtype.kind in "iuf" else ""
 
 
 def _restored(column: Column, command: str) -> Column:

@@ -239,6 +239,12 @@ _UCDS = {
 }
 
 
+# Text formats do not say which columns are these, least of all when the cells are empty.
+TEXTS = ("known_name", "shared", "target", "name", "catalogue", "kind", "nature", "published", "cluster")
+BOOLEANS = ("matched", "supported", "marginal", "given", "velocity_outlier", "found", "detected", "recovered")
+OPTIONAL_IDS = ("parent_id", "nearest_id", "object_id")
+
+
 def ucd_of(column: Column) -> str | None:
     """The one that it came with, or else ours for a column of its name."""
     measured = column.name.replace("_error", "")

@@ -83,15 +83,28 @@ def _mixed(densities: Array, factors: Array, i: int, shares: Array) -> tuple[Vec
 
 
 @kernel
-def mix(densities: Array, factors: Array, classes: Array, by_class: Array) -> Array:
-    """The field's density at each star. This also turns `densities` into each term's part of it."""
-    density = np.empty(densities.shape[1], np.float32)
+def mix(
+    data: Array, table: Array, by_node: Array, basis: Array, classes: Array, by_class: Array, parts: Array
+) -> Array:
+    """The field's density at each star, where the factors are by_nodeᵀ · basis.
+
+    The first terms' parts of that density go into `parts` (terms, stars), which may have no rows.
+    """
+    density = np.empty(data.shape[1], np.float32)
+    densities = np.empty((len(table), SINGLES), np.float32)
+    factors = np.empty_like(densities)
     for i in range(0, len(density), SINGLES):
+        for k in range(len(table)):
+            store(densities, (k, 0), _term(data, i, table, k)[0])
+            factor = filled(data, 0)
+            for node in range(len(basis)):
+                factor += load(basis, (node, i)) * by_node[node, k]
+            store(factors, (k, 0), factor)
         shares = by_class[classes[i // SINGLES]]
-        share_sum, mixed = _mixed(densities, factors, i, shares)
+        share_sum, mixed = _mixed(densities, factors, 0, shares)
         store(density, (i,), mixed)
-        for k in range(len(shares)):
-            store(densities, (k, i), load(densities, (k, i)) * load(factors, (k, i)) * shares[k] / share_sum)
+        for k in range(len(parts)):
+            store(parts, (k, i), load(densities, (k, 0)) * load(factors, (k, 0)) * shares[k] / share_sum)
     return density
 
 

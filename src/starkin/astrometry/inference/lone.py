@@ -18,7 +18,7 @@ from starkin.astrometry.model.priors import typical_component, warmest_dispersio
 from starkin.astrometry.plan import FEWEST_STARS
 from starkin.astrometry.seeds.likelihood import add_likelihood_seeds
 from starkin.astrometry.sky.index import directions
-from starkin.astrometry.sky.patch import Patch
+from starkin.astrometry.sky.patch import FINEST_DEG, Patch
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.io.stars import Stars
@@ -40,7 +40,6 @@ _NO_FIELD = 1e-12  # the background's share and density
 _CLIMBS = 3  # each with the priors that the last one's parallax gives
 _OVER_FIELD = 15.0  # nats; real fields that are cut to a narrow box, and so are cold too, seldom reach this
 _MISFIT = 0.3  # nats a star, by which a field with objects in it may fit a real list better
-_SMALLEST_DEG = 1e-3  # added to the radius in quadrature
 
 
 def _are_few(are_strangers: Array) -> bool:
@@ -64,7 +63,7 @@ def _as_one_component(scene: Scene) -> Fit:
     data[[m.DENSITY, m.TOTAL]] = _NO_FIELD
     middle = np.median(data[: m.P + 1], axis=1).astype(float)
     middle[m.P] = np.nanmedian(patch.stars["parallax"]) if patch.has_parallax else 0
-    radius_deg = float(np.sqrt(np.median(patch.distance2(*middle[:2])) + _SMALLEST_DEG**2))
+    radius_deg = float(np.sqrt(np.median(patch.distance2(*middle[:2])) + FINEST_DEG**2))
     theta = typical_component(patch, middle[:2], radius_deg, len(patch.stars), middle[2:])
     bounds = unbounded()
     bounds[:, : p.U] = theta[: p.U]

@@ -43,9 +43,8 @@ def as_one(parts: Sequence[Candidate]) -> Candidate:
 def join_sheets(objects: list[Candidate]) -> list[Candidate]:
     """Sheets that lie within one another become one, along with the loose clumps and streaks within them.
 
-    One that has not earned its price is dropped first, or it would be listed on the evidence of what lies within it.
+    One that has not earned its price takes nothing in, or it would be listed on the evidence of what lies within it.
     """
-    objects = [found for found in objects if not found.body.is_sheet or found.evidence > PRICE]
     loose = [
         found
         for found in objects
@@ -58,7 +57,7 @@ def join_sheets(objects: list[Candidate]) -> list[Candidate]:
     links = [
         (at, pieces[other][0])
         for place, (at, body) in enumerate(pieces)
-        if body.is_sheet
+        if body.is_sheet and loose[at].evidence > PRICE
         for other in np.flatnonzero(every.distances_within(every[[place]]) < WITHIN)
     ]
     if not links:

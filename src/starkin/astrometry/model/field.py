@@ -79,17 +79,18 @@ class Field:
 
     def density(self) -> Array:
         """F at each star."""
-        return self._evaluate()[0]
+        return self._evaluate(terms=0)[0]
 
     def parts(self) -> Array:
         """(terms, stars): each term's part of F."""
-        return self._evaluate()[1]
+        return self._evaluate(terms=len(self.means))[1]
 
-    def _evaluate(self) -> tuple[Array, Array]:
+    def _evaluate(self, terms: int) -> tuple[Array, Array]:
         patch = self.patch
-        parts = field_mixture.term_densities(patch.data, self.table)
-        shares = self.by_class.astype(np.float32)
-        return field_mixture.mix(parts, self.factors(patch.basis), patch.classes, shares), parts
+        parts = np.empty((terms, len(patch.real)), np.float32)
+        by_node = self.by_node.astype(np.float32)
+        by_class = self.by_class.astype(np.float32)
+        return field_mixture.mix(patch.data, self.table, by_node, patch.basis, patch.classes, by_class, parts), parts
 
     @cached_property
     def _errors(self) -> Array:

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 from starkin.astrometry.candidate import LEAST_PARALLAX
 from starkin.astrometry.model.field import least_variances
-from starkin.astrometry.sky.patch import Patch
+from starkin.astrometry.sky.patch import FINEST_DEG, Patch
 from starkin.core.arrays import Array
 from starkin.core.distance import PC_MAS
 from starkin.core.sphere import KM_S
@@ -66,7 +66,6 @@ _STRAY_SHARES = (3e-4, 0.5)
 _MOST_AREA = 1e6  # square degrees
 _SHAPE_STEP = 0.3  # the most that one step of a climb changes an ellipticity, an anisotropy or the tilt
 _LOG_STEP = 0.7  # the same for a logarithm
-_SMALLEST_DEG = 1e-3
 WIDEST_PROFILE = 2.0  # radii of the patch; a wider profile is as good as even
 _FARTHEST = 1.2  # radii of the patch, for the centre
 
@@ -160,7 +159,7 @@ def _fill_in(priors: Array, theta: Array, parallax: float, vagueness: float, pat
     area = LogNormal(MEMBERS.median / density, MEMBERS.log_width)
     _put(priors, p.X, _free(theta[p.X], steady_deg, reach))
     _put(priors, p.Y, _free(theta[p.Y], steady_deg, reach))
-    _put(priors, p.LOG_RADIUS, _of_log(radius, _SMALLEST_DEG, WIDEST_PROFILE * patch_deg))
+    _put(priors, p.LOG_RADIUS, _of_log(radius, FINEST_DEG, WIDEST_PROFILE * patch_deg))
     _put(priors, p.LOG_AREA, _of_log(area, 1 / density, _MOST_AREA, 2 * _LOG_STEP))
     _put(priors, p.U, _free(theta[p.U], _STEADY_MOTION))
     _put(priors, p.V, _free(theta[p.V], _STEADY_MOTION))

@@ -28,7 +28,7 @@ _MOST_NODES = 4  # on a side
 
 _CELL_STARS = 150  # in each cell of the map of density
 _FULLEST_BIAS = 1.1  # by which the fullest of nine such cells exceeds their mean
-_SMALLEST_DEG = 1e-3
+FINEST_DEG = 1e-3  # the least radius of a patch or an object, which is a few times what Gaia can resolve
 
 
 def _classes_of_precision(stars: Stars) -> Array:
@@ -85,7 +85,7 @@ class Patch:
 
     @cached_property
     def radius_deg(self) -> float:
-        return max(float(np.sqrt(self.distance2(0, 0).max())), _SMALLEST_DEG)
+        return max(float(np.sqrt(self.distance2(0, 0).max())), FINEST_DEG)
 
     @cached_property
     def galactic_pole(self) -> Array:
