@@ -6,7 +6,7 @@ import numpy as np
 
 from starkin.core import sphere
 from starkin.core.arrays import Array
-from starkin.core.distance import PC_MAS, angle_deg
+from starkin.core.distance import PC_MAS, angle_deg, parallax_from_motion
 from starkin.core.robust import weighted_median
 from starkin.io.stars import Stars
 from starkin.kernels.parameters import PARALLAX_SCATTER
@@ -139,8 +139,10 @@ class Body:
         """Far objects are judged in degrees, since a galaxy is wider than any association."""
         if self.space:
             return self.space.radius_pc > radius_pc
-        widest_deg = _GALAXY_DEG if self.is_far else angle_deg(radius_pc, self.parallax)
-        return bool(self.radius_deg > widest_deg)
+        if np.isnan(self.parallax):
+            widest_deg = np.maximum(angle_deg(radius_pc, parallax_from_motion(*self.motion)), _GALAXY_DEG)
+            return bool(self.radius_deg > widest_deg)
+        return bool(self.radius_deg > (_GALAXY_DEG if self.is_far else angle_deg(radius_pc, self.parallax)))
 
     def holds(self, other: Body) -> bool:
         """Does an object on the sky lie among this moving group's members, and move across the sky as they do?"""

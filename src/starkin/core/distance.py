@@ -5,12 +5,15 @@ import math
 import numpy as np
 
 from starkin.core.arrays import Array
+from starkin.core.sphere import KM_S
 
 PC_PER_KPC = 1000.0
 PC_MAS = 1000.0  # a distance in pc, times its parallax
 MAG_PER_E_FOLD = 5 / math.log(10)  # the slope of the modulus in the natural logarithm of the distance
 _MAG_PER_DECADE = 5
 _MODULUS_AT_KPC = 10
+_FAR_MOTION = 6.0  # mas/yr, which the Galaxy's rotation gives to stars at any distance
+_DISC_KM_S = 30.0  # a typical speed across the sky for a cluster of the disc, relative to the Sun
 
 
 def fading_mag(factor: Array | float) -> Array:
@@ -29,3 +32,11 @@ def parallax_at(modulus: Array | float) -> Array:
 def angle_deg(size_pc: float, parallax: Array | float) -> Array:
     """That a size spans at this parallax, if the angle is small."""
     return np.degrees(size_pc * parallax / PC_MAS)
+
+
+def parallax_from_motion(u: Array, v: Array) -> Array:
+    """A rough parallax for what has none measured, since what moves fast across the sky is near:
+
+    parallax = 4.74 · (motion - the far disc's motion) / a typical speed
+    """
+    return KM_S / _DISC_KM_S * np.maximum(np.hypot(u, v) - _FAR_MOTION, 0)

@@ -9,6 +9,7 @@ from starkin.astrometry.candidate import COMOVING, LISTED, Body, Candidate
 from starkin.astrometry.inference import moves
 from starkin.astrometry.inference.bodies import body_of
 from starkin.astrometry.inference.evidence import evidence_for_object
+from starkin.astrometry.inference.outskirts import with_outskirts
 from starkin.astrometry.inference.scene import Component, Scene
 from starkin.astrometry.inference.significance import log_expected_false
 from starkin.astrometry.match.sameness import same_groups
@@ -119,6 +120,7 @@ def _strong_candidates(scene: Scene, is_wanted: Callable[[Body], bool]) -> Itera
     parts = [body_of(scene, [component]) for component in cold]
     groups = [[cold[at] for at in places] for places in same_groups(parts)]
     groups.sort(key=lambda group: scene.members(*group))
+    groups = with_outskirts(scene, groups, [parts[cold.index(group[0])] for group in groups])
     for rank, group in enumerate(groups):
         body = body_of(scene, group) if group[1:] else parts[cold.index(group[0])]
         is_listed = _is_object(body) and is_wanted(body)

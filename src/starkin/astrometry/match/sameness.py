@@ -97,8 +97,12 @@ class Bodies:
         sizes = np.log(self.scatters / one.scatters)[:, :2] / SIZE_TOLERANCE
         return np.sqrt(np.vecdot(offsets, offsets) + np.vecdot(sizes, sizes) * (self.are_wide | one.are_wide))
 
+    def kinematic_distances(self, one: Bodies) -> Array:
+        """The same over motion and parallax alone, with their full weights."""
+        return np.linalg.norm((self._offsets(one) / np.sqrt(self.scatters * one.scatters))[:, 1:], axis=1)
+
     def distances_within(self, one: Bodies) -> Array:
-        """The same in units of the larger scatter, which is small for a cluster anywhere in its association."""
+        """D in units of the larger scatter, which is small for a cluster anywhere in its association."""
         return np.linalg.norm(self._offsets(one) / np.maximum(self.scatters, one.scatters), axis=1)
 
     def contrasts(self, members: Array) -> Array:

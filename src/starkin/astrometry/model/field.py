@@ -7,6 +7,7 @@ import numpy as np
 
 from starkin.astrometry.sky.patch import Patch
 from starkin.core.arrays import Array
+from starkin.core.distance import parallax_from_motion
 from starkin.core.sphere import KM_S, SUN_VELOCITY
 from starkin.kernels import field_mixture, field_terms
 from starkin.kernels.compiled import kernel
@@ -48,6 +49,8 @@ def least_variances(patch: Patch, means: Array) -> Array:
 
     Only the far disc has a small spread in motion. It lies near the Galactic plane and moves along it.
     """
+    if not patch.has_parallax:
+        means = np.column_stack([means[:, :2], parallax_from_motion(means[:, 0], means[:, 1])])
     return _least_variances(means, patch.galactic_pole, patch.least_latitude_deg, COLDEST_MAS_YR)
 
 

@@ -11,7 +11,7 @@ from starkin.astrometry.candidate import LEAST_PARALLAX
 from starkin.astrometry.model.field import least_variances
 from starkin.astrometry.sky.patch import FINEST_DEG, Patch
 from starkin.core.arrays import Array
-from starkin.core.distance import PC_MAS
+from starkin.core.distance import PC_MAS, parallax_from_motion
 from starkin.core.sphere import KM_S
 from starkin.kernels import parameters as p
 from starkin.kernels.compiled import kernel
@@ -103,8 +103,13 @@ def peak_share(thetas: Array) -> Array:
     return np.exp(thetas[..., p.LOG_AREA] - 2 * thetas[..., p.LOG_RADIUS]) / np.pi
 
 
+def assumed_parallax(u: Array, v: Array) -> Array:
+    """Of an object with this motion, in data that have no parallaxes."""
+    return ASSUMED_PARALLAX + parallax_from_motion(u, v)
+
+
 def _parallax(patch: Patch, theta: Array) -> float:
-    return max(float(theta[p.PARALLAX]), 0.0) if patch.has_parallax else ASSUMED_PARALLAX
+    return float(max(theta[p.PARALLAX], 0.0) if patch.has_parallax else assumed_parallax(theta[p.U], theta[p.V]))
 
 
 def is_warm(patch: Patch, theta: Array) -> bool:

@@ -52,7 +52,7 @@ class Anchors:
         self._background = background.astype(np.float32)
         data = patch.data
         cautious = np.maximum(data[m.P] - np.sqrt(data[m.C_PP]) / 2, 0)  # errors scatter more stars nearer than further
-        self._parallax = np.where(data[m.HAS_PARALLAX] > 0, cautious, priors.ASSUMED_PARALLAX)
+        self._parallax = np.where(data[m.HAS_PARALLAX] > 0, cautious, priors.assumed_parallax(data[m.U], data[m.V]))
         self._dispersion = priors.typical_dispersion(self._parallax)
         variances = data[m.C_UU : m.C_PP] + self._dispersion**2
         volume = np.sqrt(variances[0] * variances[1] * (data[m.C_PP] + PARALLAX_SPREAD**2))
