@@ -38,6 +38,7 @@ WITHOUT = {
     "Five members at least": {"inference.objects.FEWEST_MEMBERS": 0.0},
     "A parallax can rule a star out": {"inference.objects.CONTRADICTION": np.inf},
     "A doubtful piece stays with its cluster": {"inference.objects.HOSTED": np.inf},
+    "Tails with no valley stay with their cluster": {"inference.outskirts._SHALLOW": np.inf},
     "A cluster is not its association": {"match.sameness.SIZE_TOLERANCE": np.inf},
     "Parallax counts less in sameness": {"match.sameness.PARALLAX_WEIGHT": 1.0},
     "It does so only along the line of sight": {"match.sameness.IN_LINE": np.inf},

@@ -51,6 +51,18 @@ def test_a_wide_far_clump_that_moves_along_the_plane_is_the_disc(switch_off):
     assert len(search(*tables)) == 1
 
 
+def test_tails_are_not_other_clusters(switch_off):
+    tables = field(9000, radius=1.4), cluster_table(0, 100, -35, 0.7, -2.5, 8, 2500, radius_pc=1.8, shape="tails")
+    assert search(*tables)["n_members"].tolist() == [pytest.approx(2500, rel=0.05)]
+    switch_off("inference.outskirts._SHALLOW", np.inf)
+    assert len(search(*tables)) > 1
+
+
+def test_two_clusters_that_move_alike_stay_two():
+    pair = [cluster_table(at, 100, -35 + 0.6 * at, 1, -2.5, 8, 600 // 3**at, radius_pc=2) for at in (0, 1)]
+    assert search(field(9000, radius=1.4), *pair)["n_members"].tolist() == pytest.approx([600, 200], rel=0.15)
+
+
 def test_four_stars_are_a_multiple_star(switch_off):
     tables = field(6000, radius=0.6, seed=1), cluster_table(0, 100, -35, 0.3, 40, -30, 4, radius_pc=0.3, km_s=0.2)
     assert not len(search(*tables))

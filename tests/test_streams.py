@@ -148,6 +148,13 @@ def test_the_plane_of_the_disc_is_no_stream():
     )
 
 
+def test_what_grows_towards_the_edge_of_the_data_is_no_stream():
+    """Far stars that dust has not reddened are commonest at the edges of a strip along the plane."""
+    sky = starkin.simulate("sky", stars=300_000, centre=(120, -30), radius=25, clusters=0, seed=5)
+    heights = sphere.direction(sky["ra"].value, sky["dec"].value) @ sphere.GALACTIC[2]
+    assert not len(starkin.search(sky[np.abs(heights) < np.sin(np.radians(3))], physics=False).objects)
+
+
 def test_a_first_guess_follows_the_orbit():
     """The mock's potential is another, and its stars stray a little from their progenitor's orbit."""
     rng, centre = np.random.default_rng(3), sphere.direction(200, 40)
@@ -171,6 +178,15 @@ def test_colour_odds_average_one_over_the_field(modulus):
     stars["mag"], stars["color"] = 21 - rng.exponential(2, len(stars)), rng.uniform(0, 2.2, len(stars))
     stars["gaia_bands"] = 1
     assert Diagram.of(stars).odds(modulus).mean() == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("modulus", np.arange(12.5, 19.6, 0.5))
+def test_colours_do_not_favour_a_population_that_is_too_faint_for_the_data(modulus):
+    rng = np.random.default_rng(0)
+    stars = np.zeros(50_000, STAR)
+    stars["mag"], stars["color"] = 10.5 - rng.exponential(1, len(stars)), rng.uniform(0, 2.5, len(stars))
+    stars["gaia_bands"] = 1
+    assert Diagram.of(stars).odds(modulus).mean() < 1.1
 
 
 @pytest.mark.parametrize(("lacks_data", "gaps"), [(False, 1), (True, 0)])

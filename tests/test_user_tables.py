@@ -291,3 +291,20 @@ def test_log_epsilon_is_refused_unless_the_file_says_so(survey, tagged):
     table.rename_column("mg_h", "A(Mg)")
     for result in said, starkin.tag(table):
         assert np.median(result.groups["mg_h"]) == pytest.approx(np.median(tagged.groups["mg_h"]), abs=0.02)
+
+
+@pytest.mark.parametrize("more", [[], ["phot_g_mean_mag"], ["pmra_error", "pmdec_error"]])
+def test_a_nearby_cluster_is_found_without_parallaxes(more):
+    """Its motions are spread more widely than any distant cluster's could be."""
+    pleiades = cluster_table(0, 100, -35, 0.135, 20, -45, 400, radius_pc=3)
+    stars = vstack([field(6000, radius=5), pleiades])["ra", "dec", "pmra", "pmdec", *more]
+    (found,) = starkin.search(stars, physics=False, streams=False).objects
+    assert found["kind"] == "compact" and found["n_members"] == pytest.approx(400, rel=0.1)
+    assert np.isnan(found["distance_pc"])
+
+
+def test_equal_errors_leave_stars_to_seed_from():
+    stars = vstack([field(15_000, centre=(106, -8), radius=1), cluster_table(0, 106, -8, 1, -1, -0.6, 300)])
+    found = starkin.search(stars["ra", "dec", "pmra", "pmdec"], physics=False, streams=False)
+    are_planted = stars["true_group"][found.members["row"][found.members["probability"] >= 0.5]] == 0
+    assert len(found.objects) == 1 and are_planted.sum() > 100 and are_planted.mean() > 0.7

@@ -88,6 +88,7 @@ class Anchors:
         data = self.patch.data
         rank = (data[m.FAINTNESS] + 1) / 2
         is_among_best = rank < max(share, _FEWEST_PRECISE / len(self.patch.stars))
+        is_among_best |= rank <= rank[int(share / 2 * len(rank))]  # stars with equal errors share one middling rank
         return (is_among_best | (data[m.C_UU] < self._dispersion**2)) & (self.leverage > _LEAST_LEVERAGE)
 
     def _best_of(self, anchors: Array, among: Array, count: float) -> Array:

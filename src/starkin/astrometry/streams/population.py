@@ -120,7 +120,7 @@ class Diagram(NamedTuple):
         variances += _FAINT_ERROR**2 * np.exp(2 * _ERROR_SLOPE * (self.magnitudes - _FAINT_MAG))
         offsets = self.colours - reddening - np.interp(absolute, _ABSOLUTE, sequence.colours)
         in_colour = np.exp(-(offsets**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
-        in_magnitude = np.interp(absolute, _ABSOLUTE, sequence.numbers) * (self.magnitudes <= self.limits)
+        in_magnitude = np.interp(absolute, _ABSOLUTE, sequence.numbers, left=0) * (self.magnitudes <= self.limits)
         in_magnitude /= np.interp(self.limits - modulus, _ABSOLUTE, sequence.brighter)
         return np.where(
             self.in_gaia_bands, OFF_SEQUENCE + (1 - OFF_SEQUENCE) * in_magnitude * in_colour / self.field, 1

@@ -9,7 +9,7 @@ from starkin.astrometry.candidate import LISTED, TRACK, Body, Candidate, no_deta
 from starkin.astrometry.streams.corridor import CELL_DEG, Corridor
 from starkin.astrometry.streams.density import Density, Sample, find_gaps, off_track_odds, smooth_density
 from starkin.astrometry.streams.population import OFF_SEQUENCE, diagram_density
-from starkin.astrometry.streams.ribbon import WARM, Ribbon, Terms, best_run
+from starkin.astrometry.streams.ribbon import WARM, Ribbon, Terms, beside_deg, best_run
 from starkin.astrometry.streams.start import ACROSS, ALONG, MODULUS, OFFSET
 from starkin.core import sphere
 from starkin.core.arrays import Array
@@ -18,6 +18,7 @@ from starkin.kernels import star_matrix as m
 
 SHORTEST_DEG = 5.0
 _SHORTEST_WIDTHS = 7.0  # a round clump is about five of its widths long
+_HARDLY_ANY = 0.1  # stars on one side of a track, for each on the other side or on the track itself
 _FAINTEST_SHARE = 0.25  # of its usual density, with which a stream still goes on
 _LEAST_ODDS = 0.05  # of a star that could be listed
 _ITERATIONS = 8
@@ -168,8 +169,16 @@ def _without_colours(ribbon: Ribbon) -> float:
     return replace(ribbon, corridor=plain).fitted(0).evidence
 
 
+def _runs_along_edge(cells: Sample, own: slice, width: float) -> bool:
+    """Is there sky beside it on one side only? Then it may be no ridge, but whatever grows towards the data's edge."""
+    stars = cells.values * ((cells.cells >= own.start) & (cells.cells < own.stop))
+    fewer, more = sorted(stars @ (side * cells.offsets > beside_deg(width)) for side in (-1, 1))
+    is_narrow_strip = more < _HARDLY_ANY * (stars @ cells.profile)
+    return bool(fewer < _HARDLY_ANY * more and not is_narrow_strip)
+
+
 def stream_of(ribbon: Ribbon, credit: float) -> Candidate | None:
-    """None if it is too warm or too short to be a stream. `credit` is added to its evidence."""
+    """None if it is too warm or too short to be a stream, or lies along an edge. `credit` is added to its evidence."""
     terms = ribbon.terms(ribbon.corridor)
     corridor = ribbon.corridor.take(np.flatnonzero(terms.by_motion > _LEAST_ODDS))
     terms, density = _settle(ribbon, corridor)
@@ -177,6 +186,8 @@ def stream_of(ribbon: Ribbon, credit: float) -> Candidate | None:
     own = _extent(stars, cells, density)
     length = (own.stop - own.start - 1) * CELL_DEG
     if ribbon.dispersion >= WARM or length < max(SHORTEST_DEG, _SHORTEST_WIDTHS * ribbon.width):
+        return None
+    if _runs_along_edge(cells, own, ribbon.width):
         return None
 
     odds = density.shares[stars.cells] * stars.profile * stars.values
