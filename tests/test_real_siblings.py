@@ -21,7 +21,9 @@ from starkin.chemistry.space import Field, Scatter, make_space
 from starkin.chemistry.tagging import chance_scores
 from starkin.core import sphere
 from starkin.io.abundances import Abundances
+from starkin.io.read import read_table
 from starkin.kernels import orbits
+from starkin.kernels.cluster_marginal import lone_densities, uneven_gains
 from starkin.kernels.gaussians import Gaussians
 from starkin.kernels.soft_members import are_within_reach
 from starkin.mocks.galaxy import seen_from_sun
@@ -56,6 +58,15 @@ def dispersed():
     table.update({f"{name}_h": column for name, column in zip(ELEMENTS, values.T)})
     table["radial_velocity"][-100:] = np.nan
     return table
+
+
+def test_stars_that_lack_the_same_elements_are_not_one_family(dispersed, monkeypatch):
+    """Their gaps are filled alike. If a family could take that for agreement, such families would hide the real one."""
+    monkeypatch.setattr("starkin.api.tag_mixture.tag_without_some", lambda *_: None)
+    table = dispersed.copy()
+    table["al_h"][::2] = table["o_h"][::2] = np.nan
+    (find,) = starkin.score(starkin.tag(table, kinematics=True), truth=table).finds
+    assert find["recovered"]
 
 
 def test_orbits_find_what_chemistry_alone_cannot(dispersed):
@@ -142,7 +153,7 @@ def test_the_orbits_marginal_is_the_gaussian_integral():
 def test_a_familys_rates_and_slopes_are_those_of_the_plain_model(axes, is_mixed):
     rng = np.random.default_rng(0)
     values, roots, speeds = chemistry(400, rng), rng.normal(0, 1, (400, axes, axes)), rng.normal(0, 9, (400, axes))
-    speeds[::7] = np.nan
+    speeds[::7], values[::3, 1] = np.nan, np.nan
     space = make_space(values, rng.uniform(0.05, 0.2, values.shape), np.zeros((400, 2)))
     space = replace(space, orbits=Orbits(speeds, roots @ roots.mT))
     scene = FamilyScene(space, Field.of(space))
@@ -303,6 +314,32 @@ def test_the_cheap_bound_on_agreement_holds_and_is_close_for_siblings(dimensions
 
     assert could_be_above(plain - 0.01).all()
     assert not could_be_above(plain + 0.1 * dimensions)[1:100].any()
+
+
+@pytest.mark.parametrize("dimensions", [5, 19])
+def test_a_lone_star_with_gaps_has_the_density_of_its_own_errors(dimensions):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((300, dimensions)) @ rng.standard_normal((dimensions, dimensions))
+    values[rng.random(values.shape) < 0.2] = np.nan
+    space = make_space(values, np.full(values.shape, 0.3), np.zeros((300, 2)))
+    model = space.model(Field.of(space), rng)[0]
+    model = model._replace(axes=model.axes[:1], log_shares=np.zeros(1))
+    turn, (mean, spreads) = np.split(model.axes[0, :, :dimensions].astype(float), [dimensions])
+    plain = [
+        multivariate_normal.logpdf(star, turn @ mean, turn * spreads @ turn.T + np.diag(variances))
+        for star, variances in model.stars[:, :, :dimensions]
+    ]
+    ours = lone_densities(model, np.zeros(300))[0] + uneven_gains(model, np.arange(300), np.zeros(300, np.int32))
+    np.testing.assert_allclose(ours - dimensions * np.log(2 * np.pi) / 2, plain, atol=2e-3)
+
+
+def test_stars_that_all_lack_the_same_elements_form_no_group(data, monkeypatch):
+    """As when two surveys' tables are joined."""
+    monkeypatch.setattr("starkin.api.tag_mixture.exclusion", lambda *_: Exclusion(np.inf, np.inf, np.inf))
+    table = read_table(data / "chemistry/pool/apogee_dr17_giants.parquet")[::4]
+    for name in "mg_h", "si_h", "ca_h", "na_h", "k_h", "mn_h", "ce_h":
+        table[name] = np.where(np.arange(len(table)) % 2, table[name], np.nan)
+    assert "cluster" not in starkin.tag(table).groups["kind"]
 
 
 def test_a_lone_stars_density_does_not_depend_on_the_seed():

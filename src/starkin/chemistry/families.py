@@ -7,7 +7,7 @@ import numpy as np
 
 from starkin.chemistry.family_model import Prior, Shape, log_student_height
 from starkin.chemistry.groups import FEWEST
-from starkin.chemistry.space import VAGUE, Field, Space
+from starkin.chemistry.space import Field, Space
 from starkin.core.arrays import Array
 from starkin.kernels import family_rates
 from starkin.kernels.family_rates import Sample
@@ -48,12 +48,16 @@ class _Point(NamedTuple):
 
 def _sample_of(space: Space, field: Field) -> Sample:
     assert space.orbits and field.joint
-    # A filled gap lies at the field's peak, while a family sees it with a vague error.
-    chemistry = field.chemistry.shares(space.values)[1] - space.missing.sum(axis=1) * np.log(VAGUE) / 2
+    chemistry = field.chemistry.shares(space.values)[1]
+    gappy = np.flatnonzero(space.missing.any(axis=1))
+    chemistry[gappy] = space.log_densities(
+        field, gappy
+    )  # a family sees a gap with a vague error, so the field must too
     chemistry = np.maximum(chemistry, np.quantile(chemistry, _RAREST))
     columns = Sample(
         values=space.whitened(),
         variances=space.whitened_variances(),
+        of_gaps=space.variances_of_gaps(),
         log_chemistry=chemistry + np.log(len(space)) - np.linalg.slogdet(space.whitening)[1],
         speeds=np.nan_to_num(space.orbits.speeds),
         covariances=np.nan_to_num(space.orbits.covariances),

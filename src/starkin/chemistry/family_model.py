@@ -3,11 +3,11 @@
 A family has a centre in both. Its stars are tight in chemistry, and may have any spread in orbit. At a star, the
 number that is expected for each unit of the two is
 
-    λ = N φ + Σ_families n · Π_elements t(z - centre, scale² variance) · N(x - orbit, spread² + E)
+    λ = N φ + Σ_families n · Π_elements t(z - centre, scale² variance + G) · N(x - orbit, spread² + E)
 
 φ is the field, and z are the abundances in units of the siblings' scatter. A family's `scale` in each is near 1, but
-not just 1: its stars share their distance and metallicity, and so the quality of their spectra. A fully mixed family
-has the field's orbits in place of the last factor.
+not just 1: its stars share their distance and metallicity, and so the quality of their spectra. G is the variance
+that a star's missing elements add. A fully mixed family has the field's orbits in place of the last factor.
 """
 
 from dataclasses import dataclass
@@ -91,7 +91,7 @@ def log_student(chi2: Array, variances: Array, freedom: float) -> Array:
 
 def log_rates(shape: Shape, stars: Sample, freedom: float) -> Array:
     """At each star, the log of a family's part of λ over N φ."""
-    variances = stars.variances * np.exp(2 * shape.log_scales)
+    variances = (stars.variances - stars.of_gaps) * np.exp(2 * shape.log_scales) + stars.of_gaps
     chi2 = (stars.values - shape.centre) ** 2 / variances
     logs = np.log(shape.size) + log_student(chi2, variances, freedom) - stars.log_chemistry
     if shape.is_mixed:

@@ -11,11 +11,11 @@ from starkin.chemistry.family_model import log_student_height
 from starkin.chemistry.orbits import Orbits, SpreadPrior
 from starkin.core.arrays import Array
 from starkin.core.robust import robust_spread
-from starkin.kernels.cluster_marginal import Model, lone_densities
+from starkin.kernels.cluster_marginal import Model, lone_densities, uneven_gains
 from starkin.kernels.gaussians import ITERATIONS, Gaussians, fit_gaussians
 from starkin.kernels.lanes import SINGLES
 
-VAGUE = 9.0  # a missing value is its best guess, with this many times that guess's variance
+_VAGUE = 9.0  # a missing value is its best guess, with this many times that guess's variance
 _LEAST_VARIANCE = 0.1  # of a star's error, over a typical star's
 _LEAST_SPREAD = 0.1  # the same, of the centres along any axis
 _EVEN_SNR = 100.0  # at which noise adds as much as all else
@@ -124,8 +124,12 @@ class Space:
         """
         own = self.scatter.own
         scaling = (np.minimum(self.typical_quoted, own) + own) / 2
-        excess = np.where(self.missing, VAGUE * self.guess_variance, scaling * (self.relative - 1))
-        return np.maximum(1 + excess @ self.whitening**2, _LEAST_VARIANCE)
+        excess = np.where(self.missing, 0, scaling * (self.relative - 1))
+        return np.maximum(1 + excess @ self.whitening**2, _LEAST_VARIANCE) + self.variances_of_gaps()
+
+    def variances_of_gaps(self) -> Array:
+        """The part of `whitened_variances` that is due to missing values."""
+        return self.missing * (_VAGUE * self.guess_variance) @ self.whitening**2
 
     def errors(self, rng: np.random.Generator) -> Array:
         """A draw of each star's offset from its cluster."""
@@ -169,8 +173,8 @@ class Space:
         gains = larger + np.log((1 - _TAILED_SHARE) * np.exp(-larger) + _TAILED_SHARE * np.exp(log_ratios - larger))
         return np.vecdot(gains, ~self.missing)
 
-    def model(self, field: Field, rng: np.random.Generator) -> tuple[Model, Array]:
-        """For the kernels; and a component of the field for each star."""
+    def _bare_model(self, field: Field) -> Model:
+        """With each star's density alone still to be filled in."""
         size, dimensions = self.values.shape
         width = -(-dimensions // SINGLES) * SINGLES
         stars = np.ones((size, 2, width), np.float32)
@@ -188,11 +192,23 @@ class Space:
         height = dimensions * (log_student_height(freedom) + np.log(2 * np.pi) / 2)  # over a Gaussian's
         mask = (np.arange(width) < dimensions).astype(np.float32)
         alone = np.zeros(size, np.float32)
-        model = Model(stars, alone, axes, np.log(density.weights), mask, float(freedom), float(height))
-        densities, components, likeliest = lone_densities(model, rng.random(size))
-        alone[:] = densities - self.missing.sum(axis=1) * np.log(VAGUE) / 2
-        alone += self._allowance_for_outliers(model, likeliest)
+        return Model(stars, alone, axes, np.log(density.weights), mask, float(freedom), float(height))
+
+    def model(self, field: Field, rng: np.random.Generator) -> tuple[Model, Array]:
+        """For the kernels; and a component of the field for each star."""
+        model = self._bare_model(field)
+        densities, components, likeliest = lone_densities(model, rng.random(len(self)))
+        model.alone[:] = densities + self._allowance_for_outliers(model, likeliest)
+        gappy = np.flatnonzero(self.missing.any(axis=1))  # whose errors are too uneven for one mean variance
+        model.alone[gappy] += uneven_gains(model, gappy, likeliest[gappy])
         return model, components
+
+    def log_densities(self, field: Field, stars: Array) -> Array:
+        """Of the field at these stars' values, as seen through each one's own errors."""
+        model = self._bare_model(field)
+        densities, _, likeliest = lone_densities(model, np.zeros(len(self)))
+        to_values = np.linalg.slogdet(self.whitening / np.sqrt(2 * np.pi))[1]
+        return densities[stars] + uneven_gains(model, stars, likeliest[stars]) + to_values
 
 
 def _warm_in_orbit(joint: Gaussians, elements: int) -> Gaussians:

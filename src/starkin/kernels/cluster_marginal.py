@@ -12,6 +12,7 @@ import numpy as np
 
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import inline, kernel
+from starkin.kernels.curvature import cholesky, solve
 from starkin.kernels.lanes import SINGLES, Vector, filled, load, log, store, total
 
 MEAN = 0  # the row of a star's values, or of a cluster's mean
@@ -196,6 +197,45 @@ def lone_densities(model: Model, draws: Array) -> tuple[Array, Array, Array]:
         densities[i], drawn[i] = mixed_density(model, model.stars, i, draws[i], logs)
         likeliest[i] = logs.argmax()
     return densities, drawn, likeliest
+
+
+@kernel
+def _uneven_gains(model: Model, stars: Array, components: Array, means: Array, covariances: Array) -> Array:
+    dimensions = means.shape[1]
+    all_free = np.full(dimensions, True)
+    no_floor = np.zeros(dimensions)
+    offset = np.empty(dimensions)
+    gains = np.empty(len(stars))
+    for at in range(len(stars)):
+        i = stars[at]
+        k = components[at]
+        covariance = covariances[k].copy()
+        for j in range(dimensions):
+            covariance[j, j] += model.stars[i, VARIANCE, j]
+            offset[j] = model.stars[i, MEAN, j] - means[k, j]
+        root = cholesky(covariance, all_free, no_floor)
+        pull = solve(root, offset)
+        gains[at] = -centre_density(model, model.stars, i, k)
+        for j in range(dimensions):
+            gains[at] -= offset[j] * pull[j] / 2 + np.log(root[j, j])
+    return gains
+
+
+def uneven_gains(model: Model, stars: Array, components: Array) -> Array:
+    """What these stars' lone log densities gain if each dimension has its own variance s, and not their harmonic mean.
+
+    Under a star's component, whose covariance is C = Σ_axes λ a aᵀ, the exact log density is
+
+    -½ [(x - μ)ᵀ (C + diag s)⁻¹ (x - μ) + log |C + diag s|]
+    """
+    if not len(stars):  # so that a survey without gaps never compiles the kernel
+        return np.empty(0)
+    dimensions = model.axes.shape[1] - 2
+    axes = model.axes[:, :, :dimensions].astype(float)
+    turns = axes[:, :dimensions]
+    means = np.matvec(turns, axes[:, dimensions])
+    covariances = turns * axes[:, None, dimensions + 1] @ turns.mT
+    return _uneven_gains(model, stars, components, means, covariances)
 
 
 @kernel

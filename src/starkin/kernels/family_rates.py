@@ -16,6 +16,7 @@ class Sample(NamedTuple):
 
     values: Array  # z
     variances: Array
+    of_gaps: Array  # the part of those that comes from missing elements, which no family's scale changes
     log_chemistry: Array  # log N φ(z)
     speeds: Array  # x, with up to three axes; 0 for a star that has no orbit
     covariances: Array  # E
@@ -66,11 +67,12 @@ def rates(theta: Array, stars: Sample, rows: Array, freedom: float, log_height: 
         volume = 1.0
         tails = 1.0
         for j in range(elements):
-            variance = stars.variances[i, j] * scales2[j]
+            scaled = (stars.variances[i, j] - stars.of_gaps[i, j]) * scales2[j]
+            variance = scaled + stars.of_gaps[i, j]
             offset = stars.values[i, j] - theta[1 + j]
             pull = (freedom + 1) * offset / (freedom * variance + offset * offset)
             slopes[at, 1 + j] = pull
-            slopes[at, 1 + elements + j] = pull * offset - 1
+            slopes[at, 1 + elements + j] = (pull * offset - 1) * scaled / variance
             volume *= variance
             tails *= 1 + offset * offset / (freedom * variance)
         in_chemistry = elements * log_height - (np.log(volume) + (freedom + 1) * np.log(tails)) / 2
