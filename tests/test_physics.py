@@ -72,18 +72,20 @@ def test_the_kernel_is_the_plain_density(seed):
     at = rng.integers(len(mag), size=48)
     stars = np.array([mag[at] + rng.normal(0, 0.2, 48), color[at] + rng.normal(0, 0.05, 48)], np.float32)
     stars = np.ascontiguousarray(stars[:, stars[0].argsort()])
-    limit, pieces, trials = float(stars[0, 40]), population.pieces_of(GRID), np.array([own])
-    (fast,) = isochrone_likelihood.densities(pieces, population.places_in(GRID, trials), trials, stars, limit, 0.05)
-    plain = population.densities(population.interpolated(GRID, pieces, own), own, stars.T, limit, 0.05)
-    np.testing.assert_allclose(fast[:41], plain[:41], rtol=3e-3, atol=1e-3)
+    first = 6 * (seed % 2)
+    limits = float(stars[0, first]) - 10 * (not first), float(stars[0, 40])
+    pieces, trials = population.pieces_of(GRID), np.array([own])
+    (fast,) = isochrone_likelihood.densities(pieces, population.places_in(GRID, trials), trials, stars, limits, 0.05)
+    plain = population.densities(population.interpolated(GRID, pieces, own), own, stars.T, limits, 0.05)
+    np.testing.assert_allclose(fast[first:41], plain[first:41], rtol=3e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("limit", [11.0, 13.0, 18.0])
-def test_the_density_adds_up_to_one_above_the_limit(limit):
+@pytest.mark.parametrize("limits", [(5, 11.0), (5, 13.0), (5, 18.0), (15, 18.0)])
+def test_the_density_adds_up_to_one_between_the_limits(limits):
     own = Population(9.3, 0, 1.0, 11.5, 0.1, 0.1)
-    mag, color = np.meshgrid(np.arange(limit - 0.025, 5, -0.05), np.arange(-0.5, 4, 0.03))
+    mag, color = np.meshgrid(np.arange(limits[1] - 0.025, limits[0], -0.05), np.arange(-0.5, 4, 0.03))
     pieces = population.interpolated(GRID, population.pieces_of(GRID), own)
-    density = population.densities(pieces, own, np.column_stack([mag.ravel(), color.ravel()]), limit, 0)
+    density = population.densities(pieces, own, np.column_stack([mag.ravel(), color.ravel()]), limits, 0)
     assert density.sum() * 0.05 * 0.03 == pytest.approx(1, abs=0.02)
 
 
@@ -114,6 +116,12 @@ def test_a_cluster_gets_its_whole_row(run):
     members = run.members[run.members["probability"] >= 0.5]
     assert (members["true_group"] < 0).sum() == pytest.approx(row["expected_interlopers"], abs=6)
     assert np.ma.median(np.abs(members["mass_msun"] / members["true_mass"] - 1)) < 0.04
+
+
+def test_a_cut_through_the_main_sequence_is_not_taken_for_a_turn_off(stars):
+    (row,) = search(stars[stars["phot_g_mean_mag"] > 15]).objects
+    assert row["log_age"] == pytest.approx(8.6, abs=2 * row["log_age_error"]) and row["log_age_error"] > 0.25
+    assert row["mass_msun"] == pytest.approx(1500, rel=0.3)
 
 
 def test_every_value_has_an_error_and_a_description(run):
@@ -175,7 +183,7 @@ def test_a_doubtful_distance_adds_to_the_error_of_a_mass():
     def fit_within(modulus_error):
         moduli = 11 + modulus_error * np.array([-1, -1, 1, 1])
         curves = np.array([population.curve(GRID, Population(9, 0, 0.5, modulus, 0, 0)) for modulus in moduli])
-        return IsochroneFit(curves[0], False, 17.0, *[Measured()] * 4, curves)
+        return IsochroneFit(curves[0], False, (0, 17.0), *[Measured()] * 4, curves)
 
     # A limit that is 0.5 mag fainter reaches stars of a tenth less mass, which are commoner as m ** -1.3.
     assert _isochrone_error(fit_within(0)) == 0 and _isochrone_error(fit_within(0.5)) == pytest.approx(0.13, rel=0.3)

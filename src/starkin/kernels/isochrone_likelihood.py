@@ -49,7 +49,7 @@ STRAGGLER_BLUR = (0.8, 0.15)
 FREEDOM = 6  # degrees of freedom
 _POWER = FREEDOM // 2 + 1
 _SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(FREEDOM // 2)))  # Abramowitz & Stegun 26.7.4
-BELOW_LIMIT = 2.5  # standard deviations; a piece that lies further below the data's limit is left out
+BEYOND_LIMIT = 2.5  # standard deviations; a piece that lies further beyond the data's limits is left out
 FARTHEST = 7.0  # standard deviations in G, beyond which a piece has under 1/7000 of its height, and may be skipped
 TINY = 1e-20
 
@@ -75,16 +75,23 @@ def _reddening(law: Array, colour: Vector, extinction: float) -> Vector:
 
 
 @inline
-def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, limit: float) -> Vector:
-    """Store sixteen blobs, and give the number of their stars that lie above the limit."""
-    gg, gc, cc = covariance
-    height = (limit - mean[0]) / math.sqrt(gg)
+def _share_below(height: Vector) -> Vector:
+    """The distribution function of Student's t."""
     cosine2 = FREEDOM / (FREEDOM + height * height)
     series = height * 0
     for coefficient in _SERIES:
         series = series * cosine2 + coefficient
-    above = 0.5 + height * math.sqrt(cosine2 * (0.25 / FREEDOM)) * series
-    number = where(height < -BELOW_LIMIT, 0, number)
+    return 0.5 + height * math.sqrt(cosine2 * (0.25 / FREEDOM)) * series
+
+
+@inline
+def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, limits: tuple) -> Vector:
+    """Store sixteen blobs, and give the number of their stars that lie between the limits."""
+    gg, gc, cc = covariance
+    per_width = 1 / math.sqrt(gg)
+    to_bright = (limits[0] - mean[0]) * per_width
+    to_faint = (limits[1] - mean[0]) * per_width
+    number = where(min(to_faint, to_bright * -1) < -BEYOND_LIMIT, 0, number)
     inverse = 1 / (gg * cc - gc * gc)
     store(blobs, (_HEIGHT, at), number * math.sqrt(inverse) * (1 / (2 * math.pi)))
     store(blobs, (_G, at), mean[0])
@@ -93,11 +100,11 @@ def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, 
     store(blobs, (_BY_GC, at), gc * inverse * (-2 / FREEDOM))
     store(blobs, (_BY_CC, at), gg * inverse * (1 / FREEDOM))
     store(blobs, (_REACH, at), math.sqrt(gg) * FARTHEST)
-    return number * above
+    return number * (_share_below(to_faint) - _share_below(to_bright))
 
 
 @inline
-def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limit: float, depth: float) -> float:
+def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limits: tuple, depth: float) -> float:
     """Store a blob for each piece in each band, and one for the stragglers. Gives the number of stars that are seen."""
     metal = int(place[0])
     age = int(place[1])
@@ -127,12 +134,12 @@ def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limit: f
         gc = along_g * along_c + dust_g * dust_c
         cc = along_c * along_c + dust_c * dust_c + noise * noise + cool * cool + COLOUR_BLUR**2
 
-        tilted = exp(min(max(g - limit, -SPAN_MAG), SPAN_MAG) * own[TILT])
+        tilted = exp(min(max(g - limits[1], -SPAN_MAG), SPAN_MAG) * own[TILT])
         number = _at(grid, corners, weights, NUMBER, first) * tilted
         for band in range(len(BANDS)):
             share, shift, spread, dust = BANDS[band]
             mean = g + shift + dust_g * dust, c + dust_c * dust
-            seen += _lay(blobs, band * count + first, number * share, mean, (gg + spread**2, gc, cc), limit)
+            seen += _lay(blobs, band * count + first, number * share, mean, (gg + spread**2, gc, cc), limits)
         parents = _at(grid, corners, weights, STRAGGLERS, first) * tilted
         stragglers += parents
         straggler_g += parents * g
@@ -142,7 +149,7 @@ def _lay_isochrone(blobs: Array, grid: Array, place: Array, own: Array, limit: f
     mean_g = zero + (total(straggler_g) / (parent_count + TINY) + STRAGGLER_SHIFT[0])
     mean_c = zero + (total(straggler_c) / (parent_count + TINY) + STRAGGLER_SHIFT[1])
     spreads = zero + STRAGGLER_BLUR[0] ** 2, zero, zero + STRAGGLER_BLUR[1] ** 2
-    seen += _lay(blobs, len(BANDS) * count, zero + parent_count, (mean_g, mean_c), spreads, limit) * (1 / SINGLES)
+    seen += _lay(blobs, len(BANDS) * count, zero + parent_count, (mean_g, mean_c), spreads, limits) * (1 / SINGLES)
     return total(seen) + TINY
 
 
@@ -169,16 +176,17 @@ def _add_blob(density: Array, stars: Array, blobs: Array, j: int) -> None:
 
 
 @kernel
-def densities(grid: Array, places: Array, populations: Array, stars: Array, limit: float, depth: float) -> Array:
+def densities(grid: Array, places: Array, populations: Array, stars: Array, limits: tuple, depth: float) -> Array:
     """(populations, stars). Each population lies at a fractional place (metallicity, age) in the grid of pieces.
 
     `stars` has a row of G, ascending, and one of colour. The numbers of pieces and of stars are multiples of 16.
+    `limits` are the brightest and the faintest G.
     """
     count = len(BANDS) * grid.shape[3] + 1
     blobs = np.empty((7, count - 1 + SINGLES), np.float32)
     results = np.zeros((len(populations), stars.shape[1]), np.float32)
     for at in range(len(populations)):
-        seen = _lay_isochrone(blobs, grid, places[at], populations[at], limit, depth)
+        seen = _lay_isochrone(blobs, grid, places[at], populations[at], limits, depth)
         for j in range(count):
             if blobs[_HEIGHT, j] > 0:
                 _add_blob(results[at], stars, blobs, j)

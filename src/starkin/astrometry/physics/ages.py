@@ -11,6 +11,7 @@ from starkin.astrometry.physics.measured import UNKNOWN, Measured
 from starkin.astrometry.physics.population import Population, curve, pieces_of, places_in
 from starkin.astrometry.physics.priors import Prior, priors_for
 from starkin.astrometry.physics.sampling import draw_posterior
+from starkin.astrometry.physics.surroundings import NO_CUT_MAG
 from starkin.core.arrays import Array
 from starkin.core.distance import MAG_PER_E_FOLD, PC_MAS, fading_mag
 from starkin.io.isochrones import TURN_OFF, Isochrones
@@ -47,7 +48,7 @@ class Photometry:
     on: Array  # a star's likelihood is on · p(G, c) + off,
     off: Array
     weights: Array  # to this power
-    limit: float  # the faintest G
+    limits: tuple[float, float]  # the brightest G that the data could hold, and the faintest that is used
     depth: float  # their remaining scatter in distance modulus, mag
     fading: float  # the stars' weights fall by exp(-fading) for each magnitude, as if so many fewer were seen
 
@@ -56,7 +57,7 @@ class Photometry:
 class IsochroneFit:
     curve: Array  # the best isochrone as it is seen: rows of initial mass, G and colour
     is_like_a_globular: bool  # in age and metallicity
-    limit: float  # the G down to which the members are taken to be complete
+    limits: tuple[float, float]  # the G between which the members are taken to be complete
     log_age: Measured
     extinction: Measured
     metallicity: Measured
@@ -93,7 +94,7 @@ def _weights(magnitude: Array, counts: Array) -> tuple[Array, float]:
     return weights * effective / weights.sum(), fading
 
 
-def _photometry(found: Candidate, in_field: Array | None) -> Photometry | None:
+def _photometry(found: Candidate, in_field: Array | None, brightest: float) -> Photometry | None:
     magnitude, depth = at_one_distance(found)
     usable = (found.probability >= MEMBER) & (found.stars["gaia_bands"] > 0) & np.isfinite(found.stars["color"])
     order = np.flatnonzero(usable & (magnitude < _FAINTEST_MAG))
@@ -119,13 +120,13 @@ def _photometry(found: Candidate, in_field: Array | None) -> Photometry | None:
     off = off_by_colour / (limit - magnitude[order[0]] + 1)
     rows = [magnitude[chosen], found.stars["color"][chosen]], on, off, np.pad(weights, padding)
     stars, on, off, weights = (np.array(values, np.float32) for values in rows)
-    return Photometry(stars, on, off, weights, limit, depth, fading)
+    return Photometry(stars, on, off, weights, (brightest, limit), depth, fading)
 
 
 def _on_sequence(grid: Isochrones, populations: Array, photometry: Photometry) -> Array:
     """(populations, stars): the part of each star's likelihood that comes from the isochrone."""
     places = places_in(grid, populations)
-    at_stars = k.densities(pieces_of(grid), places, populations, photometry.stars, photometry.limit, photometry.depth)
+    at_stars = k.densities(pieces_of(grid), places, populations, photometry.stars, photometry.limits, photometry.depth)
     return photometry.on * at_stars
 
 
@@ -160,13 +161,14 @@ def _other_curves(grid: Isochrones, draws: Array) -> Array:
 
 
 def fit_isochrone(
-    found: Candidate, parallax: Measured, grid: Isochrones, in_field: Array | None = None
+    found: Candidate, parallax: Measured, grid: Isochrones, in_field: Array | None = None, brightest: float = NO_CUT_MAG
 ) -> IsochroneFit | None:
     """None if too few members have Gaia's colours, or if no isochrone accounts for them.
 
     `in_field` is p(colour | magnitude) of an interloper, at each star. Without it, they may have any colour.
+    `brightest` is the G at which the data were cut.
     """
-    photometry = _photometry(found, in_field)
+    photometry = _photometry(found, in_field, brightest)
     if photometry is None:
         return None
     priors = priors_for(grid, found.body.centre, parallax, photometry.stars[1], photometry.fading)
@@ -174,16 +176,16 @@ def fit_isochrone(
     (on,) = _on_sequence(grid, np.array([best]), photometry)
     points = np.array(curve(grid, best))
     on_sequence = np.average(on / (on + photometry.off), weights=photometry.weights)
-    if on_sequence < _LEAST_ON_SEQUENCE or points[1].min() >= photometry.limit:
+    if on_sequence < _LEAST_ON_SEQUENCE or points[1].min() >= photometry.limits[1]:
         return None
     log_age, metallicity, extinction = map(Measured.of, draws.T[: k.MODULUS])
     has_metallicity = metallicity.error < _METALLICITY_SHRINKAGE * Measured.of(prior.metallicities(_EVEN)).error
     # Globulars' giants look alike at any age, which would then merely repeat its prior.
-    has_age = not prior.is_of_globulars or points[1, TURN_OFF] < photometry.limit
+    has_age = not prior.is_of_globulars or points[1, TURN_OFF] < photometry.limits[1]
     return IsochroneFit(
         curve=points,
         is_like_a_globular=prior.is_of_globulars,
-        limit=photometry.limit,
+        limits=photometry.limits,
         log_age=log_age.with_floor(AGE_FLOOR) if has_age else UNKNOWN,
         extinction=extinction.with_floor(np.hypot(EXTINCTION_FLOOR[0], EXTINCTION_FLOOR[1] * extinction.value)),
         metallicity=metallicity.with_floor(METALLICITY_FLOOR) if has_metallicity else UNKNOWN,

@@ -70,11 +70,13 @@ def jacobi_mass(radius_pc: Array, centre: Array, distance_pc: float) -> Array:
     return 2 * (CIRCULAR_KM_S / from_centre_pc) ** 2 * radius_pc**3 / GRAVITY
 
 
-def _for_each_seen(curve: Array, limit: float) -> tuple[float, float]:
-    """For each star of an isochrone that is brighter than the limit: the mass of those stars, and that of the rest."""
+def _for_each_seen(curve: Array, limits: tuple[float, float]) -> tuple[float, float]:
+    """For each star of an isochrone that lies between the limits: the mass of those stars, and that of the rest."""
     mass, magnitude, _ = curve
     brighter_end = np.minimum(magnitude[:-1], magnitude[1:])
-    is_seen = np.clip((limit - brighter_end) / (np.abs(np.diff(magnitude)) + 1e-9), 0, 1)
+    lengths = np.abs(np.diff(magnitude)) + 1e-9
+    too_bright, bright_enough = (np.clip((limit - brighter_end) / lengths, 0, 1) for limit in limits)
+    is_seen = bright_enough - too_bright
     mass_below = mass_function_below(mass, 1)
     seen = np.diff(mass_below) @ is_seen
     count = np.diff(mass_function_below(mass)) @ is_seen + 1e-30
@@ -83,7 +85,7 @@ def _for_each_seen(curve: Array, limit: float) -> tuple[float, float]:
 
 def _isochrone_error(fit: IsochroneFit) -> float:
     """What the errors of age, distance and extinction add to that of the logarithm of the total mass."""
-    seen, unseen = np.transpose([_for_each_seen(curve, fit.limit) for curve in fit.other_curves])
+    seen, unseen = np.transpose([_for_each_seen(curve, fit.limits) for curve in fit.other_curves])
     return Measured.of(np.log((1 + COMPANIONS) * seen + unseen)).error
 
 
@@ -92,13 +94,13 @@ def weigh(found: Candidate, masses: Array, fit: IsochroneFit, king: King, distan
 
     `masses` are its stars', and `distance` is in pc.
     """
-    is_seen = (at_one_distance(found)[0] <= fit.limit) & np.isfinite(masses)
+    is_seen = (at_one_distance(found)[0] <= fit.limits[1]) & np.isfinite(masses)
     apart_deg = np.hypot(*places_about(found.body, found.stars[is_seen]))
     order = np.argsort(apart_deg, kind="stable")
     apart_deg = apart_deg[order]
     probability = found.probability[is_seen][order]
     masses = masses[is_seen][order]
-    _, unseen = _for_each_seen(fit.curve, fit.limit)
+    _, unseen = _for_each_seen(fit.curve, fit.limits)
     by_isochrone = _isochrone_error(fit)
     in_data = np.cumsum(probability * ((1 + COMPANIONS) * masses + unseen))
     counts = np.cumsum(probability)

@@ -3,7 +3,7 @@
 An isochrone is a chain of short straight pieces k. Each holds n_k stars, as the mass function says, and is blurred by
 patchy dust, by errors and by the models' own faults. A member of magnitude G and colour c then has the density
 
-    p(G, c) = Σ_k Σ_b n_k share_b t((G, c) - mean_k - shift_b, C_k + B_b) / (the same sum's part above the data's limit)
+    p(G, c) = Σ_k Σ_b n_k share_b t((G, c) - mean_k - shift_b, C_k + B_b) / (the same sum's part within the limits)
 
 where b runs over single stars and binaries, and t is Student's distribution in two dimensions.
 """
@@ -125,17 +125,18 @@ def _student(offset: Array, covariance: Array) -> Array:
     return (1 + chi2 / k.FREEDOM) ** (-k.FREEDOM / 2 - 1) / (2 * np.pi * np.sqrt(np.linalg.det(covariance)))
 
 
-def _share_above(limit: float, mean: Array, variance: Array) -> Array:
+def _share_seen(limits: tuple[float, float], mean: Array, variance: Array) -> Array:
     """Of a blurred piece; 0 if it is left out."""
-    height = (limit - mean) / np.sqrt(variance)
-    return stdtr(k.FREEDOM, height) * (height >= -k.BELOW_LIMIT)
+    to_bright, to_faint = ((limit - mean) / np.sqrt(variance) for limit in limits)
+    is_near = np.minimum(to_faint, -to_bright) >= -k.BEYOND_LIMIT
+    return (stdtr(k.FREEDOM, to_faint) - stdtr(k.FREEDOM, to_bright)) * is_near
 
 
-def densities(pieces: Array, own: Population, stars: Array, limit: float, depth: float) -> Array:
+def densities(pieces: Array, own: Population, stars: Array, limits: tuple[float, float], depth: float) -> Array:
     """p(G, c), as at the top of this file, at stars (n, 2). Blue stragglers are one more piece.
 
     pieces  (rows, pieces) of one isochrone
-    limit   the faintest G that is used
+    limits  the brightest G that the data could hold, and the faintest that is used
     depth   the members' scatter in distance modulus, mag
 
     A piece is blurred along its own length Δ, along the dust's direction r, and by errors and the models' faults:
@@ -151,7 +152,7 @@ def densities(pieces: Array, own: Population, stars: Array, limit: float, depth:
     cool = k.COOL_BLUR * np.maximum(intrinsic - k.COOL_COLOUR, 0)
     covariances[:, 0, 0] += pieces[k.BLUR] ** 2 + depth**2
     covariances[:, 1, 1] += k.COLOUR_BLUR**2 + noise**2 + cool**2
-    tilted = np.exp(own.tilt * np.clip(means[:, 0] - limit, -k.SPAN_MAG, k.SPAN_MAG))
+    tilted = np.exp(own.tilt * np.clip(means[:, 0] - limits[1], -k.SPAN_MAG, k.SPAN_MAG))
 
     by_piece = np.zeros((len(stars), len(means)))
     seen = 0.0
@@ -159,12 +160,12 @@ def densities(pieces: Array, own: Population, stars: Array, limit: float, depth:
         number = share * pieces[k.NUMBER] * tilted
         band = covariances + np.diag([spread**2, 0])
         shifted = means + [shift, 0] + more_dust * dust
-        above = _share_above(limit, shifted[:, 0], band[:, 0, 0])
-        by_piece += (above > 0) * number * _student(stars[:, None] - shifted, band)
-        seen += number @ above
+        within = _share_seen(limits, shifted[:, 0], band[:, 0, 0])
+        by_piece += (within > 0) * number * _student(stars[:, None] - shifted, band)
+        seen += number @ within
     parents = pieces[k.STRAGGLERS] * tilted
     mean = parents @ means / (parents.sum() + k.TINY) + k.STRAGGLER_SHIFT
-    above = _share_above(limit, mean[0], np.array(k.STRAGGLER_BLUR[0] ** 2))
-    stragglers = (above > 0) * parents.sum() * _student(stars - mean, np.diag(k.STRAGGLER_BLUR) ** 2)
-    seen += parents.sum() * above + k.TINY
+    within = _share_seen(limits, mean[0], np.array(k.STRAGGLER_BLUR[0] ** 2))
+    stragglers = (within > 0) * parents.sum() * _student(stars - mean, np.diag(k.STRAGGLER_BLUR) ** 2)
+    seen += parents.sum() * within + k.TINY
     return (by_piece.sum(axis=1) + stragglers) / seen

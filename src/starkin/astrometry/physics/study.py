@@ -110,7 +110,7 @@ def study(skies: Sequence[Sky], found: Candidate, strangers: Array, floors: Floo
     parallax = parallax_of(found, floors)
     if found.body.parallax_cut:  # the cut would set the distance, and through it all the rest
         return physics
-    if fit := fit_isochrone(found, parallax, grid):
+    if fit := fit_isochrone(found, parallax, grid, brightest=around.brightest):
         pc = float(PC_MAS / parallax_at(fit.modulus.value))
         masses, errors = star_masses(found, fit)
         physics = replace(

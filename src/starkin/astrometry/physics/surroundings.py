@@ -20,6 +20,9 @@ _COMOVING_CHI2 = 11.3  # which holds 99% in three dimensions
 _LIKE_PARALLAX_CHI2 = 4.0  # beyond which a field star is hardly like the members, as it lies on another sequence
 _PRECISE_SHARE = 0.9  # of the members; a star with larger errors than theirs would add only background
 _MOST_STARS = 3000  # that outline the footprint or stand for the field
+NO_CUT_MAG = -30.0  # brighter than any star
+_BRIGHTEST_STARS = 10  # whose spacing shows how much brighter a star the data could have held:
+_SPACINGS = 6.0  # by so many times their range, since a supergiant may be far brighter than any other star
 _ANGLES = (np.arange(48) + 0.5) * 2 * np.pi / 48
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -31,6 +34,7 @@ class Surroundings:
     edges_deg: Array  # from the centre to the edge of the data, in evenly spread directions
     field: Stars  # a sample of the stars that are not members
     likeness: Array  # of each to the object in motion and parallax, from 0 to 1
+    brightest: float = NO_CUT_MAG  # the data hold no star that is brighter, whether or not there is one
 
     def coverage(self, radii_deg: Array) -> Array:
         """The share of each circle about the centre that lies within the data."""
@@ -53,6 +57,15 @@ def _edges(places: Array) -> Array:
     sides = ConvexHull(outermost, qhull_options="QJ").equations
     outwards = sides[:, :2] @ _DIRECTIONS.T
     return np.maximum((-sides[:, 2:] / np.maximum(outwards, 1e-12)).min(axis=0), 0)
+
+
+def _bright_limit(magnitudes: Array) -> float:
+    """If the data were cut, stars crowd up to the cut. If not, the brightest are far apart, and it has no effect."""
+    magnitudes = magnitudes[np.isfinite(magnitudes)]
+    if len(magnitudes) <= _BRIGHTEST_STARS:
+        return NO_CUT_MAG
+    first, last = np.partition(magnitudes, [0, _BRIGHTEST_STARS])[[0, _BRIGHTEST_STARS]]
+    return float(first - _SPACINGS * (last - first))
 
 
 def _mismatch(body: Body, stars: Stars, error_scale: float) -> tuple[Array, Array]:
@@ -88,4 +101,5 @@ def surroundings_of(skies: Sequence[Sky], found: Candidate, strangers: Array) ->
     members = identities(found.stars[found.probability >= MEMBER])
     field = np.flatnonzero(~np.isin(identities(stars[::step]), members)) * step
     likeness = (1 + in_parallax[field] / _LIKE_PARALLAX_CHI2) ** -3 * (1 + in_motion[field] / _COMOVING_CHI2) ** -0.5
-    return Surroundings(reach, np.hypot(*places[:, is_comoving]), edges, stars[field], likeness)
+    brightest = _bright_limit(stars["mag"]) if found.has_field else NO_CUT_MAG
+    return Surroundings(reach, np.hypot(*places[:, is_comoving]), edges, stars[field], likeness, brightest)
