@@ -19,6 +19,7 @@ from starkin.mocks.sky import as_table, light_up
 SEED = 41
 UNSEEN_SEED = 3141  # 41, 42, 1709 and 2718 were used in development
 POLE = (192.86, 27.13)
+WEAK_MEMBERS = 200
 
 
 def streams(found):
@@ -180,6 +181,11 @@ def halo(stars=10_000_000, seed=UNSEEN_SEED):
         "18",
         whole >= 0.9 * len(sizes),
     )
+    members = found.members[found.members["probability"] >= 0.5]
+    are_weak = found.objects["n_members"][members["object_id"]] < WEAK_MEMBERS
+    for what, own in ("weak", members[are_weak]), ("other", members[~are_weak]):
+        figure = f"{own['probability'].mean():.2f} and {np.mean(own['true_group'] >= 0):.2f}, of {len(own)} members"
+        verdict(f"Mean probability and true share in the {what} streams", figure)
     ratio = seconds / timed(lambda: starkin.search(sky, streams=False))[0]
     verdict("Time with streams over time without", f"{ratio:.2f} ({seconds:.0f} s)", "2", ratio <= 2)
     blanks = [sky[sky["true_group"] < 0], *BLANK, FIELDS / "tiles_m72"]

@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal, t
 import starkin
 from starkin.chemistry import chance
 from starkin.chemistry.actions import actions_of, as_actions, as_speeds
+from starkin.chemistry.calibrate import calibrate
 from starkin.chemistry.calibration import fit_calibration
 from starkin.chemistry.families import FamilyScene
 from starkin.chemistry.family_model import log_rates
@@ -340,6 +341,14 @@ def test_stars_that_all_lack_the_same_elements_form_no_group(data, monkeypatch):
     for name in "mg_h", "si_h", "ca_h", "na_h", "k_h", "mn_h", "ce_h":
         table[name] = np.where(np.arange(len(table)) % 2, table[name], np.nan)
     assert "cluster" not in starkin.tag(table).groups["kind"]
+
+
+@pytest.mark.parametrize(("stars", "freedom"), [(25, 3), (500, 60)])
+def test_only_many_stars_change_the_tails_of_a_calibration(stars, freedom):
+    values = np.random.default_rng(0).normal(0, 0.02, (1000, 5))
+    space = make_space(values, 0.01 + 0 * values, np.zeros((1000, 2)))
+    space = replace(space, scatter=Scatter(0.02**2 * np.eye(5), freedom=3.0))
+    assert calibrate(space, np.arange(stars), np.zeros(stars), "a test", 200).scatter.freedom == freedom
 
 
 def test_a_lone_stars_density_does_not_depend_on_the_seed():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from starkin.chemistry.calibration import PRIOR_STARS, fit_student, less_cluster_means
+from starkin.chemistry.calibration import FREEDOMS, PRIOR_STARS, fit_student, less_cluster_means
 from starkin.chemistry.space import Scatter, Space
 from starkin.core.arrays import Array
 
@@ -46,7 +46,9 @@ def calibrate(space: Space, stars: Array, labels: Array, source: str, prior_star
     used = ~chosen.missing & (kept > _LEAST_KEPT)
     scaled = used * (residuals - terms @ slopes) / np.sqrt(variances * np.maximum(kept, _LEAST_KEPT))
 
-    ratios, freedom = fit_student(scaled, used, prior_stars)
+    # A few stars seldom hold an outlier, and that is no reason to give up the tails that many have shown.
+    freedoms = FREEDOMS if len(stars) >= prior_stars else np.array([space.scatter.freedom])
+    ratios, freedom = fit_student(scaled, used, prior_stars, freedoms)
     clipped = np.clip(scaled / np.sqrt(ratios), -_CLIP, _CLIP)
     products = clipped.T @ clipped + (_CORRELATION_STARS * len(ratios) + prior_stars) * np.eye(len(ratios))
     scales = np.sqrt(ratios / products.diagonal())

@@ -89,12 +89,14 @@ def less_cluster_means(values: Array, weights: Array, labels: Array) -> tuple[Ar
     return values - weighted[labels] / total, 1 - weights / total
 
 
-def fit_student(residuals: Array, used: Array, prior_stars: float = PRIOR_STARS) -> tuple[Array, float]:
-    """Each column's squared scale, held towards 1 by the prior, and the degrees of freedom that suit them all."""
+def fit_student(
+    residuals: Array, used: Array, prior_stars: float = PRIOR_STARS, freedoms: Array = FREEDOMS
+) -> tuple[Array, float]:
+    """Each column's squared scale, held towards 1 by the prior, and which of the `freedoms` suits them all."""
     squares = np.ascontiguousarray(np.where(used, residuals, 0).T ** 2)
     counts = used.sum(axis=0)
     fits = []
-    for freedom in FREEDOMS:
+    for freedom in freedoms:
         scales = np.ones(len(counts))
         for _ in range(_STUDENT_STEPS):
             # Σ r² (ν + 1) / (ν + r² / scale²)
