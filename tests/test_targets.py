@@ -69,6 +69,25 @@ def test_a_target_that_is_too_weak_to_find_is_listed_and_not_supported(seed):
     assert starkin.search(stars, target=(100, -35), physics=False).objects["supported"].tolist() == [False]
 
 
+def nearby_target(members, **given):
+    """Stars with a poor cluster at 150 pc, and a target that gives its place and motion."""
+    stars = vstack([field(6000, radius=4), cluster_table(0, 100, -35, 0.15, 20, -45, members, radius_pc=2)])
+    return stars, Table([{"ra": 100.0, "dec": -35.0, "pmra": 20.0, "pmdec": -45.0, **given}])
+
+
+def test_a_weak_target_that_moves_fast_is_sought_nearby():
+    stars, target = nearby_target(8)
+    (row,) = starkin.search(stars, target=target, physics=False).objects
+    assert row["parallax"] == pytest.approx(1 / 0.15, abs=0.3) and row["significance"] > 1
+
+
+def test_a_weak_nearby_target_is_supported_without_parallaxes():
+    stars, target = nearby_target(4, radius_deg=0.8)
+    stars.remove_columns([name for name in stars.colnames if "parallax" in name])
+    (row,) = starkin.search(stars, target=target, physics=False).objects
+    assert row["supported"] and row["n_members"] == 4
+
+
 def test_a_weak_targets_motion_does_not_depend_on_where_it_is_pointed():
     misses, changes = [], []
     for seed in range(5):

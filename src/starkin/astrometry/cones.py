@@ -22,7 +22,7 @@ from starkin.core.arrays import Array
 
 CONE_STARS = 6000  # at least, to model the field
 CONE_RADII = 5.0  # of the object that a cone is centred on, at least
-_INNER_CONE = 0.6  # a cone also serves another object if it holds this share of the radius of that one's own cone,
+_INNER_RADII = 3.0  # a cone also serves another object if it holds this many of its radii,
 _INNER_SHARE = 0.7  # if that object's centre is within this share of the cone's radius,
 _SMALLER = 3.0  # and if a wide object has not made the cone wider than the other needs by more than this factor
 # A cone with more stars than these passes on to each tier of nearby stars in turn. The first lacks a cluster's faint
@@ -81,9 +81,7 @@ def plan_cones(skies: Sequence[Sky], bodies: Sequence[Body]) -> Iterator[Cone]:
         wanted = CONE_RADII * body.radius_deg
         radius = skies[tier].radius_holding(body.centre, wanted, CONE_STARS)
         apart = sphere.separation(every.centres, body.centre)
-        # Where this cone had to be narrower than was wanted, another body's own cone would be no wider than it.
-        own_cones = np.minimum(CONE_RADII * radii, radius if radius < wanted else np.inf)
-        served = waiting & (apart + _INNER_CONE * own_cones < radius) & (apart < _INNER_SHARE * radius)
+        served = waiting & (apart + _INNER_RADII * radii < radius) & (apart < _INNER_SHARE * radius)
         if radius <= wanted:
             served &= _SMALLER * radii > body.radius_deg
         served &= tiers >= tier  # a thinner tier than it needs would cost an object its faint members

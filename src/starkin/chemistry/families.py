@@ -48,11 +48,7 @@ class _Point(NamedTuple):
 
 def _sample_of(space: Space, field: Field) -> Sample:
     assert space.orbits and field.joint
-    chemistry = field.chemistry.shares(space.values)[1]
-    gappy = np.flatnonzero(space.missing.any(axis=1))
-    chemistry[gappy] = space.log_densities(
-        field, gappy
-    )  # a family sees a gap with a vague error, so the field must too
+    chemistry = space.log_densities(field)
     chemistry = np.maximum(chemistry, np.quantile(chemistry, _RAREST))
     columns = Sample(
         values=space.whitened(),

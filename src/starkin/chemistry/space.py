@@ -203,12 +203,17 @@ class Space:
         model.alone[gappy] += uneven_gains(model, gappy, likeliest[gappy])
         return model, components
 
-    def log_densities(self, field: Field, stars: Array) -> Array:
-        """Of the field at these stars' values, as seen through each one's own errors."""
-        model = self._bare_model(field)
-        densities, _, likeliest = lone_densities(model, np.zeros(len(self)))
-        to_values = np.linalg.slogdet(self.whitening / np.sqrt(2 * np.pi))[1]
-        return densities[stars] + uneven_gains(model, stars, likeliest[stars]) + to_values
+    def log_densities(self, field: Field) -> Array:
+        """Of the field at each star's values. A star with gaps sees it through its own errors, as it sees a family."""
+        logs = field.chemistry.shares(self.values)[1]
+        gappy = self.missing.any(axis=1)
+        if gappy.any():
+            model = self.take(np.flatnonzero(gappy))._bare_model(field)
+            stars = np.arange(len(model.stars))
+            densities, _, likeliest = lone_densities(model, np.zeros(len(stars)))
+            to_values = np.linalg.slogdet(self.whitening / np.sqrt(2 * np.pi))[1]
+            logs[gappy] = densities + uneven_gains(model, stars, likeliest) + to_values
+        return logs
 
 
 def _warm_in_orbit(joint: Gaussians, elements: int) -> Gaussians:

@@ -99,7 +99,7 @@ def _from_file(
 ) -> tuple[Table, dict[str, str], Callable[[], Iterable[dict[str, Array]]]] | None:
     """The scalar columns, the arrays' names and a reader of their blocks, if this is Parquet or FITS with spectra."""
     with path.open("rb") as file:
-        start = file.read(6)
+        start = file.read(len(b"SIMPLE"))
     if start.startswith(b"PAR1"):
         schema = pyarrow.parquet.read_schema(path)
         names = _array_names((field.name for field in schema if pa.types.is_nested(field.type)), renamed)

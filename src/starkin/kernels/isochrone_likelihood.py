@@ -7,6 +7,7 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, exp, filled, load, store, total, where
+from starkin.kernels.student import series_for, share_from_middle
 
 LOG_AGE, METALLICITY, EXTINCTION, MODULUS, PATCHINESS, TILT = range(6)  # the columns of a population
 NUMBER, MAGNITUDE, COLOUR, MAGNITUDE_STEP, COLOUR_STEP, STRAGGLERS, BLUR = range(7)  # the rows of the pieces
@@ -48,7 +49,7 @@ STRAGGLER_BLUR = (0.8, 0.15)
 # Student's t must have an even number, so that its density needs only products and its integral is a polynomial.
 FREEDOM = 6  # degrees of freedom
 _POWER = FREEDOM // 2 + 1
-_SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(FREEDOM // 2)))  # Abramowitz & Stegun 26.7.4
+_SERIES = series_for(FREEDOM)
 BEYOND_LIMIT = 2.5  # standard deviations; a piece that lies further beyond the data's limits is left out
 FARTHEST = 7.0  # standard deviations in G, beyond which a piece has under 1/7000 of its height, and may be skipped
 TINY = 1e-20
@@ -75,16 +76,6 @@ def _reddening(law: Array, colour: Vector, extinction: float) -> Vector:
 
 
 @inline
-def _share_below(height: Vector) -> Vector:
-    """The distribution function of Student's t."""
-    cosine2 = FREEDOM / (FREEDOM + height * height)
-    series = height * 0
-    for coefficient in _SERIES:
-        series = series * cosine2 + coefficient
-    return 0.5 + height * math.sqrt(cosine2 * (0.25 / FREEDOM)) * series
-
-
-@inline
 def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, limits: tuple) -> Vector:
     """Store sixteen blobs, and give the number of their stars that lie between the limits."""
     gg, gc, cc = covariance
@@ -100,7 +91,7 @@ def _lay(blobs: Array, at: int, number: Vector, mean: tuple, covariance: tuple, 
     store(blobs, (_BY_GC, at), gc * inverse * (-2 / FREEDOM))
     store(blobs, (_BY_CC, at), gg * inverse * (1 / FREEDOM))
     store(blobs, (_REACH, at), math.sqrt(gg) * FARTHEST)
-    return number * (_share_below(to_faint) - _share_below(to_bright))
+    return number * (share_from_middle(to_faint, FREEDOM, _SERIES) - share_from_middle(to_bright, FREEDOM, _SERIES))
 
 
 @inline
@@ -183,7 +174,7 @@ def densities(grid: Array, places: Array, populations: Array, stars: Array, limi
     `limits` are the brightest and the faintest G.
     """
     count = len(BANDS) * grid.shape[3] + 1
-    blobs = np.empty((7, count - 1 + SINGLES), np.float32)
+    blobs = np.empty((_REACH + 1, count - 1 + SINGLES), np.float32)
     results = np.zeros((len(populations), stars.shape[1]), np.float32)
     for at in range(len(populations)):
         seen = _lay_isochrone(blobs, grid, places[at], populations[at], limits, depth)

@@ -19,11 +19,12 @@ HALO = (5.4e11, 15.62)  # Navarro, Frenk and White's: the same
 CIRCULAR_KM_S = 231.5
 EPICYCLE = 39.0  # km/s for each kpc
 VERTICAL = 71.0
+_SOFTENING_KPC = 1e-6  # keeps the force finite at the centre
 
 
 @inline
 def _acceleration(x: float, y: float, z: float) -> tuple[float, float, float]:
-    radius = math.sqrt(x * x + y * y + z * z) + 1e-6
+    radius = math.sqrt(x * x + y * y + z * z) + _SOFTENING_KPC
     scaled = radius / HALO[1]
     enclosed = HALO[0] * (math.log1p(scaled) - scaled / (1 + scaled))
     for mass, size in SPHERES:

@@ -14,6 +14,8 @@ EAST, NORTH, OUT = 0, 3, 6
 VELOCITY = 9  # the last of its three is NaN if the star has no radial velocity
 C_EE, C_NN, C_EN, C_RR = range(12, 16)
 COLUMNS = 16
+_PROFILE_SLOPES = 1 + 3 + 9  # in the log peak, the centre and the precision
+_MOTION_SLOPES = 3 + 9 + 9  # in the velocity, its gradient and the covariance
 
 PROFILE_FREEDOM = 13  # of the profile in space, which is a Student's t; it must be odd
 _POWER = (PROFILE_FREEDOM + 3) // 2
@@ -125,7 +127,7 @@ def profile(positions: Array, group: Group) -> tuple[Array, Array]:
     centre = group.centre
     precision = _rows(group.precision)
     values = np.empty(len(positions))
-    slopes = np.empty((len(positions), 13))
+    slopes = np.empty((len(positions), _PROFILE_SLOPES))
     for i in range(len(positions)):
         offset = _from(positions, i, centre)
         pull = _times(precision, offset)
@@ -205,7 +207,7 @@ def motion(positions: Array, rows: Array, group: Group) -> tuple[Array, Array]:
     gradient = _rows(group.gradient)
     covariance = _rows(group.covariance)
     values = np.empty(len(rows))
-    slopes = np.empty((len(rows), 21))
+    slopes = np.empty((len(rows), _MOTION_SLOPES))
     for i in range(len(rows)):
         place = _from(positions, i, origin)
         mean = _mean_velocity(velocity, gradient, place)

@@ -7,6 +7,7 @@ import numpy as np
 from starkin.core.arrays import Array
 from starkin.kernels.compiled import inline, kernel
 from starkin.kernels.lanes import SINGLES, Vector, bits, filled, load, store
+from starkin.kernels.student import series_for, share_from_middle
 
 # The rows of the matrix.
 X, Y = 0, 1  # position on the patch's map, degrees
@@ -31,10 +32,9 @@ FREEDOM = 13
 _POWER = (FREEDOM + 3) // 2
 _FARTHEST_CHI2 = 5000.0  # beyond this a density is taken as 0, before float32 underflows
 LEAST_IN_WINDOW = 0.02  # added to a population's share inside the window, so that none gains by leaving it
-# The distribution function of a Student's t is a polynomial if its degrees of freedom are even. One fewer changes it
-# by under 0.002. These are the coefficients (Abramowitz & Stegun 26.7.4), the highest first.
+# The share inside the window needs even degrees of freedom. One fewer changes it by under 0.002.
 EDGE_FREEDOM = FREEDOM - 1
-_EDGE_SERIES = tuple(math.comb(2 * j, j) / 4**j for j in reversed(range(EDGE_FREEDOM // 2)))
+_EDGE_SERIES = series_for(EDGE_FREEDOM)
 _EDGE_PEAK = _EDGE_SERIES[0] * (EDGE_FREEDOM - 1) / (2 * math.sqrt(EDGE_FREEDOM))  # the density at 0
 _FARTHEST_EDGE = 30.0  # standard deviations
 _FAR_EDGE = 7.0  # the same; one that is further cuts off under 1e-5 of a population
@@ -98,13 +98,10 @@ def _edge(t: Vector) -> tuple[Vector, Vector]:
     if bits(t * t < _FAR_EDGE**2) == 0:
         return min(max(t, -0.5), 0.5), t * 0
     cosine2 = EDGE_FREEDOM / (EDGE_FREEDOM + t * t)
-    cosine = math.sqrt(cosine2)
-    series = t * 0
-    density = cosine * _EDGE_PEAK
-    for coefficient in _EDGE_SERIES:
-        series = series * cosine2 + coefficient
+    density = math.sqrt(cosine2) * _EDGE_PEAK
+    for _ in range(EDGE_FREEDOM // 2):
         density = density * cosine2
-    return series * t * cosine * (0.5 / math.sqrt(EDGE_FREEDOM)), density
+    return share_from_middle(t, EDGE_FREEDOM, _EDGE_SERIES), density
 
 
 @inline

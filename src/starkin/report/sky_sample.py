@@ -23,6 +23,7 @@ _CORNER = 1.42  # the field reaches so much further, to fill a square
 _STREAM_WIDTHS = 5.0  # to each side of a track that the field reaches,
 _STREAM_DEG = 2.0  # or this far
 _MAP_STARS = 8000
+_PLACE_DECIMALS = 6  # of a degree, which is 4 mas
 _FIELD_STARS = (50, 2000)  # about each object, at least and at most
 _BUDGET_STARS = 400_000  # in the fields of all objects
 _OVERSAMPLING = 2  # since pixels cover more than a cone does
@@ -45,7 +46,7 @@ def _values_of(stars: Stars) -> dict[str, Array]:
     """As the input gave them, before any correction."""
     return {
         **{name: stars[name] for name in ("source_id", "file", "row")},
-        **{name: stars[name].round(6) for name in ("ra", "dec")},
+        **{name: stars[name].round(_PLACE_DECIMALS) for name in ("ra", "dec")},
         **{name: as_given(stars, name).round(3) for name in KINEMATICS},
         **{name: stars[name].round(3) for name in ("mag", "color")},
         "radial_velocity": stars["radial_velocity"].round(2),

@@ -11,7 +11,7 @@ from starkin.astrometry.candidate import Body
 from starkin.astrometry.inference.scene import Component, Scene
 from starkin.astrometry.match.sameness import Bodies
 
-_ALIKE = 0.75  # in motion and parallax, in units of the members' scatter; real neighbours differ by 1 or more
+_ALIKE = 0.75  # in motion and parallax, in units of the members' scatter; real pairs may be too, but have a valley
 _PLACES = 9  # on the way from one centre to the other
 _SHALLOW = 0.75  # a valley that keeps this share of the lower peak's members is none
 
@@ -43,4 +43,4 @@ def with_outskirts(scene: Scene, groups: list[list[Component]], bodies: Sequence
             host.extend(piece)
         else:
             kept.append(piece)
-    return kept
+    return sorted(kept, key=lambda group: scene.members(*group))

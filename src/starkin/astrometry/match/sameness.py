@@ -83,6 +83,9 @@ class Bodies:
         parallax = np.fmax(np.abs(self.parallaxes - one.parallaxes), 0)  # 0 if either has none
         return np.column_stack([sphere.separation(self.centres, one.centres), motion, parallax])
 
+    def _scaled_offsets(self, one: Bodies) -> Array:
+        return self._offsets(one) / np.sqrt(self.scatters * one.scatters)
+
     def distances(self, one: Bodies) -> Array:
         """D² = Σ offset² / (scatter · the one's scatter), over the sky, motion and parallax.
 
@@ -91,7 +94,7 @@ class Bodies:
         A cluster may have a halo of any size, but is not the same as an association around it. If either is that wide,
         D² gains (log(ratio of scatters) / SIZE_TOLERANCE)², on the sky and in motion.
         """
-        offsets = self._offsets(one) / np.sqrt(self.scatters * one.scatters)
+        offsets = self._scaled_offsets(one)
         in_line = np.exp(-((offsets[:, 0] / IN_LINE) ** 2) / 2)
         offsets[:, 2] *= 1 - (1 - PARALLAX_WEIGHT) * in_line
         sizes = np.log(self.scatters / one.scatters)[:, :2] / SIZE_TOLERANCE
@@ -99,7 +102,7 @@ class Bodies:
 
     def kinematic_distances(self, one: Bodies) -> Array:
         """The same over motion and parallax alone, with their full weights."""
-        return np.linalg.norm((self._offsets(one) / np.sqrt(self.scatters * one.scatters))[:, 1:], axis=1)
+        return np.linalg.norm(self._scaled_offsets(one)[:, 1:], axis=1)
 
     def distances_within(self, one: Bodies) -> Array:
         """D in units of the larger scatter, which is small for a cluster anywhere in its association."""

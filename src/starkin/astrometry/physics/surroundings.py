@@ -9,6 +9,7 @@ from scipy.spatial import ConvexHull
 from starkin.astrometry.candidate import MEMBER, Body, Candidate
 from starkin.astrometry.cones import tier_for
 from starkin.astrometry.sky.index import WIDEST_DEG, Sky, identities
+from starkin.astrometry.sky.window import window_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.core.distance import angle_deg
@@ -60,12 +61,8 @@ def _edges(places: Array) -> Array:
 
 
 def _bright_limit(magnitudes: Array) -> float:
-    """If the data were cut, stars crowd up to the cut. If not, the brightest are far apart, and it has no effect."""
-    magnitudes = magnitudes[np.isfinite(magnitudes)]
-    if len(magnitudes) <= _BRIGHTEST_STARS:
-        return NO_CUT_MAG
-    first, last = np.partition(magnitudes, [0, _BRIGHTEST_STARS])[[0, _BRIGHTEST_STARS]]
-    return float(first - _SPACINGS * (last - first))
+    brightest, _ = window_of(magnitudes[np.isfinite(magnitudes)], _BRIGHTEST_STARS, _SPACINGS)
+    return max(float(brightest), NO_CUT_MAG)
 
 
 def _mismatch(body: Body, stars: Stars, error_scale: float) -> tuple[Array, Array]:

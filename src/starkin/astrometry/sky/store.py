@@ -35,7 +35,7 @@ class DiskStars:
         return joined(parts)
 
 
-@lru_cache(4)
+@lru_cache(maxsize=4)
 def _open(folder: Path) -> list[Sky]:
     skies = []
     for tier, starts in enumerate(kept(folder / "whole")[0]):

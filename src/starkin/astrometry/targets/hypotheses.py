@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from starkin.astrometry.inference.scene import Scene
 from starkin.astrometry.model import priors
+from starkin.astrometry.model.field import Field
 from starkin.astrometry.targets import satellites
 from starkin.core import sphere
 from starkin.core.arrays import Array
@@ -19,6 +21,12 @@ SATELLITE_SHARE = 0.3  # of other people's candidates; the rest are clusters
 _GIVEN_MOTION = (0.2, 2.0)  # mas/yr and km/s, by which a given motion may be off
 _GIVEN_PARALLAX = (0.05, 0.05)  # mas and a share of it, the same
 _GIVEN_RADIUS_LOG_WIDTH = 0.5
+_IMPLIED_PARALLAX_DOUBT = 0.6  # a share of it, since clusters' speeds across the sky spread by so much
+
+
+def _given(target: Target) -> Array:
+    """Its two motions and its parallax, or NaN for each that it lacks."""
+    return np.array([target.pmra, target.pmdec, target.parallax])
 
 
 class Mixture(NamedTuple):
@@ -38,7 +46,7 @@ class Mixture(NamedTuple):
         parallax = np.fmax(target.parallax, 0)
         in_motion = np.hypot(_GIVEN_MOTION[0], _GIVEN_MOTION[1] / sphere.KM_S * parallax)
         slack = np.array([in_motion, in_motion, np.hypot(_GIVEN_PARALLAX[0], _GIVEN_PARALLAX[1] * parallax)])
-        given = np.array([target.pmra, target.pmdec, target.parallax])
+        given = _given(target)
         return Mixture(
             np.where(np.isfinite(given), given, self.means), np.where(np.isfinite(given), slack, self.widths)
         )
@@ -60,15 +68,29 @@ def _drawn(proposals: Sequence[Mixture], axes: int, rng: np.random.Generator) ->
     return points, np.log(count * sum(one.by_term(points).mean(axis=1) for one in proposals))
 
 
+def _like_the_field(field: Field, target: Target) -> Mixture:
+    """Each of the field's terms counts by its share, times its density at whatever the target's own values are.
+
+    A small field has no term for its few nearby stars. So if the motion is given, every second term has the parallax
+    that this implies.
+    """
+    widths = np.sqrt(field.covariances.diagonal(0, 1, 2))
+    log_densities = -np.nansum(((_given(target) - field.means) / widths) ** 2 / 2 + np.log(widths), axis=1)
+    shares = np.cumsum(softmax(np.log(field.by_class.mean(axis=0) + 1e-300) + log_densities))
+    terms = np.searchsorted(shares, (np.arange(TERMS) + 0.5) / TERMS * shares[-1])
+    prior = Mixture(field.means[terms], widths[terms])
+    if np.isfinite(implied := priors.assumed_parallax(*_given(target)[:2])):
+        prior.means[::2, 2] = implied
+        prior.widths[::2, 2] = _IMPLIED_PARALLAX_DOUBT * implied
+    return prior.narrowed_to(target)
+
+
 def _clusters(scene: Scene, target: Target, guesses: list[Mixture], rng: np.random.Generator) -> Hypotheses:
     """A cluster moves as the field's stars do."""
-    field = scene.field
-    shares = np.cumsum(field.by_class.mean(axis=0))
-    terms = np.searchsorted(shares, (np.arange(TERMS) + 0.5) / TERMS * shares[-1])
-    prior = Mixture(field.means[terms], np.sqrt(field.covariances[terms].diagonal(0, 1, 2))).narrowed_to(target)
+    prior = _like_the_field(scene.field, target)
     points, log_proposal = _drawn([prior, *guesses], 3 if scene.patch.has_parallax else 2, rng)
     log_prior = np.log((1 - SATELLITE_SHARE) * prior.by_term(points).mean(axis=1) + 1e-300)
-    kinematics = np.column_stack([points, np.full(len(points), priors.ASSUMED_PARALLAX)])[:, :3]
+    kinematics = np.column_stack([points, priors.assumed_parallax(points[:, 0], points[:, 1])])[:, :3]
     log_radius = np.log(priors.typical_radius_deg(kinematics[:, 2]))
     log_width = np.full(len(points), priors.HALF_NUMBER_RADIUS_PC.log_width)
     return Hypotheses(kinematics, log_prior - log_proposal, log_radius, log_width, np.full(len(points), -1))

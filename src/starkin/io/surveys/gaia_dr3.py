@@ -23,6 +23,7 @@ _TYPICAL_MAG = 17.0  # of the stars that weigh most in a distant cluster's paral
 _TYPICAL_COLOUR = 1.1
 # How far the mean of an estimate may be from the recipe's, in mas: with G and colour, with G alone, and with neither.
 _DOUBTS = (0.005, 0.008, 0.015)
+_MAS_IN_MICROARCSEC = 1e-3
 _J2000 = 2451545.0  # Julian date
 
 # The frame of the bright stars spins against that of the faint ones (Cantat-Gaudin & Brandt 2021, table 1).
@@ -38,7 +39,7 @@ def spin(stars: Array) -> Array:
     """A star in the direction r seems to move by ω × r."""
     bias = np.zeros((2, len(stars)))
     bright = np.flatnonzero(stars["mag"] < _SPINS[-1, 0])
-    omega = _SPINS[np.searchsorted(_SPINS[:, 0], stars["mag"][bright], side="right"), 1:] / 1000
+    omega = _SPINS[np.searchsorted(_SPINS[:, 0], stars["mag"][bright], side="right"), 1:] * _MAS_IN_MICROARCSEC
     east, north, outwards = np.moveaxis(sphere.axes(stars["ra"][bright], stars["dec"][bright]), 1, 0)
     motion = np.cross(omega, outwards)
     bias[:, bright] = np.vecdot(motion, east), np.vecdot(motion, north)
