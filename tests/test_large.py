@@ -151,14 +151,14 @@ def test_ctrl_c_ends_quietly(bulk, tmp_path):
     assert child.returncode == 130 and "Traceback" not in error and len(error) < 1000, error
 
 
-@pytest.mark.parametrize("pattern", ["whole", "0.0.npy", "starts.0.npy", "*/2.0"])
-def test_damaged_work_is_done_again(bulk, expected, tmp_path, pattern):
+def test_damaged_work_is_done_again(bulk, expected, tmp_path):
     starkin.search(bulk, workers=1)
-    store._open.cache_clear()
-    (path,) = tmp_path.glob(f"cache/*/sky-*/{pattern}")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    found = starkin.search(bulk, workers=1)
-    assert_expected(found.objects, found.members, expected)
+    for pattern in "whole", "0.0.npy", "starts.0.npy", "*/2.0":
+        store._open.cache_clear()
+        (path,) = tmp_path.glob(f"cache/*/sky-*/{pattern}")
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        found = starkin.search(bulk, workers=1)
+        assert_expected(found.objects, found.members, expected)
 
 
 def test_resumes_after_a_full_disk(bulk, expected, monkeypatch):

@@ -48,6 +48,18 @@ def matrix(scene):
     return scene.background(np.arange(len(scene.density)))
 
 
+@pytest.fixture
+def remembered_components(monkeypatch):
+    """For a test with one set of stars. A step in one component's parameter leaves the others as they were."""
+
+    def remembering(function):
+        results = {}
+        return lambda stars, own: results[own] if own in results else results.setdefault(own, function(stars, own))
+
+    for name in "component_share", "component_density":
+        monkeypatch.setattr(plain, name, remembering(getattr(plain, name)))
+
+
 def random_component(patch, rng):
     kinematics = np.r_[rng.normal(0, 3, 2), rng.uniform(0.3, 1.2)]
     own = Parameters(*typical_component(patch, rng.normal(0, 3, 2), rng.uniform(2, 5), 300, kinematics))
@@ -256,7 +268,7 @@ def test_the_field_follows_a_change_across_the_patch():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_components_and_their_gradient_in_every_parameter(scene, matrix, seed):
+def test_components_and_their_gradient_in_every_parameter(scene, matrix, seed, remembered_components):
     rng, stars = np.random.default_rng(seed), Observed.of(matrix)
     components = [random_component(scene.patch, rng) for _ in range(1 + seed % 3)]
     thetas = np.array(components)

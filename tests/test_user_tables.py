@@ -272,14 +272,18 @@ def test_rounded_abundances_lose_no_star_and_make_no_group(lone_stars, decimals,
     assert not len(tagged.dropped) and not len(tagged.groups)
 
 
-@pytest.mark.parametrize("fill", [0, -99, 99.99, 999])
-def test_filled_abundances_are_empty(survey, fill):
-    empty, filled = survey.copy(), survey.copy()
+def test_filled_abundances_are_empty(survey):
     rows = np.random.default_rng(0).random(len(survey)) < 0.05
-    for name in elements(survey)[:9]:
-        empty[name][rows] = np.nan
-        filled[name][rows] = fill
-    assert starkin.tag(filled).members["row"].tolist() == starkin.tag(empty).members["row"].tolist()
+
+    def members_with(fill):
+        filled = survey.copy()
+        for name in elements(survey)[:9]:
+            filled[name][rows] = fill
+        return starkin.tag(filled).members["row"].tolist()
+
+    expected = members_with(np.nan)
+    for fill in 0, -99, 99.99, 999:
+        assert members_with(fill) == expected, fill
 
 
 def test_log_epsilon_is_refused_unless_the_file_says_so(survey, tagged):
