@@ -65,7 +65,7 @@ class Found(Result):
         if len(new):
             text += f" Of the new ones, {false} would be chance."
         if within := np.count_nonzero(objects["known_name"][np.ma.compressed(new["parent_id"])] != ""):
-            text += f" Of them, {within:,} may be part of a catalogued object: see parent_id."
+            text += f" A catalogued object may hold {within:,} of them: see parent_id."
         return text
 
     def _of_targets(self) -> str:

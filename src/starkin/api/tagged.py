@@ -54,10 +54,12 @@ class Tagged(Result):
             )
         new = groups["expected_false"][groups["known_name"] == ""]
         false = min(new.max(initial=0), len(new))
-        text = (
-            f"{plural(len(groups), 'group')} {among}, {len(new):,} of them in no "
-            f"catalogue given; {about(false)} of those would be chance."
-        )
+        text = f"{plural(len(groups), 'group')} {among}"
+        if len(new) == len(groups):
+            text += f", of which {about(false)} would be chance."
+        else:
+            text += f": {len(groups) - len(new):,} catalogued, {len(new):,} new."
+            text += f" Of the new ones, {about(false)} would be chance." * bool(len(new))
         if populations := int((groups["kind"] == "population").sum()):
             text += f" Of the groups, {populations:,} {'is a population' if populations == 1 else 'are populations'}."
         if marginal := int(groups["marginal"].sum()):

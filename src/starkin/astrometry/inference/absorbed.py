@@ -22,6 +22,7 @@ _FRESH_ITERATIONS = 10
 _FEW_ITERATIONS = 2
 _TERM_ITERATIONS = 4
 _MOST_TURNS = 3
+_LOST = 30.0  # in log likelihood; of 438 real warm claims that lost more in their first turn, 17 were kept in the end
 _SETTLED = 0.04  # the change in a component's members
 
 
@@ -36,14 +37,18 @@ def generous_membership(scene: Scene) -> Array:
     return odds / (1 + odds)
 
 
-def _release(scene: Scene, component: Component, claimed: Array) -> Component:
-    """Fit the field without a component's stars, and then the two in turn."""
+def _release(scene: Scene, component: Component, claimed: Array, least: float = -np.inf) -> Component:
+    """Fit the field without a component's stars, and then the two in turn.
+
+    A warm one gets no further turn while the scene's log likelihood is below `least`.
+    """
     fit_field_without(scene, claimed)
     for _ in range(_MOST_TURNS):
         before = scene.members(component)
         component = scene.refit(component)
         scene.refit_field(_FEW_ITERATIONS)
-        if abs(scene.members(component) - before) < _SETTLED * before:
+        is_settled = abs(scene.members(component) - before) < _SETTLED * before
+        if is_settled or (component.is_warm and scene.log_likelihood() < least):
             break
     return component
 
@@ -63,9 +68,9 @@ def claim(scene: Scene, theta: Array, marks: Array) -> bool:
     claimed = 1 - (1 - np.minimum(marks, 1)) * scene.field_density / scene.density
     component = scene.component(theta)
     scene.exchange([], [component])
-    component = _release(scene, component, claimed)
-    occam = scene.fit(component.theta[None], [component])[0].occam
-    if scene.log_likelihood() - before + occam > PRICE:
+    component = _release(scene, component, claimed, before - _LOST)
+    gain = scene.log_likelihood() - before
+    if gain > 0 and gain + scene.fit(component.theta[None], [component])[0].occam > PRICE:
         return not give_to_field(scene, component)
     scene.exchange([component], [])
     scene.set_field(field)
