@@ -199,3 +199,13 @@ def test_the_real_neighbourhood(data):
     listed = pd.concat([members, comoving]).query(f"object_id == {hyades}")["source_id"]
     published = pd.read_csv(sky / "nearby_hyades.csv")
     assert published["source_id"][published["part"] != "cluster"].isin(listed).mean() > 0.7 and len(listed) < 300
+
+
+def test_a_cut_at_the_bright_end_does_not_make_a_moving_group_old(data):
+    """Tucana-Horologium is 45 million years old (Bell et al. 2015). The cut takes its stars above a solar mass."""
+    sky = data / "gaia/sky"
+    stars = pd.read_parquet(sky / "nearby.parquet").query("parallax > 12 and phot_g_mean_mag > 7.5")
+    found = starkin.search(stars, streams=False)
+    own = pd.read_csv(sky / "nearby_associations.csv").query("cluster == 'THA'")["source_id"]
+    row = found.objects[np.bincount(found.members["object_id"][np.isin(found.members["source_id"], own)]).argmax()]
+    assert row["nature"] == "moving group" and row["log_age"] == pytest.approx(7.65, abs=0.2)

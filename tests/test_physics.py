@@ -124,6 +124,12 @@ def test_a_cut_through_the_main_sequence_is_not_taken_for_a_turn_off(stars):
     assert row["mass_msun"] == pytest.approx(1500, rel=0.3)
 
 
+def test_a_cut_through_a_member_list_is_not_taken_for_a_turn_off():
+    members = cluster(msun=500)
+    (row,) = search(members[members["phot_g_mean_mag"] > 15]).objects
+    assert np.isnan(row["significance"]) and row["log_age"] == pytest.approx(8.6, abs=2 * row["log_age_error"])
+
+
 def test_every_value_has_an_error_and_a_description(run):
     assert set(run.objects.colnames) <= set(GLOSSARY)
     measured = [name for name in run.objects.colnames if companion(name, "error") in run.objects.colnames]

@@ -67,7 +67,7 @@ def test_a_crowded_globular_is_one_object(search, file, name):
 def test_two_clumps_in_motion_are_two_objects(search):
     found = search("ngc_2323.fits")
     objects = found.objects
-    assert "1 may be part of a catalogued object" in found.summary()
+    assert "A catalogued object may hold 1 of them" in found.summary()
     (child,) = objects[objects["parent_id"].filled(-1) == 0]
     assert objects["known_name"][0] == "NGC 2323"
     assert (objects["pmra"][0], child["pmra"]) == pytest.approx((-0.83, -0.35), abs=0.1)

@@ -1,5 +1,6 @@
 """Joining, repeating, cutting, filling and rounding leave the objects as they were."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,12 @@ def case(request):
     return table, starkin.search(table)
 
 
+@pytest.fixture(scope="module")
+def candidates(case):
+    """Every candidate in the case's table, however weak, if it has only the named columns."""
+    return cache(lambda *names: starkin.search(case[0][names], fdr=1).objects)
+
+
 def assert_same_objects(before, after, members=0.1, motion=0.05):
     """Each object that is beyond doubt in one search is in the other, with much the same motion and members."""
     for ours, theirs in (before.objects, after.objects), (after.objects, before.objects):
@@ -45,9 +52,8 @@ def assert_same_objects(before, after, members=0.1, motion=0.05):
             assert theirs["n_members"][offsets.argmin()] == pytest.approx(row["n_members"], rel=members, abs=5)
 
 
-def assert_nothing_new(table, after, motion):
+def assert_nothing_new(known, after, motion):
     """A change may bring a weak candidate over the threshold, as it does M35 at the edge of NGC 2158's field."""
-    known = starkin.search(table, fdr=1).objects
     for row in after.objects:
         offsets = np.hypot(known["pmra"] - row["pmra"], known["pmdec"] - row["pmdec"])
         assert row["expected_false"] > 0.01 or offsets.min(initial=np.inf) < motion
@@ -102,7 +108,7 @@ def test_a_star_counts_once_by_its_identifier_and_row_numbers_are_none(sky, foun
 
 @pytest.mark.parametrize("half_width", [1, 3])
 @pytest.mark.parametrize("shape", ["box", "circle"])
-def test_a_cut_in_motion_keeps_its_cluster_and_makes_none(case, shape, half_width):
+def test_a_cut_in_motion_keeps_its_cluster_and_makes_none(case, candidates, shape, half_width):
     table, before = case
     objects = before.objects
     centre = objects[0] if len(objects) else {name: np.median(table[name]) for name in ("pmra", "pmdec")}
@@ -110,7 +116,7 @@ def test_a_cut_in_motion_keeps_its_cluster_and_makes_none(case, shape, half_widt
     is_inside = np.linalg.norm(offsets, np.inf if shape == "box" else 2, axis=0) < half_width
     after = starkin.search(table[is_inside])
     assert bool(len(after.objects)) == bool(len(objects))
-    assert_nothing_new(table, after, 0.15)
+    assert_nothing_new(candidates(*table.colnames), after, 0.15)
     if len(objects):
         members = before.members[(before.members["object_id"] == 0) & (before.members["probability"] > 0.5)]
         assert after.objects["n_members"][0] == pytest.approx(is_inside[members["row"]].sum(), rel=0.2)
@@ -160,7 +166,7 @@ def test_filled_cells_are_empty(case, fill):
 
 @pytest.mark.parametrize(("step", "share"), [(1, 1), (1, 0.3), (0.5, 1), (0.1, 1)])
 @pytest.mark.parametrize("has_errors", [True, False])
-def test_rounded_motions_make_no_object(case, step, share, has_errors):
+def test_rounded_motions_make_no_object(case, candidates, step, share, has_errors):
     table, before = case
     table = table if has_errors else table["ra", "dec", *KINEMATICS, "mag", "color"]
     rounded = table.copy()
@@ -172,7 +178,7 @@ def test_rounded_motions_make_no_object(case, step, share, has_errors):
     assert bool(len(after.objects)) == bool(len(before.objects)) or (step == 1 and not has_errors)
     if not has_errors:  # then the bad solutions in a crowded core may be listed, as a child of their cluster
         after.objects = after.objects[after.objects["parent_id"].mask]
-    assert_nothing_new(table, after, 0.15 + step / 2)
+    assert_nothing_new(candidates(*table.colnames), after, 0.15 + step / 2)
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,8 @@ def _photometry(found: Candidate, in_field: Array | None, brightest: float) -> P
         edges = np.unique(np.r_[edges[:_BRIGHTEST], faint])
     chosen = order[(edges[:-1] + edges[1:]) // 2]
     limit = float(magnitude[order[-1]])
+    # The cut was made in G as it is seen, and so moves with the stars when they are brought to one distance.
+    brightest = float(min(brightest + np.median((magnitude - found.stars["mag"])[order]), magnitude[order[0]]))
     weights, fading = _weights(magnitude[chosen], np.diff(edges))
     padding = 0, -len(chosen) % SINGLES
     chosen = np.pad(chosen, padding, "edge")

@@ -80,7 +80,7 @@ def _study_group(found: Candidate, around: Surroundings, physics: Physics, floor
     """
     made = diagram_of(found, around)
     in_field = made[0].field_density() if made else None
-    fit = fit_isochrone(found, Measured(found.body.parallax, floors.parallax), grid, in_field)
+    fit = fit_isochrone(found, Measured(found.body.parallax, floors.parallax), grid, in_field, around.brightest)
     if not fit:
         return physics
     masses, errors = star_masses(found, fit)

@@ -9,7 +9,6 @@ from scipy.spatial import ConvexHull
 from starkin.astrometry.candidate import MEMBER, Body, Candidate
 from starkin.astrometry.cones import tier_for
 from starkin.astrometry.sky.index import WIDEST_DEG, Sky, identities
-from starkin.astrometry.sky.window import window_of
 from starkin.core import sphere
 from starkin.core.arrays import Array
 from starkin.core.distance import angle_deg
@@ -22,8 +21,8 @@ _LIKE_PARALLAX_CHI2 = 4.0  # beyond which a field star is hardly like the member
 _PRECISE_SHARE = 0.9  # of the members; a star with larger errors than theirs would add only background
 _MOST_STARS = 3000  # that outline the footprint or stand for the field
 NO_CUT_MAG = -30.0  # brighter than any star
-_BRIGHTEST_STARS = 10  # whose spacing shows how much brighter a star the data could have held:
-_SPACINGS = 6.0  # by so many times their range, since a supergiant may be far brighter than any other star
+_BRIGHTEST_STARS = 10  # beyond the first. In real member lists they span 1 to 4 mag, and under 0.6 once a list is cut.
+_MARGIN_PER_MAG = 6.0  # large, since a supergiant may be far brighter than any other star
 _ANGLES = (np.arange(48) + 0.5) * 2 * np.pi / 48
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -61,8 +60,15 @@ def _edges(places: Array) -> Array:
 
 
 def _bright_limit(magnitudes: Array) -> float:
-    brightest, _ = window_of(magnitudes[np.isfinite(magnitudes)], _BRIGHTEST_STARS, _SPACINGS)
-    return max(float(brightest), NO_CUT_MAG)
+    """If the data were cut, stars crowd up to the cut. If not, the brightest are far apart, and it has no effect.
+
+    limit = the brightest G - _MARGIN_PER_MAG · (the range of the brightest stars)²
+    """
+    ordered = np.sort(magnitudes[np.isfinite(magnitudes)])
+    if len(ordered) <= _BRIGHTEST_STARS:
+        return NO_CUT_MAG
+    range_mag = ordered[_BRIGHTEST_STARS] - ordered[0]
+    return max(float(ordered[0] - _MARGIN_PER_MAG * range_mag**2), NO_CUT_MAG)
 
 
 def _mismatch(body: Body, stars: Stars, error_scale: float) -> tuple[Array, Array]:
@@ -98,5 +104,5 @@ def surroundings_of(skies: Sequence[Sky], found: Candidate, strangers: Array) ->
     members = identities(found.stars[found.probability >= MEMBER])
     field = np.flatnonzero(~np.isin(identities(stars[::step]), members)) * step
     likeness = (1 + in_parallax[field] / _LIKE_PARALLAX_CHI2) ** -3 * (1 + in_motion[field] / _COMOVING_CHI2) ** -0.5
-    brightest = _bright_limit(stars["mag"]) if found.has_field else NO_CUT_MAG
+    brightest = _bright_limit(stars["mag"])
     return Surroundings(reach, np.hypot(*places[:, is_comoving]), edges, stars[field], likeness, brightest)

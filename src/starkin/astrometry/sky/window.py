@@ -12,18 +12,16 @@ _TAIL = 0.01  # the share of stars at each end
 _CUT = 0.25  # a tail that is shorter than this share of the width between the tails has been cut
 
 
-def window_of(values: Array, outermost: int = _OUTERMOST, ranges: float = 1) -> tuple[float, float]:
-    """The range of these values, widened at each end by so many `ranges` of the `outermost` stars there.
+def window_of(values: Array) -> tuple[float, float]:
+    """The range of these values, widened at each end by the spacing of the outermost stars.
 
     Where the data were cut, stars crowd up to the edge and this finds it. Where they were not, the outermost stars are
     far apart, and the window is so wide that it changes nothing.
     """
-    if len(values) <= 2 * outermost or not np.isfinite(values).all():
+    if len(values) <= 2 * _OUTERMOST or not np.isfinite(values).all():
         return OPEN
     ordered = np.sort(values)
-    low = (1 + ranges) * ordered[0] - ranges * ordered[outermost]
-    high = (1 + ranges) * ordered[-1] - ranges * ordered[-1 - outermost]
-    return low, high
+    return 2 * ordered[0] - ordered[_OUTERMOST], 2 * ordered[-1] - ordered[-1 - _OUTERMOST]
 
 
 def motion_window(motions: Array) -> Array | None:
