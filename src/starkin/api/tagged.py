@@ -59,7 +59,8 @@ class Tagged(Result):
             text += f", of which {about(false)} would be chance."
         else:
             text += f": {len(groups) - len(new):,} catalogued, {len(new):,} new."
-            text += f" Of the new ones, {about(false)} would be chance." * bool(len(new))
+            if len(new):
+                text += f" Of the new ones, {about(false)} would be chance."
         if populations := int((groups["kind"] == "population").sum()):
             text += f" Of the groups, {populations:,} {'is a population' if populations == 1 else 'are populations'}."
         if marginal := int(groups["marginal"].sum()):
